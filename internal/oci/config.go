@@ -1,0 +1,24 @@
+package oci
+
+import (
+	"encoding/json"
+	"errors"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+// IsConfig reports whether mediaType is that of an image's config, and not, say, a Helm chart's.
+// Old Docker clients pushed configs as plain bytes.
+func IsConfig(mediaType string) bool {
+	return mediaType == ocispec.MediaTypeImageConfig || mediaType == DockerConfig ||
+		mediaType == "application/octet-stream"
+}
+
+// ParseConfig parses an image's config.
+func ParseConfig(raw []byte) (*ocispec.Image, error) {
+	var config *ocispec.Image
+	if json.Unmarshal(raw, &config) != nil || config == nil {
+		return nil, errors.New("the config is not an image config")
+	}
+	return config, nil
+}

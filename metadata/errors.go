@@ -1,0 +1,113 @@
+package metadata
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sentinel"
+)
+
+// The classes of failure. Test for them with [errors.Is].
+var (
+	// ErrInvalidReference means that the image reference does not parse.
+	ErrInvalidReference = sentinel.New("InvalidReference", "invalid image reference")
+	// ErrInvalidPullSecret means that the pull secret does not parse, or that its entry for a
+	// place that was to be asked is broken.
+	ErrInvalidPullSecret = sentinel.New("InvalidPullSecret", "invalid pull secret")
+	// ErrNotFound means that every place said that it lacks the image, or that the rules leave
+	// no place to ask.
+	ErrNotFound = sentinel.New("NotFound", "not found")
+	// ErrUnauthorized means that access was refused. Some registries say so of a repository
+	// that does not exist.
+	ErrUnauthorized = sentinel.New("Unauthorized", "unauthorized")
+	// ErrTLS means that a host's certificate is not trusted, or that the handshake failed.
+	ErrTLS = sentinel.New("TLS", "TLS failure")
+	// ErrRateLimited means that a registry wants fewer requests. See [Error.RetryAfter].
+	ErrRateLimited = sentinel.New("RateLimited", "rate limited")
+	// ErrUnavailable means that a place that may have the image is down, silent or failing.
+	ErrUnavailable = sentinel.New("Unavailable", "registry unavailable")
+	// ErrNoMatchingPlatform means that the image exists, but not for the platform.
+	ErrNoMatchingPlatform = sentinel.New("NoMatchingPlatform", "no matching platform")
+	// ErrInvalidContent means that a registry's answer is corrupt, unsupported or past a limit.
+	// It also covers a refused redirect, and any 4xx status without a class of its own.
+	ErrInvalidContent = sentinel.New("InvalidContent", "invalid content")
+)
+
+// Error is what every provider method returns. Its text names each place and its cause, holds no
+// secret, and is the same from one try to the next, so it can be written into a status.
+type Error struct {
+	// Ref is the reference that was asked for.
+	Ref string
+	// Err is one of this package's classes, or the context's error.
+	Err error
+	// Detail says what is wrong, where Attempts do not.
+	Detail string
+	// Attempts are the places that failed, in the order of the mirror rules.
+	Attempts []Attempt
+	// RetryAfter is how long a rate-limiting registry asked to be left alone, or 0.
+	RetryAfter time.Duration
+	// DigestOnlyRule is the source of a digest-only rule that a failed tag would have matched.
+	// To word the hint yourself, clear it in a copy of the error and print the copy.
+	DigestOnlyRule string
+}
+
+// Attempt is one place's failure.
+type Attempt struct {
+	// Location is what was asked for, and where.
+	Location Reference
+	// Err wraps one of this package's classes.
+	Err error
+}
+
+func (e *Error) Error() string {
+	var text strings.Builder
+	if e.Ref != "" {
+		text.WriteString(printable.Short(address.Redact(e.Ref)) + ": ")
+	}
+	fmt.Fprint(&text, e.Err)
+	if e.Detail != "" {
+		text.WriteString(": " + printable.Text(e.Detail))
+	}
+	separator := ": "
+	for _, attempt := range e.Attempts {
+		fmt.Fprintf(&text, "%s%s/%s: %v", separator, attempt.Location.Registry, attempt.Location.Repository, attempt.Err)
+		separator = "; "
+	}
+	if e.DigestOnlyRule != "" {
+		fmt.Fprintf(&text, " (the rule for %s has mirrors for digests only: add a tag rule, name a digest, or use the rules' WithTags)",
+			e.DigestOnlyRule)
+	}
+	return text.String()
+}
+
+// Unwrap returns Err, and none of the attempts' errors, so that an Error is of one class only.
+func (e *Error) Unwrap() error { return e.Err }
+
+// Retryable reports whether the same call may succeed later with nothing changed: after
+// [ErrUnavailable], [ErrRateLimited] or a missed deadline.
+func Retryable(err error) bool {
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrRateLimited) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// Reason names err's class in CamelCase, for a condition's reason or a metric label: the name of
+// the class without "Err" (such as "NotFound"), "DeadlineExceeded", "Canceled" or "Unknown".
+// It is empty for nil.
+func Reason(err error) string {
+	class, isClassed := errors.AsType[*sentinel.Error](err)
+	switch {
+	case err == nil:
+		return ""
+	case isClassed:
+		return class.Reason()
+	case errors.Is(err, context.DeadlineExceeded):
+		return "DeadlineExceeded"
+	case errors.Is(err, context.Canceled):
+		return "Canceled"
+	}
+	return "Unknown"
+}
