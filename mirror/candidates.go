@@ -1,0 +1,167 @@
+package mirror
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// Candidate is one place to look for an image.
+type Candidate struct {
+	// Ref is the image's name there. It has a tag or a digest, never both.
+	Ref metadata.Reference
+	// Source is that of the rule that matched, or empty.
+	Source string
+	// Mirror is false for the source, and for a Location that stands in for it without being
+	// forced. Insecure allows unverified TLS, and then plain HTTP.
+	Mirror, Insecure bool
+}
+
+// String returns Ref's.
+func (c Candidate) String() string { return c.Ref.String() }
+
+// Explanation is how a [Set] came to its candidates.
+type Explanation struct {
+	// Source is that of the rule that matched, or empty.
+	Source string
+	// Candidates is what [Set.Candidates] returns.
+	Candidates []Candidate
+	// Omitted are the places that matching rules name, but that are not asked.
+	Omitted []Omission
+}
+
+// Omission is a place that is not asked.
+type Omission struct {
+	// Source is that of the rule that names the place, and Location is the place as written there.
+	Source, Location string
+	// Reason says why it is not asked.
+	Reason OmissionReason
+}
+
+// OmissionReason says why a place is not asked.
+type OmissionReason string
+
+// The reasons for an [Omission]. Later releases may add more.
+const (
+	// OmittedDigestsOnly is a digest-only mirror, for a tag.
+	OmittedDigestsOnly OmissionReason = "DigestsOnly"
+	// OmittedTagsOnly is a tag-only mirror, for a digest.
+	OmittedTagsOnly OmissionReason = "TagsOnly"
+	// OmittedForbidden is a place that a NeverContactSource rule covers.
+	OmittedForbidden OmissionReason = "Forbidden"
+	// OmittedOutranked is a mirror of a rule that a narrower or a forced one hides.
+	OmittedOutranked OmissionReason = "Outranked"
+	// OmittedInvalidName is a place where the image would have no valid, full name.
+	OmittedInvalidName OmissionReason = "InvalidName"
+)
+
+// Candidates returns the places to look for ref, in order. Only the rule with the longest matching
+// source counts. The source comes last, or where it is listed among its own mirrors, and never
+// under NeverContactSource, so the result may be empty. With no matching rule it is ref alone.
+func (s *Set) Candidates(ref metadata.Reference) []Candidate { return s.Explain(ref).Candidates }
+
+// Explain returns ref's candidates, with the rule that matched and what was left out.
+func (s *Set) Explain(ref metadata.Reference) Explanation {
+	ref = tagOrDigest(ref)
+	var found []match[*entry]
+	if s != nil {
+		found = append(matches(s.forced, ref), matches(s.rules, ref)...)
+	}
+	if len(found) == 0 {
+		return Explanation{Candidates: []Candidate{{Ref: ref}}}
+	}
+
+	best := found[0]
+	x := Explanation{Source: best.value.source}
+	serving, others, otherMode := best.value.digests, best.value.tags, OmittedTagsOnly
+	if ref.Digest == "" {
+		serving, others, otherMode = s.tagLocations(best.value), best.value.digests, OmittedDigestsOnly
+	}
+	for _, l := range serving {
+		s.consider(&x, ref, best, l)
+	}
+	for _, l := range others {
+		if !contains(serving, l) {
+			x.omit(best.value, l, otherMode)
+		}
+	}
+	for _, hidden := range found[1:] {
+		for _, l := range slices.Concat(hidden.value.digests, hidden.value.tags) {
+			if l.key != hidden.key {
+				x.omit(hidden.value, l, OmittedOutranked)
+			}
+		}
+	}
+	return x
+}
+
+func (s *Set) consider(x *Explanation, ref metadata.Reference, m match[*entry], l location) {
+	there, valid := moved(ref, m, l)
+	switch {
+	case !valid:
+		x.omit(m.value, l, OmittedInvalidName)
+	case s.forbids(there):
+		x.omit(m.value, l, OmittedForbidden)
+	default:
+		// HyperShift's strings cannot say "insecure", so a forced place is as the other rules declare it.
+		insecure := l.insecure || s.forced[m.key] == m.value && s.Direct(there).Insecure
+		x.Candidates = append(x.Candidates, Candidate{Ref: there, Source: x.Source, Mirror: l.isMirror, Insecure: insecure})
+	}
+}
+
+func (s *Set) forbids(ref metadata.Reference) bool {
+	found := matches(s.rules, ref)
+	return len(found) > 0 && found[0].value.blocked
+}
+
+func (x *Explanation) omit(e *entry, l location, reason OmissionReason) {
+	if omission := (Omission{e.source, l.prefix, reason}); !slices.Contains(x.Omitted, omission) {
+		x.Omitted = append(x.Omitted, omission)
+	}
+}
+
+// Direct returns ref itself as a candidate, moved by no rule. The rules only describe it: Mirror
+// says whether it lies in a place that one of them leads to, and Insecure whether that place is
+// declared insecure.
+func (s *Set) Direct(ref metadata.Reference) Candidate {
+	direct := Candidate{Ref: tagOrDigest(ref)}
+	if s == nil {
+		return direct
+	}
+	for i, m := range matches(s.locations, ref) {
+		direct.Mirror = direct.Mirror || m.value.isMirror
+		direct.Insecure = direct.Insecure || i == 0 && m.value.insecure
+	}
+	return direct
+}
+
+// Rewrite applies the forced rules, and no others, to a name: for the pod specs of a cluster whose
+// nodes know no mirrors. It returns imageRef as given if none matches.
+func (s *Set) Rewrite(imageRef string) (string, error) {
+	ref, err := metadata.ParseReference(imageRef)
+	if err != nil {
+		return "", err
+	}
+	if s == nil {
+		return imageRef, nil
+	}
+	found := matches(s.forced, ref)
+	if len(found) == 0 {
+		return imageRef, nil
+	}
+	destination := found[0].value.digests[0]
+	there, valid := moved(ref, found[0], destination)
+	if !valid {
+		return "", invalid(fmt.Errorf("%s would have no valid, full name under %s", imageRef, destination.prefix))
+	}
+	return there.String(), nil
+}
+
+// tagOrDigest drops the tag of name:tag@digest, as CRI-O does.
+func tagOrDigest(ref metadata.Reference) metadata.Reference {
+	if ref.Digest != "" {
+		ref.Tag = ""
+	}
+	return ref
+}

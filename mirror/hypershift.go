@@ -1,0 +1,92 @@
+package mirror
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// noOverrides is how HyperShift writes an empty set.
+const noOverrides = "="
+
+// FromMap returns the rules of HyperShift's overrides map, from each source to its mirrors in
+// order. They serve tags and digests. A source without mirrors is dropped.
+func FromMap(overrides map[string][]string) []Rule {
+	var rules []Rule
+	for _, source := range slices.Sorted(maps.Keys(overrides)) {
+		if locations := overrides[source]; len(locations) > 0 {
+			rules = append(rules, Rule{Source: source, Mirrors: mirrorsAt(locations, TagsAndDigests)})
+		}
+	}
+	return rules
+}
+
+func mirrorsAt(locations []string, mode Mode) []Mirror {
+	mirrors := make([]Mirror, len(locations))
+	for i, location := range locations {
+		mirrors[i] = Mirror{Location: location, Mode: mode}
+	}
+	return mirrors
+}
+
+// ParseImageOverrides reads HyperShift's OPENSHIFT_IMG_OVERRIDES: "source=mirror,source=mirror",
+// where repeating a source adds a mirror. As in HyperShift, a pair with an empty side is skipped.
+func ParseImageOverrides(s string) ([]Rule, error) {
+	overrides := map[string][]string{}
+	for pair := range strings.SplitSeq(s, ",") {
+		if source, location := splitPair(pair); source != "" && location != "" {
+			overrides[source] = append(overrides[source], location)
+		}
+	}
+	return checked(FromMap(overrides))
+}
+
+// ImageOverrides writes the set as OPENSHIFT_IMG_OVERRIDES, with each source's mirrors in the
+// order in which a digest tries them. The format has no room for policies, tag-only mirrors,
+// insecure flags or forced rules, so those are left out.
+func (s *Set) ImageOverrides() string {
+	if s == nil {
+		return noOverrides
+	}
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(s.rules)) {
+		e := s.rules[key]
+		for i, l := range e.digests {
+			if implied := l.key == key && i == len(e.digests)-1; !implied {
+				pairs = append(pairs, e.source+"="+l.prefix)
+			}
+		}
+	}
+	return cmp.Or(strings.Join(pairs, ","), noOverrides)
+}
+
+// ParseRegistryOverrides reads HyperShift's --registry-overrides, "source=destination,…", as
+// forced rules: rewrites with no fallback. [Set.Rewrite] applies them to a name alone.
+func ParseRegistryOverrides(s string) ([]Rule, error) {
+	var rules []Rule
+	for pair := range strings.SplitSeq(s, ",") {
+		switch source, location := splitPair(pair); {
+		case source == "" && location == "":
+		case source == "" || location == "":
+			return nil, invalid(badValue("override", pair, errors.New("want source=destination")))
+		default:
+			rules = append(rules, Rule{Source: source, Location: location, Forced: true})
+		}
+	}
+	return checked(rules)
+}
+
+func splitPair(pair string) (source, location string) {
+	source, location, _ = strings.Cut(pair, "=")
+	return strings.TrimSpace(source), strings.TrimSpace(location)
+}
+
+// checked returns rules if they make a set.
+func checked(rules []Rule) ([]Rule, error) {
+	if _, err := New(rules...); err != nil {
+		return nil, err
+	}
+	return rules, nil
+}

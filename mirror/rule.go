@@ -1,0 +1,110 @@
+// Package mirror answers "where would a node look for this image?". It reads mirror rules in the
+// formats that sites keep them in, and merges and matches them as an OpenShift node does. It
+// never uses the network.
+//
+// [Load], [Parse], [FromObjects] and the functions for HyperShift's settings return rules. [New]
+// merges any number of them into a [Set], which a client follows.
+package mirror
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sentinel"
+)
+
+// ErrInvalidRules is wrapped by every error about the content of rules or their files.
+var ErrInvalidRules = sentinel.New("InvalidRules", "invalid mirror rules")
+
+// Mode says which references a mirror serves.
+type Mode int
+
+const (
+	// TagsAndDigests mirrors serve every reference.
+	TagsAndDigests Mode = iota
+	// DigestsOnly mirrors, such as an ImageDigestMirrorSet's, serve references with a digest.
+	DigestsOnly
+	// TagsOnly mirrors, such as an ImageTagMirrorSet's, serve references without a digest.
+	TagsOnly
+)
+
+// Mirror is a place that holds copies of a source's images.
+type Mirror struct {
+	// Location is host[:port][/path]. It takes the place of the rule's Source in a name.
+	Location string
+	// Mode says which references the mirror serves.
+	Mode Mode
+	// Insecure allows unverified TLS, and then plain HTTP.
+	Insecure bool
+}
+
+// Rule says where to look for the images under one source.
+type Rule struct {
+	// Source is host[:port][/path], or *.domain for every host under a domain.
+	Source string
+	// Mirrors are tried in order, before the source.
+	Mirrors []Mirror
+	// NeverContactSource forbids every name that this rule matches best, for tags and digests
+	// alike, and also where another rule leads to it.
+	NeverContactSource bool
+
+	// Location, if set, is asked last in place of Source, as in registries.conf.
+	Location string
+	// Insecure is [Mirror.Insecure] for that last place. Mirrors do not inherit it.
+	Insecure bool
+	// Forced makes Location the only place to look, as HyperShift's --registry-overrides does.
+	// A forced rule has no mirrors, and outranks every other kind of rule, however narrow.
+	Forced bool
+}
+
+func (r *Rule) check() error {
+	if err := checkSource(r.Source); err != nil {
+		return err
+	}
+	for _, m := range r.Mirrors {
+		if err := checkLocation("mirror", m.Location); err != nil {
+			return err
+		}
+		if m.Mode < TagsAndDigests || m.Mode > TagsOnly {
+			return fmt.Errorf("mirror %q: %d is not a mode", m.Location, m.Mode)
+		}
+	}
+	if r.Forced && (len(r.Mirrors) > 0 || r.NeverContactSource) {
+		return fmt.Errorf("source %q: a forced rule cannot have mirrors or a policy", r.Source)
+	}
+	if r.Location != "" || r.Forced {
+		return checkLocation("location", r.Location)
+	}
+	return nil
+}
+
+func checkSource(source string) error {
+	domain, isWildcard := strings.CutPrefix(source, "*.")
+	if !isWildcard {
+		return checkLocation("source", source)
+	}
+	if strings.ContainsAny(domain, "/:@") {
+		return badValue("source", source, errors.New("nothing may follow a wildcard's domain"))
+	}
+	return badValue("source", source, address.CheckHost(domain))
+}
+
+func checkLocation(field, location string) error {
+	return badValue(field, location, address.CheckPrefix(location))
+}
+
+// badValue returns nil if cause is nil.
+func badValue(field, value string, cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", field, printable.Quote(address.Redact(value)), cause)
+}
+
+// invalid gives an error its class, once, as it leaves the package.
+func invalid(err error) error { return fmt.Errorf("%w: %w", ErrInvalidRules, err) }
+
+func samePrefix(a, b string) bool { return address.CanonicalPrefix(a) == address.CanonicalPrefix(b) }

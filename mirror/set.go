@@ -1,0 +1,123 @@
+package mirror
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+)
+
+// Set is merged rules. It is immutable, and nil means no rules.
+type Set struct {
+	// rules and forced are keyed by canonical source, and locations by canonical location.
+	rules, forced map[string]*entry
+	locations     map[string]location
+	withTags      bool
+}
+
+// entry is all the rules for one source, as a node's registries.conf would have them.
+type entry struct {
+	source  string
+	blocked bool
+	// Each list is in the order to try, and includes the source's own location.
+	digests, tags []location
+}
+
+type location struct {
+	prefix   string // As written.
+	key      string // Canonical.
+	isMirror bool
+	insecure bool
+}
+
+// New merges rules. Their order plays no part: the mirror lists for one source are merged so that
+// each list's order holds where it can, as the machine-config-operator merges them. It is an error
+// for one source to have two policies or two locations, or to be forbidden and its own mirror.
+func New(rules ...Rule) (*Set, error) {
+	plain, forced := map[string][]Rule{}, map[string][]Rule{}
+	for _, rule := range rules {
+		if err := rule.check(); err != nil {
+			return nil, invalid(err)
+		}
+		group, key := plain, address.CanonicalPrefix(rule.Source)
+		if rule.Forced {
+			group = forced
+		}
+		group[key] = append(group[key], rule)
+	}
+
+	set := &Set{
+		rules:     make(map[string]*entry, len(plain)),
+		forced:    make(map[string]*entry, len(forced)),
+		locations: make(map[string]location, len(rules)),
+	}
+	// Going by the rules, and not by the maps, reports the same conflict on every run.
+	for _, rule := range rules {
+		groups, entries, key := plain, set.rules, address.CanonicalPrefix(rule.Source)
+		if rule.Forced {
+			groups, entries = forced, set.forced
+		}
+		if entries[key] != nil {
+			continue
+		}
+		merged, err := mergeRules(groups[key])
+		if err != nil {
+			return nil, invalid(fmt.Errorf("source %q %w", rule.Source, err))
+		}
+		entries[key] = merged
+		set.noteLocations(key, merged)
+	}
+	return set, nil
+}
+
+func (s *Set) noteLocations(source string, e *entry) {
+	for _, l := range slices.Concat(e.digests, e.tags) {
+		known := s.locations[l.key]
+		known.isMirror = known.isMirror || l.key != source
+		known.insecure = known.insecure || l.insecure
+		s.locations[l.key] = known
+	}
+}
+
+// WithTags returns the same rules with digest-only mirrors serving tags too, after the tag
+// mirrors. Mirroring tools copy release tags, but a node would never ask for them there.
+func (s *Set) WithTags() *Set {
+	if s == nil {
+		return nil
+	}
+	widened := *s
+	widened.withTags = true
+	return &widened
+}
+
+// Empty reports whether the set has no rules.
+func (s *Set) Empty() bool { return s == nil || len(s.locations) == 0 }
+
+// tagLocations returns where a tag is looked for.
+func (s *Set) tagLocations(e *entry) []location {
+	if !s.withTags {
+		return e.tags
+	}
+	list := slices.Clone(withoutTrailingSource(e.tags))
+	for _, l := range e.digests {
+		if !contains(list, l) {
+			list = append(list, l)
+		}
+	}
+	return list
+}
+
+func withoutTrailingSource(list []location) []location {
+	if last := len(list) - 1; !list[last].isMirror {
+		return list[:last]
+	}
+	return list
+}
+
+func contains(list []location, l location) bool {
+	return slices.ContainsFunc(list, func(other location) bool { return other.key == l.key })
+}
+
+// firstSpelling picks between two spellings of one name, so that the rules' order does not.
+func firstSpelling(known, other string) string { return min(cmp.Or(known, other), other) }
