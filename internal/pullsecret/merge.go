@@ -1,0 +1,39 @@
+package pullsecret
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Merge returns one .dockerconfigjson with every login of the secrets. Where two have different
+// logins under one key, the later one's key gains a trailing slash: it then covers the same
+// repositories, and is tried second.
+func Merge(secrets ...[]byte) ([]byte, error) {
+	merged := config{Auths: map[string]json.RawMessage{}}
+	for i, secret := range secrets {
+		c, err := decode(secret)
+		if err != nil {
+			return nil, fmt.Errorf("secret %d of %d: %w", i+1, len(secrets), err)
+		}
+		for _, key := range slices.Sorted(maps.Keys(c.Auths)) {
+			raw := c.Auths[key]
+			for merged.Auths[key] != nil && !sameLogin(merged.Auths[key], raw) {
+				key += "/"
+			}
+			merged.Auths[key] = raw
+		}
+	}
+	data, err := json.Marshal(merged)
+	if len(data) > MaxSize {
+		return nil, fmt.Errorf("the merged secret: %w", errTooLarge)
+	}
+	return data, err
+}
+
+func sameLogin(a, b json.RawMessage) bool {
+	loginA, errA := parseLogin(a)
+	loginB, errB := parseLogin(b)
+	return errA == nil && errB == nil && loginA == loginB
+}

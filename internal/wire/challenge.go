@@ -1,0 +1,51 @@
+package wire
+
+import (
+	"net/http"
+	"strings"
+
+	authchallenge "github.com/docker/distribution/registry/client/auth/challenge"
+)
+
+// challenge is how a registry wants its callers to log in. The zero value is none.
+type challenge struct {
+	// basic is set for Basic, and realm for Bearer.
+	basic          bool
+	realm, service string
+	// scope is set only if the registry states another than the usual one.
+	scope string
+}
+
+// refusal is a 401 or 403 from the registry itself.
+type refusal struct {
+	// expired says that the registry blames the token, and not the rights behind it.
+	expired bool
+}
+
+// noteRefusal takes up the challenge in a refusal, if it has one that can be answered.
+func (c *call) noteRefusal(resp *http.Response) *refusal {
+	var r refusal
+	var offered challenge
+	for _, offer := range authchallenge.ResponseChallenges(resp) {
+		switch p := offer.Parameters; {
+		case offered.realm != "":
+		case strings.EqualFold(offer.Scheme, "bearer") && p["realm"] != "":
+			offered = challenge{realm: p["realm"], service: p["service"], scope: p["scope"]}
+			r.expired = p["error"] == "invalid_token"
+		case strings.EqualFold(offer.Scheme, "basic"):
+			offered = challenge{basic: true}
+		}
+	}
+	if offered == (challenge{}) {
+		return &r
+	}
+	if offered.scope == c.usualScope() {
+		offered.scope = ""
+	}
+	c.challenge, c.confirmed = offered, true
+	offered.scope = "" // It is the repository's, and the rest is the host's.
+	c.client.challenges.Put(c.place.Endpoint, offered, len(c.place.Host)+len(offered.realm)+len(offered.service))
+	return &r
+}
+
+func (s *Session) usualScope() string { return "repository:" + s.place.Repository + ":pull" }
