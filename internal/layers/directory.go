@@ -1,0 +1,140 @@
+package layers
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// Extract writes the files that match any of the patterns under dir, and returns their names.
+// Nothing takes its place there until all has been verified.
+func Extract(ctx context.Context, img *metadata.Image, dir string, patterns []string) (names []string, err error) {
+	globs, err := parseGlobs(patterns)
+	if err != nil {
+		return nil, err
+	}
+	store := &stagingStore{dir: ".extracting-" + rand.Text()}
+	im, err := newImage(img, store)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // The umask decides, as for tar.
+		return nil, err
+	}
+	// A Root refuses to leave dir, even by way of a link that was already there.
+	if store.root, err = os.OpenRoot(dir); err != nil {
+		return nil, err
+	}
+	defer store.root.Close()
+	if err := store.root.Mkdir(store.dir, 0o700); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, store.root.RemoveAll(store.dir)) }()
+
+	matched, err := im.match(ctx, globs)
+	if err != nil {
+		return nil, err
+	}
+	found, err := im.fetch(ctx, matched)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, im.pathError(strings.Join(patterns, " "), fs.ErrNotExist)
+	}
+	names = slices.Sorted(maps.Keys(found))
+	if err := store.publish(names, found); err != nil {
+		return nil, err
+	}
+	return names, nil
+}
+
+// stagingStore holds files in a directory of its own, under names of its own.
+type stagingStore struct {
+	root *os.Root
+	dir  string
+}
+
+func (s *stagingStore) path(id fileID) string {
+	return filepath.Join(s.dir, fmt.Sprintf("%d-%d", id.layer, id.entry))
+}
+
+func (s *stagingStore) keep(f file, content io.Reader) error {
+	return s.write(s.path(f.id), f, content)
+}
+
+func (s *stagingStore) write(path string, f file, content io.Reader) error {
+	mode := os.FileMode(0o666)
+	if f.executable {
+		mode = 0o777
+	}
+	out, err := s.root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, content)
+	return errors.Join(err, out.Close())
+}
+
+// drop may fail: the whole directory goes in the end.
+func (s *stagingStore) drop(id fileID) { _ = s.root.Remove(s.path(id)) }
+
+func (s *stagingStore) final() bool { return false }
+
+// publish moves files to their names. A file with several names is copied for all but the last.
+func (s *stagingStore) publish(names []string, files map[string]file) error {
+	uses := map[fileID]int{}
+	for _, f := range files {
+		uses[f.id]++
+	}
+	for _, name := range names {
+		f := files[name]
+		uses[f.id]--
+		if err := s.place(name, f, uses[f.id] > 0); err != nil {
+			// The cause's own text would show the image's path unescaped.
+			return fmt.Errorf("writing %s: %w", printable.Quote(name), innermost(err))
+		}
+	}
+	return nil
+}
+
+func (s *stagingStore) place(name string, f file, neededAgain bool) error {
+	destination, err := filepath.Localize(name)
+	if err != nil {
+		return err
+	}
+	if err := s.root.MkdirAll(filepath.Dir(destination), 0o777); err != nil {
+		return err
+	}
+	staged := s.path(f.id)
+	if neededAgain {
+		original, err := s.root.Open(staged)
+		if err != nil {
+			return err
+		}
+		defer original.Close()
+		staged += "-copy"
+		if err := s.write(staged, f, original); err != nil {
+			return err
+		}
+	}
+	return s.root.Rename(staged, destination)
+}
+
+func innermost(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

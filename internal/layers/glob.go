@@ -1,0 +1,101 @@
+package layers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+)
+
+// glob is a pattern, split after the elements that have no wildcard. Links in those are followed.
+type glob struct {
+	base string
+	rest []string
+}
+
+func parseGlobs(patterns []string) ([]glob, error) {
+	if len(patterns) == 0 {
+		return nil, errors.New(`no pattern was given: "/" matches every file`)
+	}
+	globs := make([]glob, len(patterns))
+	for i, pattern := range patterns {
+		elements := strings.Split(clean(pattern), "/")
+		for _, element := range elements {
+			if _, err := path.Match(element, ""); err != nil {
+				return nil, fmt.Errorf("pattern %s: %w", printable.Quote(pattern), err)
+			}
+		}
+		literal := slices.IndexFunc(elements, func(element string) bool { return strings.ContainsAny(element, `*?[\`) })
+		if literal < 0 {
+			literal = len(elements)
+		}
+		globs[i] = glob{strings.Join(elements[:literal], "/"), elements[literal:]}
+	}
+	return globs, nil
+}
+
+// match returns the name that the glob gives to the path name, if its base leads to at. A match on
+// a directory takes all that is under it.
+func (g glob) match(at, name string) (string, bool) {
+	if name == at {
+		return g.base, len(g.rest) == 0
+	}
+	under, ok := name, true
+	if at != "" {
+		under, ok = strings.CutPrefix(name, at+"/")
+	}
+	remaining := under
+	for _, pattern := range g.rest {
+		var element string
+		element, remaining, _ = strings.Cut(remaining, "/")
+		matched, _ := path.Match(pattern, element)
+		ok = ok && matched && element != ""
+	}
+	return join(g.base, under), ok
+}
+
+// match scans the layers that may hold matches, and returns every name that may be one.
+func (im *image) match(ctx context.Context, globs []glob) (map[string]urgency, error) {
+	for {
+		bases, settled := map[int]string{}, true
+		for i, g := range globs {
+			at, _, err := im.resolve(g.base)
+			switch {
+			case errors.Is(err, errUnscanned):
+				bases[i], settled = at, false
+			case err == nil:
+				bases[i] = at
+				settled = settled && slices.ContainsFunc(im.listings, func(l *listing) bool { return l.hidesUnder(at) })
+			}
+		}
+		matches := func(name string, yield func(string)) {
+			for i, at := range bases {
+				if given, ok := globs[i].match(at, name); ok {
+					yield(given)
+				}
+			}
+		}
+
+		if settled || len(im.listings) == len(im.layers) {
+			names := map[string]urgency{}
+			for _, l := range im.listings {
+				for name := range l.nodes {
+					matches(name, func(given string) { names[given] = wanted })
+				}
+			}
+			return names, nil
+		}
+		err := im.scanNext(ctx, func(name string, _ fileID) (selected bool) {
+			matches(name, func(string) { selected = true })
+			_, _, err := im.resolve(name)
+			return selected && errors.Is(err, errUnscanned) // Otherwise a higher layer has decided.
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+}

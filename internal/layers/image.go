@@ -1,0 +1,124 @@
+// Package layers reads files from an image's layers as a container would see them, without
+// unpacking the image: from the top layer down, and no further than needed.
+package layers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+var errNotRegular = errors.New("not a regular file")
+
+// image is one extraction's view of an image.
+type image struct {
+	ref   string
+	blobs metadata.Blobs
+	// layers has the top one first. listings has those that have been scanned, which are the first.
+	layers   []ocispec.Descriptor
+	listings []*listing
+	// listedBytes is the memory that listings take.
+	listedBytes int
+
+	store store
+	kept  map[fileID]bool
+}
+
+// fileID tells apart the files of an image, which may have the same name.
+type fileID struct{ layer, entry int }
+
+type file struct {
+	id         fileID
+	size       int64
+	executable bool
+}
+
+// store is where file contents go. They are unverified until their layer's scan has succeeded.
+type store interface {
+	keep(f file, content io.Reader) error
+	drop(id fileID)
+	// final reports whether content has gone where it cannot be taken back from.
+	final() bool
+}
+
+func newImage(img *metadata.Image, s store) (*image, error) {
+	if img == nil || img.Manifest == nil || img.Manifest.Blobs == nil {
+		return nil, errors.New("the image has no manifest with blobs: get it from a provider's GetMetadata")
+	}
+	layers := slices.Clone(img.Manifest.Layers)
+	slices.Reverse(layers)
+	return &image{ref: img.Manifest.Ref.String(), blobs: img.Manifest.Blobs, layers: layers, store: s, kept: map[fileID]bool{}}, nil
+}
+
+// urgency is how hard a name is looked for.
+type urgency int
+
+const (
+	// required names are an error if they are not files.
+	required urgency = iota
+	// wanted names are looked for in every layer.
+	wanted
+	// incidental names are looked for only in the layers that others need.
+	incidental
+)
+
+// fetch returns the files that names lead to, with their verified content in the store.
+func (im *image) fetch(ctx context.Context, names map[string]urgency) (map[string]file, error) {
+	sorted := slices.Sorted(maps.Keys(names))
+	for {
+		found, guesses, deeper := map[string]file{}, map[string]bool{}, false
+		for _, name := range sorted {
+			at, n, err := im.resolve(name)
+			switch {
+			case errors.Is(err, errUnscanned):
+				guesses[at], deeper = true, deeper || names[name] != incidental
+			case err == nil && n.kind == regular:
+				found[name] = n.file
+			case names[name] == required:
+				if err == nil {
+					err = errNotRegular
+				}
+				return nil, im.pathError(name, err)
+			}
+		}
+		if !deeper {
+			return found, im.keepRest(ctx, found)
+		}
+		if err := im.scanNext(ctx, func(name string, _ fileID) bool { return guesses[name] }); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// keepRest reads layers again for the files that turned out to be wanted only by way of a link.
+func (im *image) keepRest(ctx context.Context, found map[string]file) error {
+	missing, layers := map[fileID]bool{}, map[int]bool{}
+	for _, f := range found {
+		if !im.kept[f.id] {
+			missing[f.id], layers[f.id.layer] = true, true
+		}
+	}
+	for _, layer := range slices.Sorted(maps.Keys(layers)) {
+		if _, err := im.scan(ctx, layer, func(_ string, id fileID) bool { return missing[id] }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (im *image) pathError(name string, err error) error {
+	return fmt.Errorf("%s: %w", im.ref, &fs.PathError{Op: "open", Path: printable.Short(name), Err: err})
+}
+
+func (im *image) invalid(format string, args ...any) error {
+	return &metadata.Error{Ref: im.ref, Err: metadata.ErrInvalidContent, Detail: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,98 @@
+package registryclient
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/releasemeta/releasemeta/internal/network"
+	"github.com/releasemeta/releasemeta/internal/userfile"
+)
+
+// Trust is whom a client trusts, and how it shows itself. It applies to registries, their token
+// services and their blob stores. Hosts are host[:port], and match only with the same port.
+type Trust struct {
+	// CABundle is PEM that adds to the system's roots, for every host.
+	CABundle []byte
+	// HostCABundles is PEM that adds to the roots for one host each. A key may also be
+	// host..port, so the Data of OpenShift's additionalTrustedCA ConfigMap fits as it is.
+	HostCABundles map[string]string
+	// ClientCertificates are shown to one host each.
+	ClientCertificates map[string]tls.Certificate
+	// CertsDirs are directories like /etc/containers/certs.d, with a subdirectory for each host:
+	// its *.crt files are authorities, and X.cert with X.key is a client certificate. The first
+	// directory that has a host wins. They are read once, and need not exist.
+	CertsDirs []string
+	// InsecureHosts are reached with unverified TLS, and failing that with plain HTTP.
+	InsecureHosts []string
+}
+
+// WithTrust adds to the client's trust. [Client.SetTrust] replaces it later.
+func WithTrust(trust Trust) Option {
+	return func(c *config) error {
+		// Checked on its own, since a good bundle before it would hide a bad one.
+		if err := network.CheckBundle(trust.CABundle); err != nil {
+			return fmt.Errorf("CA bundle: %w", err)
+		}
+		t := &c.trust
+		t.CABundle = slices.Concat(t.CABundle, []byte("\n"), userfile.TrimBOM(trust.CABundle))
+		t.CertsDirs = append(t.CertsDirs, trust.CertsDirs...)
+		t.InsecureHosts = append(t.InsecureHosts, trust.InsecureHosts...)
+		if t.HostCABundles == nil {
+			t.HostCABundles, t.ClientCertificates = map[string]string{}, map[string]tls.Certificate{}
+		}
+		for host, pem := range trust.HostCABundles {
+			t.HostCABundles[host] += pem + "\n"
+		}
+		maps.Copy(t.ClientCertificates, trust.ClientCertificates)
+		return nil
+	}
+}
+
+// WithCABundle adds PEM certificates to the system's roots, for every host. The proxy settings
+// stay. An empty bundle adds nothing.
+func WithCABundle(pem []byte) Option { return WithTrust(Trust{CABundle: pem}) }
+
+// WithInsecureHosts lets each host[:port] be reached with unverified TLS, and failing that with
+// plain HTTP. Logins go to it either way.
+func WithInsecureHosts(hosts ...string) Option { return WithTrust(Trust{InsecureHosts: hosts}) }
+
+// WithProxy sends requests through the proxy at proxyURL, in place of the one that the environment
+// names; an empty URL means none. noProxy is as NO_PROXY: hosts, domains, and IPv4 and IPv6
+// addresses and CIDRs, with commas between. Loopback hosts never go through a proxy.
+func WithProxy(proxyURL, noProxy string) Option {
+	return func(c *config) error {
+		full := proxyURL
+		if !strings.Contains(full, "://") {
+			full = "http://" + full
+		}
+		// The URL may hold a password, so the error does not show it.
+		parsed, err := url.Parse(full)
+		if proxyURL != "" && (err != nil || parsed.Hostname() == "" || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, parsed.Scheme)) {
+			return errors.New("the proxy is not an http, https or socks5 URL")
+		}
+		c.proxy = &httpproxy.Config{HTTPProxy: proxyURL, HTTPSProxy: proxyURL, NoProxy: noProxy}
+		return nil
+	}
+}
+
+// WithHostFilter has allow decide on every host before it is contacted: registries, token services
+// and the targets of redirects. Use it where tenants choose image names. The host is host[:port] as
+// in the URL, in lower case, with an IPv6 address in brackets and in its shortest form; Docker Hub
+// is registry-1.docker.io. A refusal is [metadata.ErrInvalidContent]. allow must be safe for
+// concurrent use.
+func WithHostFilter(allow func(host string) bool) Option {
+	return func(c *config) error {
+		if allow == nil {
+			return errors.New("the host filter is nil")
+		}
+		c.allowHost = allow
+		return nil
+	}
+}
