@@ -15,6 +15,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -26,7 +27,8 @@ type Image struct {
 	Platform string
 	// Labels go in the config.
 	Labels map[string]string
-	// Layers are archives, compressed or not, that are used as they are; the base first.
+	// Layers are tar archives, the base first. Those that are already compressed, with gzip or
+	// zstd, are stored as they are.
 	Layers [][]byte
 	// Files, by path, make up a layer on top of those. An image with neither has an empty layer.
 	Files map[string]string
@@ -100,16 +102,19 @@ func (r *Registry) addImage(ref string, image Image) descriptorJSON {
 	config.Config.Labels, config.RootFS.Type = image.Labels, "layers"
 	manifest := imageJSON{SchemaVersion: 2, MediaType: manifestType}
 
-	addLayer := func(blob, unpacked []byte) {
+	archives := image.Layers
+	if len(image.Files) > 0 || len(archives) == 0 {
+		archives = append(slices.Clip(archives), tarOf(image.Files))
+	}
+	for _, blob := range archives {
+		unpacked := must(layers.Decompress(bytes.NewReader(blob)))
+		diffID := must(digest.FromReader(unpacked))
+		must(0, unpacked.Close())
+		if diffID == digest.FromBytes(blob) {
+			blob = storedGzip(blob)
+		}
 		manifest.Layers = append(manifest.Layers, describe(r.AddBlob(ref, layerType, blob)))
-		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, digest.FromBytes(unpacked))
-	}
-	for _, layer := range image.Layers {
-		addLayer(layer, layer)
-	}
-	if len(image.Files) > 0 || len(image.Layers) == 0 {
-		archive := tarOf(image.Files)
-		addLayer(storedGzip(archive), archive)
+		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, diffID)
 	}
 	manifest.Config = describe(r.AddBlob(ref, configType, must(json.Marshal(config))))
 	entry := describe(r.AddManifest(ref, manifestType, must(json.Marshal(manifest))))

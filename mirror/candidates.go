@@ -29,6 +29,8 @@ type Explanation struct {
 	Candidates []Candidate
 	// Omitted are the places that matching rules name, but that are not asked.
 	Omitted []Omission
+	// DigestOnlyRule is Source if ref is a tag, and a digest would have reached more mirrors.
+	DigestOnlyRule string
 }
 
 // Omission is a place that is not asked.
@@ -84,6 +86,9 @@ func (s *Set) Explain(ref metadata.Reference) Explanation {
 	for _, l := range others {
 		if !contains(serving, l) {
 			x.omit(best.value, l, otherMode)
+			if otherMode == OmittedDigestsOnly {
+				x.DigestOnlyRule = x.Source
+			}
 		}
 	}
 	for _, hidden := range found[1:] {

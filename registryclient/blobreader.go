@@ -30,6 +30,7 @@ type blobReader struct {
 	release  func()
 	// place is where body comes from, and firstPlace where the first one did.
 	place, firstPlace int
+	fromElsewhere     bool
 	// ruledOut has the failure of each place that is not to be asked again, and cuts counts each
 	// place's bodies that ended early.
 	ruledOut []*failure.Error
@@ -52,6 +53,7 @@ func (r *blobReader) open(order []int) error {
 	})
 	if result.Succeeded {
 		r.body, r.release, r.place = result.Value, result.Release, result.Place
+		r.fromElsewhere = r.fromElsewhere || r.place != r.blobs.location
 		return nil
 	}
 	for place, f := range result.Failures {
@@ -109,6 +111,14 @@ func (r *blobReader) leastCutFirst() []int {
 	order := r.blobs.route.order(r.blobs.location)
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(r.cuts[a], r.cuts[b]) })
 	return order
+}
+
+// FromElsewhere tells package release whether any of the blob came from another place than the
+// manifest's Location.
+func (r *blobReader) FromElsewhere() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.fromElsewhere
 }
 
 // Close may be called while a Read is waiting, and ends it.

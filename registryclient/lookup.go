@@ -65,9 +65,7 @@ func (l *lookup) errorf(class error, format string, args ...any) *metadata.Error
 
 // withHint points out a digest-only rule to a caller whose tag could not be resolved.
 func (l *lookup) withHint(e *metadata.Error) *metadata.Error {
-	if l.route.digestOnly {
-		e.DigestOnlyRule = l.route.rule
-	}
+	e.DigestOnlyRule = l.route.digestOnlyRule
 	return e
 }
 

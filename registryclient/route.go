@@ -21,10 +21,8 @@ type route struct {
 	imageRef string
 	ref      metadata.Reference
 	host     string
-	// rule is the source of the rule that matched.
-	rule string
-	// digestOnly says that the rule has mirrors that a digest would have reached.
-	digestOnly bool
+	// rule and digestOnlyRule are the explanation's.
+	rule, digestOnlyRule string
 
 	// places are where to look, and registries their hosts as the rules spell them.
 	places     []hostpolicy.Place
@@ -63,10 +61,7 @@ func (s *shared) route(ctx context.Context, rules *rules, imageRef string, direc
 }
 
 func newRoute(imageRef string, ref metadata.Reference, x mirror.Explanation) *route {
-	r := &route{
-		imageRef: imageRef, ref: ref, host: address.CanonicalHost(ref.Registry), rule: x.Source,
-		digestOnly: slices.ContainsFunc(x.Omitted, func(o mirror.Omission) bool { return o.Reason == mirror.OmittedDigestsOnly }),
-	}
+	r := &route{imageRef: imageRef, ref: ref, host: address.CanonicalHost(ref.Registry), rule: x.Source, digestOnlyRule: x.DigestOnlyRule}
 	var key []string
 	for _, c := range x.Candidates {
 		endpoint := wire.Endpoint{Host: address.CanonicalHost(c.Ref.Registry), Insecure: c.Insecure}

@@ -82,7 +82,7 @@ func (im *image) scan(ctx context.Context, layer int, selected selector) (*listi
 }
 
 func (im *image) readArchive(ctx context.Context, blob io.Reader, layer int, selected selector) (*listing, error) {
-	unpacked, err := decompress(blob)
+	unpacked, err := Decompress(blob)
 	if err != nil {
 		return nil, err
 	}
@@ -146,8 +146,8 @@ func (im *image) drop(id fileID) {
 	}
 }
 
-// decompress goes by the first bytes, since layers are often mislabelled.
-func decompress(blob io.Reader) (io.ReadCloser, error) {
+// Decompress goes by the first bytes, since layers are often mislabelled.
+func Decompress(blob io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(blob, 64<<10)
 	magic, _ := buffered.Peek(4) // Reading will meet the error again.
 	isSkippableFrame := len(magic) == 4 && magic[0]&0xf0 == 0x50 && bytes.Equal(magic[1:], []byte{0x2a, 0x4d, 0x18})

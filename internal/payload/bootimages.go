@@ -1,0 +1,74 @@
+package payload
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+)
+
+// Stream is one CoreOS stream, with each architecture's part left unparsed.
+type Stream struct {
+	Name          string                     `json:"stream"`
+	Architectures map[string]json.RawMessage `json:"architectures"`
+}
+
+// BootImages is the coreos-bootimages ConfigMap.
+type BootImages struct {
+	// Default is its "stream", or nil, and Named its "streams".
+	Default *Stream
+	Named   map[string]*Stream
+}
+
+// ParseBootImages returns as much as can be read, along with an error for the rest.
+func ParseBootImages(data []byte) (BootImages, error) {
+	var configMap struct {
+		Data struct{ Stream, Streams string }
+	}
+	if err := yaml.Unmarshal(data, &configMap); err != nil {
+		return BootImages{}, fmt.Errorf("the boot images file does not parse: %s", printable.Short(err.Error()))
+	}
+	if configMap.Data.Stream == "" && configMap.Data.Streams == "" {
+		return BootImages{}, errors.New("the boot images file has neither stream nor streams")
+	}
+	single, singleErr := parseEmbedded[*Stream]("stream", configMap.Data.Stream)
+	named, namedErr := parseEmbedded[map[string]*Stream]("streams", configMap.Data.Streams)
+	if singleErr != nil {
+		return BootImages{Named: named}, singleErr
+	}
+	return BootImages{single, named}, namedErr
+}
+
+func parseEmbedded[T any](key, text string) (value T, err error) {
+	if text == "" {
+		return value, nil
+	}
+	var parsed T
+	if err := json.Unmarshal([]byte(text), &parsed); err != nil {
+		return value, fmt.Errorf("the boot images file's %s does not parse: %s", key, printable.Short(err.Error()))
+	}
+	return parsed, nil
+}
+
+// Size estimates the heap that b takes.
+func (b BootImages) Size() int {
+	const entryBytes = 128
+	size := b.Default.size(entryBytes)
+	for name, stream := range b.Named {
+		size += entryBytes + len(name) + stream.size(entryBytes)
+	}
+	return size
+}
+
+func (s *Stream) size(entryBytes int) (size int) {
+	if s == nil {
+		return 0
+	}
+	for name, raw := range s.Architectures {
+		size += entryBytes + len(name) + cap(raw)
+	}
+	return size + len(s.Name)
+}

@@ -1,0 +1,150 @@
+package release
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sentinel"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// ErrNoBootImages means that a release has no boot images for a stream or an architecture.
+var ErrNoBootImages = sentinel.New("NoBootImages", "no boot images")
+
+// BootImages are the CoreOS images that one architecture's machines boot from. Any part may be empty.
+type BootImages struct {
+	// Artifacts are the files to download, by platform: "metal", "openstack", "qemu" and so on.
+	Artifacts map[string]BootArtifacts
+	// AWS has the AMIs, by region.
+	AWS map[string]AWSImage
+	// GCP is the Compute Engine image.
+	GCP GCPImage
+	// KubeVirt is the container disk.
+	KubeVirt KubeVirtImage
+	// AzureDiskURL is the address of the VHD.
+	AzureDiskURL string
+	// Raw is the architecture's whole part of the stream, for all else.
+	Raw json.RawMessage
+}
+
+// BootArtifacts are one platform's files.
+type BootArtifacts struct {
+	// Release is the CoreOS build.
+	Release string `json:"release"`
+	// Formats has each format, such as "qcow2.gz" or "pxe", and in it each file by its role:
+	// "disk", "kernel", "initramfs" or "rootfs".
+	Formats map[string]map[string]BootFile `json:"formats"`
+}
+
+// BootFile is a file to download.
+type BootFile struct {
+	// Location is its URL.
+	Location string `json:"location"`
+	// SHA256 is its hash in hex.
+	SHA256 string `json:"sha256"`
+	// UncompressedSHA256 is its content's, if it is compressed.
+	UncompressedSHA256 string `json:"uncompressed-sha256"`
+}
+
+// AWSImage is one region's AMI.
+type AWSImage struct {
+	// Release is the CoreOS build.
+	Release string `json:"release"`
+	// Image is the AMI's ID.
+	Image string `json:"image"`
+}
+
+// GCPImage is a Compute Engine image.
+type GCPImage struct {
+	// Project owns the image.
+	Project string `json:"project"`
+	// Name is the image's name there.
+	Name string `json:"name"`
+}
+
+// KubeVirtImage is a container disk.
+type KubeVirtImage struct {
+	// Image is its reference by tag.
+	Image string `json:"image"`
+	// DigestRef is its reference by digest.
+	DigestRef string `json:"digest-ref"`
+}
+
+// BootImageStreams returns the names that [Release.BootImages] takes, sorted: such as "rhel-9" and
+// "rhel-10" from release 5.0 on, and before that one like "rhcos-4.18".
+func (r *Release) BootImageStreams() []string { return slices.Sorted(maps.Keys(r.streams())) }
+
+func (r *Release) streams() map[string]*payload.Stream {
+	streams := map[string]*payload.Stream{}
+	if single := r.contents.bootImages.Default; single != nil {
+		streams[single.Name] = single
+	}
+	for name, stream := range r.contents.bootImages.Named {
+		if stream != nil {
+			streams[name] = stream
+		}
+	}
+	return streams
+}
+
+// BootImages returns a stream's boot images for an architecture, which may be spelt "arm64" or
+// "aarch64". An empty stream means the payload's default one, or its only one.
+func (r *Release) BootImages(stream, architecture string) (*BootImages, error) {
+	streams := r.streams()
+	chosen := streams[stream]
+	if stream == "" {
+		if chosen = r.contents.bootImages.Default; chosen == nil && len(streams) == 1 {
+			chosen = slices.Collect(maps.Values(streams))[0]
+		}
+	}
+	switch {
+	case len(streams) == 0:
+		return nil, r.errorf(ErrNoBootImages, "the payload has none")
+	case chosen == nil:
+		return nil, r.errorf(ErrNoBootImages, "want the stream %s, have %s", printable.Quote(stream), listKeys(streams))
+	}
+	normal := func(name string) string { return platform.Normalize(ocispec.Platform{Architecture: name}).Architecture }
+	for _, name := range slices.Sorted(maps.Keys(chosen.Architectures)) {
+		if normal(name) == normal(architecture) {
+			return r.parseBootImages(chosen.Architectures[name])
+		}
+	}
+	return nil, r.errorf(ErrNoBootImages, "want the architecture %s, have %s", printable.Quote(architecture), listKeys(chosen.Architectures))
+}
+
+func (r *Release) parseBootImages(raw json.RawMessage) (*BootImages, error) {
+	var parsed struct {
+		Artifacts map[string]BootArtifacts
+		Images    struct {
+			AWS      struct{ Regions map[string]AWSImage }
+			GCP      GCPImage
+			KubeVirt KubeVirtImage
+		}
+		Extensions struct {
+			AzureDisk struct{ URL string } `json:"azure-disk"`
+		} `json:"rhel-coreos-extensions"`
+	}
+	if err := json.Unmarshal(raw, &parsed); err != nil {
+		return nil, r.errorf(metadata.ErrInvalidContent, "its boot images do not parse: %s", printable.Short(err.Error()))
+	}
+	return &BootImages{
+		Artifacts: parsed.Artifacts, AWS: parsed.Images.AWS.Regions, GCP: parsed.Images.GCP, KubeVirt: parsed.Images.KubeVirt,
+		AzureDiskURL: parsed.Extensions.AzureDisk.URL, Raw: slices.Clone(raw),
+	}, nil
+}
+
+func (r *Release) errorf(class error, format string, args ...any) error {
+	return &metadata.Error{Ref: r.Image.Manifest.Ref.String(), Err: class, Detail: fmt.Sprintf(format, args...)}
+}
+
+func listKeys[V any](m map[string]V) string {
+	return printable.Short(strings.Join(slices.Sorted(maps.Keys(m)), ", "))
+}
