@@ -1,0 +1,87 @@
+// Command releasemeta tells what a release image is and where to get it, following a site's mirror
+// rules. Run it with --help for its commands.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	status := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(status)
+}
+
+// run returns the exit status.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{stdout: stdout, stderr: stderr}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitSuccess
+	}
+	if text := describeError(err); text != "" {
+		fmt.Fprintln(stderr, "releasemeta:", text)
+	}
+	if !a.started {
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", command.CommandPath())
+		return exitUsage
+	}
+	return exitStatus(err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := group("releasemeta", "Tell what a release image is and where to get it",
+		a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.extractCommand(),
+		group("release", "Read an OpenShift release, or check that a mirror holds all of one", a.infoCommand(), a.checkCommand()))
+	root.Long = `releasemeta tells what a release image is and where to get it. It follows a site's
+mirror rules as a node does, and picks the right architecture.
+
+Results go to standard output, and all else to standard error.
+Exit status: 0 success, 1 the look-up failed, 2 bad usage or a bad input file,
+3 "release check" found something missing.`
+	root.Example = `  releasemeta digest quay.io/openshift-release-dev/ocp-release:4.18.3-multi \
+      --mirrors cluster-resources/ -a pull-secret.json --ca-file mirror-ca.pem`
+	root.Version = version()
+	root.SilenceErrors, root.SilenceUsage = true, true
+	a.flags.addTo(root)
+	return root
+}
+
+// group is a command that only has others under it. Cobra would answer a wrong one with success.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				fmt.Fprintln(command.ErrOrStderr(), command.UsageString())
+				return fmt.Errorf("%s needs a command", name)
+			}
+			if similar := command.SuggestionsFor(args[0]); len(similar) > 0 {
+				return fmt.Errorf("unknown command %q: did you mean %q?", args[0], similar[0])
+			}
+			return fmt.Errorf("unknown command %q", args[0])
+		},
+	}
+	command.AddCommand(commands...)
+	return command
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

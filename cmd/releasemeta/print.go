@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+)
+
+// printJSON escapes the controls that encoding/json leaves in, since a terminal may act on them.
+func printJSON[T any](w io.Writer, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	var out strings.Builder
+	for _, r := range string(data) {
+		if r == '\n' || unicode.IsPrint(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintln(w, out.String())
+	return err
+}
+
+// report is text for people, in aligned columns. Its cells may come from a registry.
+type report struct{ rows strings.Builder }
+
+func (r *report) row(cells ...string) {
+	for len(cells) > 0 && cells[len(cells)-1] == "" {
+		cells = cells[:len(cells)-1]
+	}
+	for i, cell := range cells {
+		if i > 0 {
+			r.rows.WriteByte('\t')
+		}
+		r.rows.WriteString(printable.Text(cell))
+	}
+	r.rows.WriteByte('\n')
+}
+
+// field adds a row, unless the value is empty.
+func (r *report) field(name, value string) {
+	if value != "" {
+		r.row(name+":", value)
+	}
+}
+
+func (r *report) section(title string) {
+	r.row()
+	r.row(title + ":")
+}
+
+func (r *report) print(w io.Writer) error {
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(columns, r.rows.String()); err != nil {
+		return err
+	}
+	return columns.Flush()
+}
+
+func printLine(w io.Writer, text string) error {
+	_, err := fmt.Fprintln(w, printable.Text(text))
+	return err
+}
