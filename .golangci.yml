@@ -1,0 +1,51 @@
+version: "2"
+run:
+  build-tags: [interop]
+linters:
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - gocritic
+    - gosec
+    - intrange
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - predeclared
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    gosec:
+      excludes:
+        - G304 # Reading the files that users name is the job.
+        - G703 # The same.
+    revive:
+      rules:
+        - name: context-as-argument
+        - name: early-return
+        - name: error-naming
+        - name: error-return
+        - name: exported
+        - name: package-comments
+        - name: receiver-naming
+        - name: unused-parameter
+        - name: var-naming
+    staticcheck:
+      dot-import-whitelist: [github.com/onsi/gomega]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/releasemeta/releasemeta]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
