@@ -15,7 +15,7 @@ import (
 	"github.com/releasemeta/releasemeta/examples/operator/api/v1alpha1"
 )
 
-const pullSecretIndex = "spec.pullSecretName" //nolint:gosec // It is a field's path.
+const pullSecretIndex = "spec.pullSecretName"
 
 // setup has a resource reconciled when it, its Secret or the registry client's settings change.
 func (r *releaseImageReconciler) setup(ctx context.Context, manager ctrl.Manager, settingsChanged <-chan settingsChange) error {
