@@ -3,7 +3,6 @@ package hostpolicy
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/failure"
@@ -41,22 +40,6 @@ type round[T any] struct {
 	running          []*attempt
 	results          chan result[T]
 	over             chan struct{}
-}
-
-type attempt struct {
-	place     int
-	visit     *visit
-	cancel    context.CancelFunc
-	lastHeard atomic.Int64 // Since visit.started.
-	silent    bool
-}
-
-type result[T any] struct {
-	attempt *attempt
-	value   T
-	failure *failure.Error
-	// remembered says that the host was found dead while the attempt awaited its turn.
-	remembered bool
 }
 
 // Round asks the task's places once each, until one succeeds: all of them if previous is the zero
@@ -158,31 +141,9 @@ func (r *round[T]) start(ctx context.Context, place int, mayDefer bool) {
 	}()
 }
 
-// run is an attempt's goroutine. It holds one of the host's slots until Ask returns, which for a
-// layer is when its headers arrive: an open reader holds none, and so starves nobody.
-func (t *Task[T]) run(ctx context.Context, a *attempt, insist bool) result[T] {
-	h := a.visit.host
-	if !insist {
-		h.awaitProbe(ctx)
-	}
-	select {
-	case h.slots <- struct{}{}:
-		defer func() { <-h.slots }()
-	case <-ctx.Done():
-		return result[T]{attempt: a, failure: failure.Of(ctx.Err())}
-	}
-	if cause := h.deadOf(); cause != nil && !insist {
-		return result[T]{attempt: a, failure: cause, remembered: true}
-	}
-	value, err := t.Ask(ctx, a.place, func() { a.lastHeard.Store(int64(time.Since(a.visit.started))) })
-	if err != nil {
-		return result[T]{attempt: a, failure: failure.Of(err)}
-	}
-	return result[T]{attempt: a, value: value}
-}
-
 // receive records an attempt's result, and reports whether it succeeded.
 func (r *round[T]) receive(ctx context.Context, res result[T]) bool {
+	defer res.freeSlot()
 	a := res.attempt
 	r.running = slices.DeleteFunc(r.running, func(other *attempt) bool { return other == a })
 	if res.remembered {
@@ -207,6 +168,7 @@ func (r *round[T]) fail(ctx context.Context, choice string, place int, f *failur
 }
 
 func (r *round[T]) discard(res result[T]) {
+	res.freeSlot()
 	if res.failure == nil && r.task.Discard != nil {
 		r.task.Discard(res.value)
 	}
@@ -217,10 +179,6 @@ func (r *round[T]) stop(end func(v *visit, wasSilent bool)) {
 		a.cancel()
 		end(a.visit, a.silent)
 	}
-}
-
-func (a *attempt) silentFor() time.Duration {
-	return time.Since(a.visit.started) - time.Duration(a.lastHeard.Load())
 }
 
 func (r *round[T]) untilNextSilence() time.Duration {

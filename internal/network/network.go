@@ -31,6 +31,7 @@ type InMemory interface{ InMemory() }
 type Network struct {
 	base    http.RoundTripper
 	current atomic.Pointer[transports]
+	bursts  bursts
 }
 
 // transports has a connection pool for each way to trust a host, so that a connection made under
@@ -118,6 +119,9 @@ func (n *Network) RoundTrip(req *http.Request, insecure bool) (*http.Response, e
 	}
 	if own, ok := t.byHost[key]; ok {
 		transport = own
+	}
+	if pooled, ok := transport.(*http.Transport); ok {
+		return n.bursts.roundTrip(pooled, req)
 	}
 	return transport.RoundTrip(req)
 }

@@ -18,9 +18,8 @@ import (
 )
 
 func newTransport(config Config) *http.Transport {
-	dialer := &net.Dialer{Timeout: config.ConnectTimeout, Control: refuseLinkLocalDial}
 	transport := &http.Transport{
-		DialContext:            dialer.DialContext,
+		DialContext:            newDialer(config.ConnectTimeout).DialContext,
 		TLSHandshakeTimeout:    config.ConnectTimeout,
 		ForceAttemptHTTP2:      true,
 		MaxIdleConns:           4 * config.MaxPerHost,
@@ -48,9 +47,9 @@ func useProxy(transport *http.Transport, config *httpproxy.Config) {
 	}
 }
 
-// refuseLinkLocalDial sees the address after DNS, so no name can lead to a cloud's metadata service.
-func refuseLinkLocalDial(_, hostPort string, _ syscall.RawConn) error {
-	return RefuseLinkLocal(hostPort)
+func newDialer(timeout time.Duration) *net.Dialer {
+	// Control sees the address after DNS, so no name can lead to a cloud's metadata service.
+	return &net.Dialer{Timeout: timeout, Control: func(_, hostPort string, _ syscall.RawConn) error { return RefuseLinkLocal(hostPort) }}
 }
 
 // RefuseLinkLocal returns a failure if host[:port] is a link-local address.
