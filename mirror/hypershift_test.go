@@ -1,0 +1,77 @@
+package mirror_test
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/mirror"
+)
+
+func TestImageOverrides(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(mirror.ParseImageOverrides("s.example=z.lab, t.example=t.lab,junk,=x,y=,s.example=a.lab")).To(
+		Equal([]mirror.Rule{all("s.example", "z.lab", "a.lab"), all("t.example", "t.lab")}))
+	g.Expect(mirror.ParseImageOverrides("=")).To(BeEmpty())
+	g.Expect(errorOf(mirror.ParseImageOverrides("s.example=<mirror>"))).To(MatchError(mirror.ErrInvalidRules))
+	g.Expect(mirror.FromMap(map[string][]string{"s.example": {"m.lab"}, "s.example/a": nil})).To(Equal([]mirror.Rule{all("s.example", "m.lab")}))
+
+	g.Expect((*mirror.Set)(nil).ImageOverrides()).To(Equal("="))
+	merged := must(mirror.New(rule("s.example", mirror.DigestsOnly, "k.lab", "a.lab"), all("s.example", "z.lab", "k.lab"), rule("t.example", mirror.TagsOnly, "t.lab")))
+	g.Expect(merged.ImageOverrides()).To(Equal("s.example=z.lab,s.example=k.lab,s.example=a.lab"))
+}
+
+func TestImageOverridesRoundTrip(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	locations := []string{"z.lab", "a.lab:5000/x", "[fd00::1]:5000/y", "k.lab/a/b"}
+	for range 300 {
+		var pairs []string
+		for source := range random.IntN(4) {
+			for _, i := range random.Perm(len(locations))[:1+random.IntN(len(locations))] {
+				pairs = append(pairs, fmt.Sprintf("s%d.example/a=%s", source, locations[i]))
+			}
+		}
+		text := cmp.Or(strings.Join(pairs, ","), "=")
+		NewWithT(t).Expect(must(mirror.New(must(mirror.ParseImageOverrides(text))...)).ImageOverrides()).To(Equal(text))
+	}
+}
+
+func TestRegistryOverrides(t *testing.T) {
+	g := NewWithT(t)
+	set := must(mirror.New(append(must(mirror.ParseRegistryOverrides("q.example=f.lab,q.example/a/b=g.lab/b,q.example/bare=h.lab")), all("q.example/a", "m.lab"), all("r.example", "m.lab"))...))
+	for name, want := range map[string]string{
+		"q.example/a/c:1":            "f.lab/a/c:1",
+		"q.example/a/b:1" + atDigest: "g.lab/b:1" + atDigest,
+		"q.example:5000/a":           "q.example:5000/a",
+		"r.example/a":                "r.example/a",
+		"tool":                       "tool",
+	} {
+		g.Expect(set.Rewrite(name)).To(Equal(want))
+	}
+	g.Expect(errorOf(set.Rewrite("q.example/bare:1"))).To(MatchError(mirror.ErrInvalidRules))
+	g.Expect(errorOf(set.Rewrite("NOT VALID"))).To(MatchError(metadata.ErrInvalidReference))
+
+	g.Expect(mirror.ParseRegistryOverrides("=")).To(BeEmpty())
+	for _, text := range []string{"q.example", "q.example=", "q.example=a.lab,q.example=b.lab", "q.example=https://a.lab"} {
+		g.Expect(errorOf(mirror.ParseRegistryOverrides(text))).To(MatchError(mirror.ErrInvalidRules), text)
+	}
+}
+
+func FuzzOverrides(f *testing.F) {
+	f.Add("s.example=m.lab,s.example=s.example,s.example=[fd00::1]:5000/a,*.example=m.lab")
+	f.Fuzz(func(t *testing.T, text string) {
+		g := NewWithT(t)
+		if rules, err := mirror.ParseRegistryOverrides(text); err == nil {
+			g.Expect(len(must(mirror.New(rules...)).Candidates(reference("s.example/a:1")))).To(BeNumerically("<=", 1))
+		}
+		if rules, err := mirror.ParseImageOverrides(text); err == nil {
+			written := must(mirror.New(rules...)).ImageOverrides()
+			g.Expect(must(mirror.New(must(mirror.ParseImageOverrides(written))...)).ImageOverrides()).To(Equal(written))
+		}
+	})
+}
