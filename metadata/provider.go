@@ -47,7 +47,8 @@ type ImageMetadataProvider interface {
 }
 
 // Pin returns imageRef's own name with the digest that it names now, whichever mirror answered.
-// With [ForPlatform] the digest is that of the platform's manifest.
+// With [ForPlatform] the digest is that of the platform's manifest. As on a node, a look-up of the
+// pinned name uses the mirrors for digests, and not those for tags alone.
 func Pin(ctx context.Context, p ImageMetadataProvider, imageRef string, pullSecret []byte, opts ...Option) (Reference, error) {
 	manifest, err := p.GetManifest(ctx, imageRef, pullSecret, opts...)
 	if err != nil {

@@ -111,8 +111,19 @@ func (s *Set) consider(x *Explanation, ref metadata.Reference, m match[*entry], 
 	default:
 		// HyperShift's strings cannot say "insecure", so a forced place is as the other rules declare it.
 		insecure := l.insecure || s.forced[m.key] == m.value && s.Direct(there).Insecure
-		x.Candidates = append(x.Candidates, Candidate{Ref: there, Source: x.Source, Mirror: l.isMirror, Insecure: insecure})
+		x.add(Candidate{Ref: there, Source: x.Source, Mirror: l.isMirror, Insecure: insecure})
 	}
+}
+
+// add lists a place once. Under a wildcard, a mirror may turn out to be the source.
+func (x *Explanation) add(c Candidate) {
+	for i := range x.Candidates {
+		if known := &x.Candidates[i]; known.Ref.Repository == c.Ref.Repository && samePrefix(known.Ref.Registry, c.Ref.Registry) {
+			known.Insecure = known.Insecure || c.Insecure
+			return
+		}
+	}
+	x.Candidates = append(x.Candidates, c)
 }
 
 func (s *Set) forbids(ref metadata.Reference) bool {

@@ -95,6 +95,7 @@ func TestCandidates(t *testing.T) {
 			"rh.example/p:1":        {"rh.example/p:1"},
 			"a.rh.example:5000/p:1": {"a.rh.example:5000/p:1"},
 		}},
+		"a wildcard's mirror may be the source itself": {[]mirror.Rule{all("*.lab", "mirror.lab")}, wants{"mirror.lab/a:1": {"mirror.lab/a:1"}}},
 		"a narrow tag rule hides a broad digest rule": {[]mirror.Rule{rule("q.example/a", mirror.DigestsOnly, "d.lab/a"), rule("q.example/a/b", mirror.TagsOnly, "t.lab/b")}, wants{
 			"q.example/a/b@D": {"q.example/a/b@D"},
 			"q.example/a/b:1": {"t.lab/b:1", "q.example/a/b:1"},

@@ -98,7 +98,7 @@ func (c *Client) ForMirrors(set *mirror.Set) *Client { return c.shared.client(se
 
 // SetTrust replaces all that [WithTrust], [WithCABundle] and [WithInsecureHosts] gave, for c and
 // every client that shares its connections. Later requests use new connections, and cached answers
-// last out their TTL. After an error the old trust stays in force.
+// last out their TTL, so call it when the trust changes. After an error the old trust stays in force.
 func (c *Client) SetTrust(trust Trust) error { return c.shared.network.SetTrust(network.Trust(trust)) }
 
 // CloseIdleConnections ends the idle connections, and with them the only goroutines that outlive

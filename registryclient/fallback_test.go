@@ -99,6 +99,16 @@ func TestVerdicts(t *testing.T) {
 		})
 	}
 
+	inBubble(t, "an outage reads the same after the last token has expired", func(t *testing.T, g *WithT) {
+		s := newSite()
+		secret := s.RequireLogin(m1Host)
+		must(s.servedBy(t, tagged, secret))
+		s.Fail(m1Host, fake.RateLimit(0))
+		_, err := s.servedBy(t, m1+":v2", secret)
+		time.Sleep(time.Hour)
+		g.Expect(errorOf(s.servedBy(t, m1+":v2", secret))).To(MatchError(err.Error()))
+	})
+
 	inBubble(t, "with no mirrors, a source that cannot be reached is unavailable", func(t *testing.T, g *WithT) {
 		g.Expect(errorOf(fake.NewRegistry().Client().GetManifest(t.Context(), tagged, nil))).To(MatchError(metadata.ErrUnavailable))
 	})

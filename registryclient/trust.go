@@ -21,7 +21,8 @@ type Trust struct {
 	// CABundle is PEM that adds to the system's roots, for every host.
 	CABundle []byte
 	// HostCABundles is PEM that adds to the roots for one host each. A key may also be
-	// host..port, so the Data of OpenShift's additionalTrustedCA ConfigMap fits as it is.
+	// host..port, so the Data of OpenShift's additionalTrustedCA ConfigMap fits as it is. Every
+	// key is a host: the ca-bundle.crt of other ConfigMaps belongs in CABundle.
 	HostCABundles map[string]string
 	// ClientCertificates are shown to one host each.
 	ClientCertificates map[string]tls.Certificate

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/failure"
 	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
@@ -24,7 +25,6 @@ import (
 const (
 	defaultTokenSeconds = 60
 	maxTokenSeconds     = 24 * 60 * 60
-	tokenService        = "token service"
 )
 
 type tokenKey struct {
@@ -58,7 +58,7 @@ func (c *call) bearer(ctx context.Context, login pullsecret.Login) (grant, error
 		Run: func(ctx context.Context, _ func(tokenResult)) tokenResult {
 			t, err := session.fetchToken(ctx, challenge, login)
 			if err != nil {
-				return tokenResult{err: err.At(tokenService)}
+				return tokenResult{err: session.blameTokenService(challenge, err)}
 			}
 			session.client.tokens.Put(key, t, key.place.Size()+login.Size()+len(t.header))
 			return tokenResult{grant: grant{header: t.header}}
@@ -68,6 +68,15 @@ func (c *call) bearer(ctx context.Context, login pullsecret.Login) (grant, error
 		return grant{}, failure.Of(err)
 	}
 	return result.grant, result.err
+}
+
+// blameTokenService says who failed, unless it is the registry's own host that is down: an outage
+// must read the same before and after the last token expires.
+func (s *Session) blameTokenService(ch challenge, f *failure.Error) *failure.Error {
+	if realm, err := url.Parse(ch.realm); err == nil && address.CanonicalHost(realm.Host) == s.place.Host && metadata.Retryable(f) {
+		return f
+	}
+	return f.At("token service")
 }
 
 // forgetToken leaves alone a newer token that another call has already fetched.
