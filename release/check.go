@@ -41,7 +41,7 @@ func Check(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.
 	}
 	c := &checker{
 		provider: p, rules: rules, pullSecret: pullSecret, platforms: options.Platforms,
-		slots: make(chan struct{}, checksInFlight), blobs: map[metadata.Reference]func() error{},
+		slots: make(chan struct{}, checksInFlight), blobs: map[metadata.Reference]*blobCheck{},
 	}
 	report := &Report{Release: c.checkImage(ctx, imageRef)}
 	if err := c.listComponents(ctx, report, ref); err != nil {

@@ -27,7 +27,13 @@ type checker struct {
 
 	mu sync.Mutex
 	// blobs asks about each blob once, since components share their base layers.
-	blobs map[metadata.Reference]func() error
+	blobs map[metadata.Reference]*blobCheck
+}
+
+// blobCheck is not a sync.Once, whose waiters would stop the clock in a testing/synctest bubble.
+type blobCheck struct {
+	done chan struct{}
+	err  error
 }
 
 func (c *checker) checkImage(ctx context.Context, imageRef string) ImageReport {
@@ -158,14 +164,18 @@ func (c *checker) blob(ctx context.Context, m *metadata.Manifest, d ocispec.Desc
 	at := m.Location
 	at.Digest = d.Digest
 	c.mu.Lock()
-	stat := c.blobs[at]
-	if stat == nil {
-		stat = sync.OnceValue(func() error { return c.request(func() error { return m.Blobs.Stat(ctx, d) }) })
-		c.blobs[at] = stat
+	check, asked := c.blobs[at]
+	if !asked {
+		check = &blobCheck{done: make(chan struct{})}
+		c.blobs[at] = check
 	}
 	c.mu.Unlock()
-	if err := stat(); err != nil {
-		return []Problem{{at, part, err}}
+	if !asked {
+		check.err = c.request(func() error { return m.Blobs.Stat(ctx, d) })
+		close(check.done)
+	}
+	if <-check.done; check.err != nil {
+		return []Problem{{at, part, check.err}}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -39,6 +40,9 @@ type ComponentVersion struct {
 
 // Version returns the release's version, such as "4.18.3".
 func (r *Release) Version() string { return r.contents.version }
+
+// Ref returns the name that was asked for, pinned to what it named: the index, if there is one.
+func (r *Release) Ref() metadata.Reference { return cmp.Or(r.Image.Index, r.Image.Manifest).Ref }
 
 // Digest returns the digest of this platform's manifest.
 func (r *Release) Digest() digest.Digest { return r.Image.Manifest.Descriptor.Digest }
