@@ -1,0 +1,128 @@
+//go:build interop
+
+package interop_test
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	. "github.com/onsi/gomega"
+
+	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/selfsigned"
+)
+
+const (
+	user, password = "interop", "interop-password"
+	passwordHash   = "$2a$04$k8H8rvlmQAD2W6J9qC7KdOj0XvoTwSlXrIdEF./D0XVGaMzO1VYce" //nolint:gosec // bcrypt of the above.
+	// mirrorName is in no DNS: only the tests' dialer knows it.
+	mirrorName = "mirror.invalid"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func program(tb testing.TB, name string) string {
+	path, err := exec.LookPath(name)
+	NewWithT(tb).Expect(err).To(Succeed(), "the interop tests need %s: .ci/run installs it", name)
+	return path
+}
+
+func writeFile(tb testing.TB, dir, name string, content []byte) string {
+	path := filepath.Join(dir, name)
+	NewWithT(tb).Expect(os.MkdirAll(filepath.Dir(path), 0o700)).To(Succeed())
+	NewWithT(tb).Expect(os.WriteFile(path, content, 0o600)).To(Succeed())
+	return path
+}
+
+func secretFor(host, password string) []byte {
+	return fmt.Appendf(nil, `{"auths":{%q:{"auth":%q}}}`, host, base64.StdEncoding.EncodeToString([]byte(user+":"+password)))
+}
+
+// transportTo trusts ca, and leads every name to one loopback address.
+func transportTo(address string, ca []byte) *http.Transport {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	return &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, ForceAttemptHTTP2: true,
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, address)
+		},
+	}
+}
+
+// realRegistry is docker-registry, with TLS and htpasswd.
+type realRegistry struct {
+	t      *testing.T
+	host   string
+	ca     []byte
+	config string
+	kill   func()
+}
+
+func startRegistry(t *testing.T, loopbackIP string) *realRegistry {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", net.JoinHostPort(loopbackIP, "0"))
+	NewWithT(t).Expect(err).To(Succeed())
+	listener.Close()
+	dir, pair := t.TempDir(), must(selfsigned.New(loopbackIP, mirrorName))
+	r := &realRegistry{t: t, host: listener.Addr().String(), ca: pair.CertPEM}
+	r.config = writeFile(t, dir, "config.yml", fmt.Appendf(nil, `version: 0.1
+storage: {filesystem: {rootdirectory: %q}}
+http: {addr: %q, secret: interop, tls: {certificate: %q, key: %q}}
+auth: {htpasswd: {realm: interop, path: %q}}
+`, filepath.Join(dir, "data"), r.host, writeFile(t, dir, "tls.crt", pair.CertPEM), writeFile(t, dir, "tls.key", pair.KeyPEM),
+		writeFile(t, dir, "htpasswd", []byte(user+":"+passwordHash+"\n"))))
+	r.start()
+	return r
+}
+
+func (r *realRegistry) start() {
+	g := NewWithT(r.t)
+	ctx, cancel := context.WithCancel(r.t.Context())
+	process := exec.CommandContext(ctx, program(r.t, "docker-registry"), "serve", r.config) //nolint:gosec // The test's own file.
+	process.Env = []string{}                                                                // It takes REGISTRY_* variables for settings.
+	g.Expect(process.Start()).To(Succeed())
+	r.kill = func() {
+		cancel()
+		_ = process.Wait()
+	}
+	r.t.Cleanup(r.kill)
+	g.Eventually(func() error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", r.host)
+		if err == nil {
+			conn.Close()
+		}
+		return err
+	}).WithTimeout(30 * time.Second).Should(Succeed())
+}
+
+// push has go-containerregistry copy tags, with all that they list, from the fake to the same names here.
+func (r *realRegistry) push(from *fake.Registry, tags ...string) {
+	transport := transportTo(r.host, r.ca)
+	defer transport.CloseIdleConnections()
+	puller := must(remote.NewPuller(remote.WithTransport(from.Transport())))
+	pusher := must(remote.NewPusher(remote.WithTransport(transport), remote.WithAuth(&authn.Basic{Username: user, Password: password})))
+	for _, tag := range tags {
+		ref := must(name.NewTag(r.host + "/" + tag))
+		NewWithT(r.t).Expect(pusher.Push(r.t.Context(), ref, must(puller.Get(r.t.Context(), ref)))).To(Succeed())
+	}
+}

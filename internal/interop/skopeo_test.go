@@ -1,0 +1,162 @@
+//go:build interop
+
+package interop_test
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/mirror"
+)
+
+// skopeo reaches these names only through a proxy on loopback, which leads them all to one server.
+// No name comes both with a port and without: skopeo matches across that, and the library does not.
+var (
+	confHosts     = []string{"a.one.invalid", "bb.one.invalid", "cc.bb.one.invalid", "two.invalid", "ported.test:5000"}
+	confWildcards = []string{"*.one.invalid", "*.bb.one.invalid", "*.invalid"}
+	confPaths     = []string{"", "", "/x", "/x/y", "/xy"}
+)
+
+type confGenerator struct{ *rand.Rand }
+
+func (g confGenerator) pick(choices []string) string { return choices[g.IntN(len(choices))] }
+
+func (g confGenerator) location() string { return g.pick(confHosts) + g.pick(confPaths) }
+
+func (g confGenerator) flag(name string, oneIn int) string {
+	return fmt.Sprintf("%s = %t\n", name, g.IntN(oneIn) == 0)
+}
+
+// file returns a registries.conf, and names that its entries are likely to match.
+func (g confGenerator) file() (text string, names []string) {
+	flagsOf := map[string]string{} // One location must not be listed with two settings.
+	for range 1 + g.IntN(6) {
+		prefix, location := "", g.location()
+		switch g.IntN(6) {
+		case 0:
+			prefix = g.location()
+		case 1:
+			prefix = g.pick(confWildcards)
+		case 2:
+			prefix, location = g.pick(confWildcards), ""
+		}
+		key := location
+		if key == "" {
+			key = prefix
+		}
+		if flagsOf[key] == "" {
+			flagsOf[key] = g.flag("blocked", 5) + g.flag("insecure", 2)
+		}
+		text += fmt.Sprintf("[[registry]]\nprefix = %q\nlocation = %q\n%s", prefix, location, flagsOf[key])
+		modes := []string{"", "", "all", "digest-only", "tag-only"}
+		if g.IntN(5) == 0 {
+			text, modes = text+"mirror-by-digest-only = true\n", modes[:1]
+		}
+		for range g.IntN(4) {
+			text += fmt.Sprintf("[[registry.mirror]]\nlocation = %q\npull-from-mirror = %q\n%s", g.location()+g.pick([]string{"", "/"}), g.pick(modes), g.flag("insecure", 2))
+		}
+		if prefix == "" {
+			prefix = location
+		}
+		if !strings.HasPrefix(prefix, "*") {
+			names = append(names, prefix+g.pick(confPaths))
+		}
+	}
+	return text, append(names, g.location())
+}
+
+// tunnelTo starts a proxy that leads every CONNECT to one address, and refuses plain HTTP.
+func tunnelTo(t *testing.T, address string) string {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if req.Method != http.MethodConnect {
+			panic(http.ErrAbortHandler)
+		}
+		upstream := must(new(net.Dialer).DialContext(req.Context(), "tcp", address))
+		defer upstream.Close()
+		conn, _, err := http.NewResponseController(w).Hijack()
+		defer must(conn, err).Close()
+		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() {
+			_, _ = io.Copy(conn, upstream)
+			conn.Close()
+		}()
+		_, _ = io.Copy(upstream, conn)
+	}))
+	t.Cleanup(proxy.Close)
+	return proxy.URL
+}
+
+func TestCandidatesAreWhereSkopeoAsks(t *testing.T) {
+	g, skopeo, registry := NewWithT(t), program(t, "skopeo"), fake.NewRegistry()
+	var names []string
+	for _, host := range confHosts {
+		registry.AddHost(host)
+		names = append(names, strings.TrimSuffix(host, ":5000"))
+	}
+	server := must(registry.Listen("127.0.0.1:0", names...))
+	defer server.Close()
+	proxy, ca := tunnelTo(t, server.Host), writeFile(t, t.TempDir(), "ca.pem", server.CABundle)
+
+	asked, lookUps, withMirrors := 0, 0, 0
+	for seed := range uint64(200) {
+		random, home := confGenerator{rand.New(rand.NewPCG(seed, 0))}, t.TempDir()
+		containers := filepath.Join(home, ".config", "containers")
+		text, likely := random.file()
+		writeFile(t, containers, "registries.conf", []byte(text))
+		if random.IntN(3) == 0 {
+			dropIn, more := random.file()
+			writeFile(t, containers, "registries.conf.d/10.conf", []byte(dropIn))
+			text, likely = text+"# The drop-in\n"+dropIn, append(likely, more...)
+		}
+		set := must(mirror.New(must(mirror.Load(containers))...))
+
+		for i, suffix := range []string{":v1", "@" + string(digest.FromString("x")), ":v2"} {
+			imageRef := random.pick(likely) + "/app" + suffix
+			// Without the CA, only the places that skopeo takes for insecure get a request.
+			trusted := i < 2
+			command := exec.CommandContext(t.Context(), skopeo, "inspect", "--raw", "--no-creds", "docker://"+imageRef) //nolint:gosec // The test's own arguments.
+			command.Env = []string{"HOME=" + home, "HTTPS_PROXY=" + proxy, "HTTP_PROXY=" + proxy}
+			if trusted {
+				command.Env = append(command.Env, "SSL_CERT_FILE="+ca)
+			}
+			output, _ := command.CombinedOutput()
+
+			var got, want []string
+			for _, r := range registry.TakeRequests() {
+				// skopeo asks twice a place that is listed twice.
+				if place := r.Host + "/" + r.Repository; r.Kind == fake.ManifestRequest && !slices.Contains(got, place) {
+					got = append(got, place)
+				}
+			}
+			for _, c := range set.Candidates(must(metadata.ParseReference(imageRef))) {
+				if trusted || c.Insecure {
+					want = append(want, c.Ref.Registry+"/"+c.Ref.Repository)
+				}
+			}
+			if !trusted { // It passes by a place's secure listing, and gets to its insecure one later.
+				slices.Sort(got)
+				slices.Sort(want)
+			}
+			g.Expect(got).To(Equal(want), "seed %d, %s, trusted %t\n%s\n%s", seed, imageRef, trusted, text, output)
+			if asked, lookUps = asked+len(got), lookUps+1; len(got) > 1 {
+				withMirrors++
+			}
+		}
+	}
+	t.Logf("%d look-ups asked %d places; %d asked more than one", lookUps, asked, withMirrors)
+	g.Expect(withMirrors).To(BeNumerically(">", 100))
+}
