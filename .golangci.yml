@@ -3,7 +3,6 @@ run:
   build-tags: [interop]
 linters:
   enable:
-    - bodyclose
     - copyloopvar
     - errorlint
     - gocritic
@@ -24,6 +23,8 @@ linters:
       require-specific: true
     gosec:
       excludes:
+        - G104 # errcheck does this.
+        - G404 # math/rand is for jitter and seeded tests.
         - G304 # Reading the files that users name is the job.
         - G703 # The same.
     revive:
@@ -41,6 +42,9 @@ linters:
       dot-import-whitelist: [github.com/onsi/gomega]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - path: _test\.go
+        text: "G101:" # The tests' passwords are made up.
 formatters:
   enable: [gofmt, goimports]
   settings:

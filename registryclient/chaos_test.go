@@ -148,7 +148,7 @@ func (c *chaos) checkBytes(image *metadata.Image, imageRef, file string) error {
 // TestChaos runs in a bubble, which fails it if a goroutine is left behind.
 func TestChaos(t *testing.T) {
 	for seed := range uint64(6) {
-		inBubble(t, fmt.Sprintf("seed %d", seed), func(t *testing.T, g *WithT) {
+		inBubble(t, fmt.Sprintf("seed %d", seed), func(_ *testing.T, g *WithT) {
 			c := newChaos(rand.New(rand.NewPCG(seed, 0)), seed%3 > 0)
 			served, wrong := make([]int, chaosCallers), make([]error, chaosCallers)
 			var callers sync.WaitGroup

@@ -73,7 +73,7 @@ func (l *lookup) withHint(e *metadata.Error) *metadata.Error {
 func (r *route) errorFrom(t target, failures []*failure.Error, ctxErr error) *metadata.Error {
 	e := &metadata.Error{Ref: r.imageRef, Err: ctxErr}
 	if ctxErr == nil {
-		e.Err, e.RetryAfter = failure.Verdict(hostpolicy.Deciding(r.places, failures))
+		e.RetryAfter, e.Err = failure.Verdict(hostpolicy.Deciding(r.places, failures))
 	}
 	for place, f := range failures {
 		if f != nil {

@@ -145,7 +145,7 @@ func TestClientCertificates(t *testing.T) {
 	clients.AppendCertsFromPEM(client.CertPEM)
 	host := serving(t, &tls.Config{
 		Certificates: []tls.Certificate{own.TLS}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: clients,
-		MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12, // In 1.3 the refusal races with the request.
+		MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12, //nolint:gosec // In 1.3 the refusal races with the request.
 	})
 	g, ca := NewWithT(t), registryclient.WithCABundle(own.CertPEM)
 	shownTo := func(host string) registryclient.Option {

@@ -3,6 +3,7 @@ package release_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -104,7 +105,7 @@ func TestCheck(t *testing.T) {
 		g.Expect(m.check(t, mirrorsOf(m2)).Status()).To(Equal(release.Present))
 		heads, gets := map[string]int{}, map[string]bool{}
 		for _, r := range m.Requests() {
-			if r.Kind == fake.BlobRequest && r.Method == "HEAD" {
+			if r.Kind == fake.BlobRequest && r.Method == http.MethodHead {
 				heads[r.Name]++
 			} else if r.Kind == fake.BlobRequest {
 				gets[r.Name] = true

@@ -85,7 +85,7 @@ func (a *app) check(ctx context.Context, args []string) error {
 // progressBar returns nil for progress unless standard error is a terminal with nothing else on it.
 func (a *app) progressBar() (progress func(done, total int), clearBar func()) {
 	terminal, ok := a.stderr.(*os.File)
-	if !ok || a.flags.verbose || !term.IsTerminal(int(terminal.Fd())) { //nolint:gosec // A descriptor fits.
+	if !ok || a.flags.verbose || !term.IsTerminal(int(terminal.Fd())) {
 		return nil, func() {}
 	}
 	var bar *progressbar.ProgressBar

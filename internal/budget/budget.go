@@ -46,7 +46,7 @@ func NewTable[K comparable, V any](b *Budget) *Table[K, V] {
 	const keyCopies, linkBytes = 3, 128
 	t := &Table[K, V]{
 		budget:   b,
-		overhead: int64(keyCopies*reflect.TypeFor[K]().Size() + reflect.TypeFor[V]().Size() + linkBytes),
+		overhead: int64(keyCopies*reflect.TypeFor[K]().Size() + reflect.TypeFor[V]().Size() + linkBytes), //nolint:gosec // A type's size fits.
 	}
 	// NewLRU fails only for a size below 1.
 	t.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ K, e *entry[V]) { b.free += e.size })

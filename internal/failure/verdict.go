@@ -10,7 +10,7 @@ import (
 
 // Verdict returns the class that is most useful to act on, among several places' failures, and
 // the shortest delay that a rate limit asked for.
-func Verdict(failures []*Error) (class error, retryAfter time.Duration) {
+func Verdict(failures []*Error) (retryAfter time.Duration, class error) {
 	for _, f := range failures {
 		if f.RetryAfter > 0 && (retryAfter == 0 || f.RetryAfter < retryAfter) {
 			retryAfter = f.RetryAfter
@@ -21,8 +21,8 @@ func Verdict(failures []*Error) (class error, retryAfter time.Duration) {
 		metadata.ErrTLS, metadata.ErrInvalidPullSecret, metadata.ErrUnauthorized, metadata.ErrInvalidContent,
 	} {
 		if slices.ContainsFunc(failures, func(f *Error) bool { return errors.Is(f, class) }) {
-			return class, retryAfter
+			return retryAfter, class
 		}
 	}
-	return metadata.ErrNotFound, 0
+	return 0, metadata.ErrNotFound
 }

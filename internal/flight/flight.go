@@ -74,7 +74,7 @@ func (g *Group[K, V]) Outwait(ctx context.Context, key K) {
 }
 
 func (g *Group[K, V]) start(ctx context.Context, key K, work Work[V]) *flight[V] {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) //nolint:gosec // end calls cancel.
 	f := &flight[V]{done: make(chan struct{}), cancel: cancel}
 	if g.flights == nil {
 		g.flights = map[K]*flight[V]{}

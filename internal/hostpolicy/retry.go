@@ -70,7 +70,7 @@ func (r *round[T]) planRetry() {
 		return
 	}
 	backoff := min(firstBackoff<<min(o.tries-1, 8), maxBackoff)
-	wait := backoff/2 + rand.N(backoff/2) //nolint:gosec // Jitter is no secret.
+	wait := backoff/2 + rand.N(backoff/2)
 	for _, place := range r.task.Order {
 		f := o.Failures[place]
 		if decides(r.task.Places, o.Failures, place) && f.Passing && f.RetryAfter <= settings.MaxRetryAfter && !slices.Contains(o.passedOver, place) {

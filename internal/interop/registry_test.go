@@ -27,7 +27,7 @@ import (
 
 const (
 	user, password = "interop", "interop-password"
-	passwordHash   = "$2a$04$k8H8rvlmQAD2W6J9qC7KdOj0XvoTwSlXrIdEF./D0XVGaMzO1VYce" //nolint:gosec // bcrypt of the above.
+	passwordHash   = "$2a$04$k8H8rvlmQAD2W6J9qC7KdOj0XvoTwSlXrIdEF./D0XVGaMzO1VYce" // bcrypt of the above.
 	// mirrorName is in no DNS: only the tests' dialer knows it.
 	mirrorName = "mirror.invalid"
 )

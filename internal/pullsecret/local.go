@@ -105,11 +105,11 @@ func (c config) helperFor(host string) (helper, server string) {
 
 func askHelper(ctx context.Context, helper, server string) (Login, error) {
 	program := "docker-credential-" + helper
-	fail := func(cause string) (Login, error) {
-		return Login{}, fmt.Errorf("the credential helper %s %s", printable.Quote(program), cause)
+	fail := func(cause string) error {
+		return fmt.Errorf("the credential helper %s %s", printable.Quote(program), cause)
 	}
 	if strings.ContainsAny(helper, `/\`) {
-		return fail("is a path, not a name")
+		return Login{}, fail("is a path, not a name")
 	}
 	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
 	defer cancel()
@@ -121,11 +121,11 @@ func askHelper(ctx context.Context, helper, server string) (Login, error) {
 	case bytes.Contains(output, []byte("credentials not found in native keychain")):
 		return Login{}, nil
 	case errors.Is(err, exec.ErrNotFound):
-		return fail("is not installed")
+		return Login{}, fail("is not installed")
 	case err != nil:
-		return fail("failed") // Its output may hold a secret.
+		return Login{}, fail("failed") // Its output may hold a secret.
 	case json.Unmarshal(output, &reply) != nil:
-		return fail("did not print a login")
+		return Login{}, fail("did not print a login")
 	case reply.Username == "<token>":
 		return Login{IdentityToken: reply.Secret}, nil
 	}
