@@ -33,10 +33,8 @@ type Registry struct {
 	tokens       map[string]token
 	signedURLs   map[string][]byte // Blobs, by the path at their store.
 	faults       []*activeFault
-	requests     []Request
-	// requestsTaken have left the log, but may still be waiting for their status.
-	requestsTaken int
-	serial        int
+	requests     []*Request
+	serial       int
 
 	// matching is held while faults are chosen, which calls the test's own code.
 	matching sync.Mutex

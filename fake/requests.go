@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"regexp"
-	"slices"
 )
 
 // Request is an entry in a registry's log.
@@ -38,16 +37,24 @@ const (
 func (r *Registry) Requests() []Request {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Clone(r.requests[r.requestsTaken:])
+	return r.copyOfLog()
 }
 
 // TakeRequests is [Registry.Requests], and empties the log.
 func (r *Registry) TakeRequests() []Request {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	taken := slices.Clone(r.requests[r.requestsTaken:])
-	r.requestsTaken = len(r.requests)
+	taken := r.copyOfLog()
+	r.requests = nil
 	return taken
+}
+
+func (r *Registry) copyOfLog() []Request {
+	log := make([]Request, len(r.requests))
+	for i, request := range r.requests {
+		log[i] = *request
+	}
+	return log
 }
 
 var contentPath = regexp.MustCompile(`^/(?:v2|store)/(.+)/(manifest|blob)s/([^/]+)$`)

@@ -50,8 +50,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	r, ctx, seen := t.registry, req.Context(), describeRequest(req)
 	r.mu.Lock()
-	entry := len(r.requests)
-	r.requests = append(r.requests, seen)
+	logged := seen
+	r.requests = append(r.requests, &logged)
 	h, exists := r.hosts[seen.Host]
 	var delay time.Duration
 	if exists {
@@ -68,7 +68,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	r.mu.Lock()
 	rep := r.answer(req, &seen, &fault.Fault)
-	r.requests[entry].Status = rep.status
+	logged.Status = rep.status
 	r.mu.Unlock()
 
 	resp := &http.Response{

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -18,16 +19,15 @@ import (
 // platformPattern is os[(version)]/architecture[/variant].
 var platformPattern = regexp.MustCompile(`^([\w-]+)(?:\(([\w.-]+)\))?/([\w-]+)(?:/([\w.-]+))?$`)
 
-// ParsePlatform parses "os/architecture[/variant]", or an architecture alone, which means Linux.
+// ParsePlatform parses "os/architecture[/variant]", where the OS may be left out for Linux.
 // It takes the kernel's names too, and normalises: "aarch64" and "linux/arm64/v8" are both
 // linux/arm64. A Windows version is written "windows(10.0.20348)/amd64".
 func ParsePlatform(s string) (ocispec.Platform, error) {
 	full := s
 	// containerd knows which single words are architectures, and takes the others for an OS.
-	if known, err := platforms.Parse(s); err == nil && !strings.Contains(s, "/") {
-		if word := platform.Normalize(ocispec.Platform{Architecture: s}); word.Architecture == known.Architecture {
-			full = "linux/" + s
-		}
+	word, _, _ := strings.Cut(s, "/")
+	if known, err := platforms.Parse(word); err == nil && known.Architecture == platform.Normalize(ocispec.Platform{Architecture: word}).Architecture {
+		full = "linux/" + s
 	}
 	parts := platformPattern.FindStringSubmatch(full)
 	if parts == nil {
@@ -84,18 +84,25 @@ func (l *platformLister) listEntries(ctx context.Context, index *Manifest, opts 
 	if err := l.walk.Enter(index.Manifests, depth); err != nil {
 		return &Error{Ref: l.imageRef, Err: ErrInvalidContent, Detail: err.Error()}
 	}
+	var missing error
 	for i := range index.Manifests {
 		switch entry := &index.Manifests[i]; {
 		case !oci.Runnable(entry):
 		case platform.Declared(entry):
 			l.add(*entry.Platform)
 		default:
-			if err := l.listChild(ctx, index, entry, opts, depth+1); err != nil {
+			// An entry that was left out of the mirror cannot tell, and is no reason to hide the rest.
+			if err := l.listChild(ctx, index, entry, opts, depth+1); errors.Is(err, ErrNotFound) {
+				missing = err
+			} else if err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	if len(l.found) > 0 {
+		return nil
+	}
+	return missing
 }
 
 // listChild looks beside the index first, because a rule for tags alone does not lead a digest

@@ -16,6 +16,7 @@ func TestParsePlatform(t *testing.T) {
 		"x86_64":                      {OS: "linux", Architecture: "amd64"},
 		"AArch64":                     {OS: "linux", Architecture: "arm64"},
 		"ppc64le":                     {OS: "linux", Architecture: "ppc64le"},
+		"amd64/v3":                    {OS: "linux", Architecture: "amd64", Variant: "v3"},
 		"armhf":                       {OS: "linux", Architecture: "arm", Variant: "v7"},
 		"linux/arm64/v8":              {OS: "linux", Architecture: "arm64"},
 		"linux/arm64/v8.2":            {OS: "linux", Architecture: "arm64", Variant: "v8.2"},

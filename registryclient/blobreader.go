@@ -47,6 +47,7 @@ func (r *blobReader) open(order []int) error {
 	work := task(r.lookup, target{digest: d.Digest}, order, func(ctx context.Context, session *wire.Session, _ int) (io.ReadCloser, error) {
 		return session.OpenBlob(ctx, d.Digest, d.Size)
 	})
+	work.Bulk = true
 	work.Discard = func(body io.ReadCloser) { _ = body.Close() }
 	result, ctxErr := hostpolicy.Retry(r.ctx, r.lookup.policy, func(previous outcome) (outcome, error) {
 		return hostpolicy.Round(r.ctx, r.lookup.policy, work, previous, func(outcome) {}), r.ctx.Err()
@@ -95,7 +96,7 @@ func (r *blobReader) recoverFrom(err error) error {
 		if r.cuts == nil {
 			r.cuts = map[int]int{}
 		}
-		if r.cuts[r.place]++; !f.Passing || r.cuts[r.place] >= r.lookup.policy.Tries() {
+		if r.cuts[r.place]++; !f.Passing || r.cuts[r.place] >= r.lookup.policy.Settings().Tries {
 			r.ruledOut[r.place] = f
 		}
 		r.lookup.logChoice(r.ctx, "failed", r.blobs.route.at(r.place, "", r.descriptor.Digest), f)

@@ -104,6 +104,18 @@ func TestOpen(t *testing.T) {
 		g.Expect(time.Since(started)).To(BeNumerically("~", 30*time.Second, time.Second))
 	})
 
+	inBubble(t, "a blob store that hangs starves nobody either", func(t *testing.T, g *WithT) {
+		s := newSite(onlyM1())
+		blobs, blob := s.withBlob(t)
+		s.RedirectBlobs(m1Host, "store.example")
+		s.Fail("store.example", fake.Hang())
+		for range 190 {
+			go func() { _, _ = readBlob(t.Context(), blobs, blob) }()
+		}
+		time.Sleep(time.Second)
+		g.Expect(timed(func() { must(s.servedBy(t, tagged, nil, metadata.Fresh())) })).To(BeZero())
+	})
+
 	inBubble(t, "neither a slow, steady download nor a reader who pauses is cut", func(t *testing.T, g *WithT) {
 		s := newSite()
 		s.client = editing(s.Registry, func(req *http.Request, resp *http.Response) {

@@ -2,7 +2,6 @@ package registryclient
 
 import (
 	"crypto/sha256"
-	"errors"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -14,7 +13,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/wire"
-	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // cache keeps tenants apart by its keys. Content is filed under the repository that supplied it,
@@ -123,7 +121,11 @@ func (c *cache) answer(r *route, key answerKey) (answer, bool) {
 	return a, term == a.term
 }
 
+// record keeps an answer, unless a later question has already been answered.
 func (c *cache) record(key answerKey, a answer) {
+	if known, ok := c.answers.Get(key); ok && known.checked.After(a.checked) {
+		return
+	}
 	c.answers.Put(key, a, len(key.places)+len(key.target.tag)+len(key.target.digest)+len(a.digest))
 }
 
@@ -136,17 +138,16 @@ func (c *cache) term(credential wire.CredentialID, place wire.Place) uint64 {
 	return c.terms.GetOrPut(termKey{credential, place}, c.lastTerm.Add(1), place.Size())
 }
 
-// forget erases what a place's failure disproves.
-func (c *cache) forget(r *route, key answerKey, place int, err error) {
-	at := r.places[place].Place
-	switch {
-	case errors.Is(err, metadata.ErrUnauthorized):
-		c.terms.Remove(termKey{key.credential, at})
-	case errors.Is(err, metadata.ErrNotFound):
-		// Otherwise its index would go on vouching for it. Only a credential that could read it
-		// is believed, since some registries say "not found" to strangers.
-		if c.answers.RemoveIf(key, func(a answer) bool { return a.place == place }) && key.target.digest != "" {
-			c.contents.Remove(contentKey{at, key.target.digest, key.target.isConfig})
-		}
+// endTerm voids all of a credential's answers from a place that has refused it.
+func (c *cache) endTerm(credential wire.CredentialID, place wire.Place) {
+	c.terms.Remove(termKey{credential, place})
+}
+
+// forget erases the answer for a target that a place no longer has. Its content goes too, or its
+// index would go on vouching for it; but only on the word given to a credential that could read it,
+// since some registries say "not found" to strangers.
+func (c *cache) forget(r *route, key answerKey, place int) {
+	if c.answers.RemoveIf(key, func(a answer) bool { return a.place == place }) && key.target.digest != "" {
+		c.contents.Remove(contentKey{r.places[place].Place, key.target.digest, key.target.isConfig})
 	}
 }

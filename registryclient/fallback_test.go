@@ -99,6 +99,24 @@ func TestVerdicts(t *testing.T) {
 		})
 	}
 
+	for name, test := range map[string]struct {
+		fault  fake.Fault
+		secret string
+		want   error
+	}{
+		"token service is down":         {fake.Refuse().When(func(r fake.Request) bool { return r.Kind == fake.TokenRequest }), "", metadata.ErrUnavailable},
+		"config times out":              {fake.Hang().When(func(r fake.Request) bool { return r.Kind == fake.BlobRequest }), "", metadata.ErrUnavailable},
+		"entry in the secret is broken": {fake.Status(0), `{"source.example":{"auth":"!"}}`, metadata.ErrInvalidPullSecret},
+	} {
+		inBubble(t, "a source whose "+name+" decides", func(t *testing.T, g *WithT) {
+			s := newSite()
+			s.AddImage(source+":v2", fake.Image{})
+			s.RequireLogin(sourceHost + "/other")
+			s.Fail(sourceHost, test.fault)
+			g.Expect(errorOf(s.client.ImageMetadata(t.Context(), source+":v2", []byte(test.secret)))).To(MatchError(test.want))
+		})
+	}
+
 	inBubble(t, "an outage reads the same after the last token has expired", func(t *testing.T, g *WithT) {
 		s := newSite()
 		secret := s.RequireLogin(m1Host)
@@ -193,6 +211,7 @@ func TestStickyLocation(t *testing.T) {
 		s.Fail(m1Host, fake.Status(503))
 		g.Expect(s.servedBy(t, tagged, nil, forPlatform("arm64"))).To(Equal(sourceHost))
 		s.Heal(m1Host)
+		g.Expect(s.servedBy(t, tagged, nil, forPlatform("s390x"))).To(Equal(m1Host), "not even for the rest of its image")
 		time.Sleep(ttl)
 		g.Expect(s.servedBy(t, tagged, nil, forPlatform("arm64"))).To(Equal(m1Host))
 	})

@@ -21,7 +21,7 @@ import (
 type piece struct {
 	content *content
 	answer
-	stale bool
+	stale, justFetched bool
 }
 
 // fetch gets one piece of an image. parent is the piece that lists it, if any.
@@ -34,7 +34,7 @@ func (l *lookup) fetch(ctx context.Context, t target, parent piece) (piece, *met
 	// The right to read a manifest covers what it lists, in the same repository.
 	if parent.content != nil && !l.options.Fresh && (!known || last.place == parent.place) {
 		if held := l.cache.content(l.route.places[parent.place].Place, t.digest, t.isConfig); held != nil {
-			vouched := piece{held, parent.answer, parent.stale}
+			vouched := piece{held, parent.answer, parent.stale, parent.justFetched}
 			vouched.digest = t.digest
 			l.cache.record(key, vouched.answer)
 			return vouched, nil
@@ -66,19 +66,27 @@ func (l lookup) ask(ctx context.Context, key answerKey, last piece, known bool, 
 		sticky = last.place
 	}
 	if parent.content != nil {
-		beside = parent.place
+		l.route = l.route.provenAt(parent.place)
+		// The mirrors come first again, unless it was in this call that they failed.
+		if parent.justFetched || l.route.places[parent.place].Mirror {
+			beside = parent.place
+		}
 	}
 	work := task(&l, key.target, l.route.order(sticky, beside), func(ctx context.Context, session *wire.Session, place int) (piece, error) {
+		asked := time.Now()
 		got, err := l.askAt(ctx, session, place, key.target, last.digest)
 		if err != nil {
-			l.cache.forget(l.route, key, place, err)
+			if errors.Is(err, metadata.ErrNotFound) {
+				l.cache.forget(l.route, key, place)
+			}
 			return piece{}, err
 		}
-		return piece{content: got, answer: answer{place: place, digest: got.digest}}, nil
+		return piece{content: got, answer: answer{place: place, digest: got.digest, checked: asked}, justFetched: true}, nil
 	})
 
 	if l.options.Fresh {
-		l.fetches.Outwait(ctx, key) // What is under way may have been read before this call began.
+		// What is under way may have been read before this call began.
+		l.fetches.Outwait(ctx, key, l.policy.Settings().OvertakeAfter)
 	}
 	outcome, ctxErr := hostpolicy.Retry(ctx, l.policy, func(previous hostpolicy.Outcome[piece]) (hostpolicy.Outcome[piece], error) {
 		outcome, err := l.fetches.Do(ctx, key, l.round(key, work, previous))
@@ -110,7 +118,7 @@ func (l *lookup) round(key answerKey, work *hostpolicy.Task[piece], previous hos
 			outcome := hostpolicy.Round(ctx, l.policy, work, previous, publish)
 			if got := &outcome.Value; outcome.Succeeded {
 				outcome.Release()
-				got.checked, got.term = time.Now(), l.cache.term(key.credential, l.route.places[got.place].Place)
+				got.term = l.cache.term(key.credential, l.route.places[got.place].Place)
 				l.cache.record(key, got.answer)
 			}
 			return outcome

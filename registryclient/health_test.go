@@ -3,7 +3,10 @@ package registryclient_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -116,6 +119,34 @@ func TestSilentMirrors(t *testing.T) {
 		g.Expect(impatient()).To(Succeed())
 	})
 
+	inBubble(t, "callers with deadlines under a second get past a silent mirror between them", func(t *testing.T, g *WithT) {
+		s := newSite()
+		s.Fail(m1Host, fake.Hang())
+		var errs []error
+		for range 3 {
+			ctx, cancel := context.WithTimeout(t.Context(), 900*time.Millisecond)
+			errs = append(errs, errorOf(s.client.GetManifest(ctx, tagged, nil)))
+			cancel()
+			synctest.Wait()
+		}
+		g.Expect(errs).To(HaveExactElements(HaveOccurred(), HaveOccurred(), Succeed()))
+	})
+
+	inBubble(t, "the client's own queue is not the mirror's silence", func(t *testing.T, g *WithT) {
+		s := newSite()
+		s.Delay(m1Host, 400*time.Millisecond)
+		g.Expect(s.lookUpAtOnce(t, s.addImages(400), nil)).To(HaveEach(Succeed()))
+		g.Expect(slices.Compact(hostsOf(s.Requests()))).To(Equal([]string{m1Host}))
+	})
+
+	inBubble(t, "Fresh does not wait out an earlier request that hangs", func(t *testing.T, g *WithT) {
+		s := newSite(onlyM1())
+		s.Fail(m1Host, fake.Hang().Times(1))
+		go func() { _, _ = s.client.GetManifest(t.Context(), tagged, nil) }()
+		synctest.Wait()
+		g.Expect(timed(func() { g.Expect(s.servedBy(t, tagged, nil, metadata.Fresh())).To(Equal(m1Host)) })).To(Equal(time.Second))
+	})
+
 	inBubble(t, "200 callers of a host that hangs all end with its first timeout", func(t *testing.T, g *WithT) {
 		s := newSite(onlyM1())
 		names := s.addImages(200)
@@ -133,7 +164,7 @@ func TestDeadHosts(t *testing.T) {
 		s.Fail(m1Host, fake.Refuse())
 		_, first := s.servedBy(t, tagged, nil)
 		s.Heal(m1Host)
-		s.Delay(m1Host, 10*time.Millisecond)
+		s.Delay(m1Host, 1500*time.Millisecond)
 		s.TakeRequests()
 		g.Expect(timed(func() { g.Expect(errorOf(s.servedBy(t, tagged, nil))).To(MatchError(first.Error())) })).To(BeZero())
 		g.Expect(s.Requests()).To(BeEmpty())
@@ -153,6 +184,38 @@ func TestDeadHosts(t *testing.T) {
 			g.Expect(errorOf(s.servedBy(t, m1Host+"/broken:v1", good))).To(MatchError(metadata.ErrUnavailable))
 		}
 		g.Expect(s.servedBy(t, tagged, good)).To(Equal(m1Host))
+	})
+
+	inBubble(t, "a token service that hangs for one login is remembered for that one alone", func(t *testing.T, g *WithT) {
+		s := newSite()
+		unlucky, other := s.RequireLogin(m1Host), s.RequireLogin(m1Host)
+		s.Fail(m1Host, fake.Hang().Times(1).When(func(r fake.Request) bool { return r.Kind == fake.TokenRequest }))
+		for _, wait := range []time.Duration{30 * time.Second, 0} {
+			g.Expect(timed(func() { g.Expect(errorOf(s.servedBy(t, m1+":v1", unlucky))).To(MatchError(metadata.ErrUnavailable)) })).To(Equal(wait))
+		}
+		g.Expect(s.servedBy(t, m1+":v1", other)).To(Equal(m1Host))
+	})
+
+	inBubble(t, "a host that hangs is found dead when its token service is the first to be asked", func(t *testing.T, g *WithT) {
+		s := newSite()
+		secrets := [][]byte{s.RequireLogin(m1Host), s.RequireLogin(m1Host), s.RequireLogin(m1Host)}
+		must(s.servedBy(t, m1+":v1", secrets[2]))
+		s.Fail(m1Host, fake.Hang())
+		for i, wait := range []time.Duration{33 * time.Second, 0} {
+			g.Expect(timed(func() { g.Expect(errorOf(s.servedBy(t, m1+":v1", secrets[i]))).To(MatchError(metadata.ErrUnavailable)) })).To(Equal(wait))
+		}
+	})
+
+	inBubble(t, "connections that one tenant's requests break do not make a host dead", func(t *testing.T, g *WithT) {
+		s := newSite()
+		s.client = s.Client(registryclient.WithTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(req.URL.Path, "poison") {
+				return nil, io.EOF
+			}
+			return s.Transport().RoundTrip(req)
+		})))
+		g.Expect(errorOf(s.servedBy(t, m1+":poison", nil))).To(MatchError(HaveSuffix("the connection was dropped")))
+		g.Expect(s.servedBy(t, m1+":v1", nil)).To(Equal(m1Host))
 	})
 
 	inBubble(t, "a host that answers others is not dead because one request hangs", func(t *testing.T, g *WithT) {
@@ -196,6 +259,13 @@ func TestRetries(t *testing.T) {
 		s.Fail(m2Host, fake.Status(404))
 		g.Expect(s.servedBy(t, tagged, nil)).To(Equal(m1Host))
 		g.Expect(hostsOf(s.Requests())).To(Equal([]string{m1Host, m2Host, sourceHost, m1Host}))
+	})
+
+	inBubble(t, "one mirror's Retry-After does not hold up another's retry", func(t *testing.T, g *WithT) {
+		s := newSite()
+		s.Fail(m1Host, fake.RateLimit(4*time.Second))
+		s.Fail(m2Host, fake.Status(503).Times(1))
+		g.Expect(timed(func() { g.Expect(s.servedBy(t, tagged, nil)).To(Equal(m2Host)) })).To(BeNumerically("<", time.Second))
 	})
 
 	inBubble(t, "callers who share a failure share its retries", func(t *testing.T, g *WithT) {

@@ -21,7 +21,7 @@ type Login struct {
 
 // WithLoginFunc asks login for a repository that the caller's pull secret does not open, as a
 // cloud's workload identity needs. It returns the zero Login for a host that it does not know.
-// Its answer is kept for five minutes, or until it is refused. If it fails and the image is not
+// It has a minute, and its answer is kept for five minutes, or until it is refused. If it fails and the image is not
 // public, the look-up fails with [metadata.ErrUnavailable], which does not quote the error.
 //
 // This lends that identity to every caller of the client, whatever their pull secret. Do not use
@@ -34,7 +34,7 @@ func WithLoginFunc(login func(ctx context.Context, host, repository string) (Log
 		c.lentLogins = append(c.lentLogins, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
 			found, err := login(ctx, host, repository)
 			if err != nil {
-				return nil, &failure.Error{Class: metadata.ErrUnavailable, Text: "the login function failed", Passing: true, Cause: err}
+				return nil, &failure.Error{Class: metadata.ErrUnavailable, Text: "the login function failed", Passing: ctx.Err() == nil, Cause: err}
 			}
 			if found == (Login{}) {
 				return nil, nil

@@ -48,7 +48,7 @@ func (gate *tokenGate) handle(w http.ResponseWriter, req *http.Request) bool {
 		w.WriteHeader(http.StatusForbidden)
 	default:
 		w.Header().Add("WWW-Authenticate", `Negotiate`)
-		w.Header().Add("WWW-Authenticate", fmt.Sprintf(`BEARER Realm=%q,service="a,b"`, gate.realm))
+		w.Header().Add("WWW-Authenticate", fmt.Sprintf(`Basic realm="x", BEARER Realm=%q,service="a,b"`, gate.realm))
 		w.WriteHeader(http.StatusUnauthorized)
 	}
 	return true
@@ -131,6 +131,13 @@ func TestWhereCredentialsGo(t *testing.T) {
 			}
 		}
 		g.Expect(users).To(Equal([]string{"team", "host-a", "host-b", "user"}))
+	})
+
+	t.Run("an outdated login does not close a public repository, whoever asked first", func(t *testing.T) {
+		g, s := NewWithT(t), newSite()
+		s.RequireBasicLogin(m1Host + "/private")
+		g.Expect(errorOf(s.servedBy(t, m1Host+"/private:v1", nil))).To(MatchError(metadata.ErrUnauthorized))
+		g.Expect(s.servedBy(t, m1+":v1", secretFor(m1Host, "gone", "x"))).To(Equal(m1Host))
 	})
 
 	t.Run("a mirror never sees the source's login", func(t *testing.T) {
@@ -264,6 +271,18 @@ func TestLoginFunc(t *testing.T) {
 		g.Expect(client.ImageMetadata(t.Context(), image, nil)).NotTo(BeNil())
 		g.Expect(client.ImageMetadata(t.Context(), image, secretFor("r.example", "user", "wrong"))).NotTo(BeNil())
 		g.Expect(asked).To(Equal([]string{"r.example/app", "r.example/app"}))
+	})
+
+	inBubble(t, "it has a minute, which is not held against the registry", func(t *testing.T, g *WithT) {
+		s := newSite(registryclient.WithLoginFunc(func(ctx context.Context, _, _ string) (registryclient.Login, error) {
+			<-ctx.Done()
+			return registryclient.Login{}, ctx.Err()
+		}))
+		secret := s.RequireLogin(m1Host)
+		time.AfterFunc(40*time.Second, func() { g.Expect(s.servedBy(t, tagged, secret)).To(Equal(m1Host)) })
+		g.Expect(timed(func() {
+			g.Expect(errorOf(s.servedBy(t, m1+":v1", nil))).To(MatchError(HaveSuffix("the login function failed")))
+		})).To(Equal(time.Minute))
 	})
 
 	inBubble(t, "its failure matters only for a private image, and is not quoted", func(t *testing.T, g *WithT) {

@@ -2,6 +2,7 @@ package registryclient
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -91,7 +92,11 @@ func task[T any](l *lookup, t target, order []int, ask func(context.Context, *wi
 		Places:     r.places,
 		Order:      order,
 		Ask: func(ctx context.Context, place int, heard func()) (T, error) {
-			return ask(ctx, s.wire.Session(credential, r.places[place].Place, heard), place)
+			value, err := ask(ctx, s.wire.Session(credential, r.places[place].Place, heard), place)
+			if errors.Is(err, metadata.ErrUnauthorized) {
+				s.cache.endTerm(credential.ID, r.places[place].Place)
+			}
+			return value, err
 		},
 		Note: func(ctx context.Context, choice string, place int, cause error) {
 			s.logChoice(ctx, choice, r.at(place, t.tag, t.digest), cause)

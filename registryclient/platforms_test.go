@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
@@ -129,6 +130,10 @@ func TestMultiArchImages(t *testing.T) {
 		attestation, unknownType, artifact := entryFor(r, app, fake.Image{}, amd64), entryFor(r, app, fake.Image{}, amd64), entryFor(r, app, fake.Image{}, amd64)
 		attestation.Annotations = map[string]string{"vnd.docker.reference.type": "attestation-manifest"}
 		unknownType.MediaType, artifact.ArtifactType = "application/x-future", "application/spdx+json"
+		unknownType.Digest = "blake3:00"
+		unmirrored := ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: digest.FromString("absent")}
+		addIndexOf(r, app+":v2", unmirrored, entryFor(r, app, fake.Image{}, amd64))
+		g.Expect(metadata.Platforms(t.Context(), r.Client(), app+":v2", nil)).To(HaveLen(1), "nor does an entry that cannot tell")
 		addIndexOf(r, app+":v1", attestation, unknownType, artifact, entryFor(r, app, fake.Image{Platform: "arm64"}, &ocispec.Platform{OS: "linux", Architecture: "arm64"}))
 		g.Expect(metadata.Platforms(t.Context(), r.Client(), app+":v1", nil)).To(HaveExactElements(HaveField("Architecture", "arm64")))
 		g.Expect(errorOf(r.Client().GetManifest(t.Context(), app+":v1", nil, forPlatform("amd64")))).To(MatchError(metadata.ErrNoMatchingPlatform))

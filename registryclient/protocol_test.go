@@ -81,6 +81,7 @@ func TestRegistryQuirks(t *testing.T) {
 
 func TestBadContent(t *testing.T) {
 	const emptyObject = "sha256:44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
+	longHistory := `{"author":"\"","history":[{}` + strings.Repeat(",{}", 1<<18) + `]}`
 	image := func(configType, d string, size int) string {
 		return fmt.Sprintf(`{"schemaVersion":2,"config":{"mediaType":%q,"digest":%q,"size":%d}}`, configType, d, size)
 	}
@@ -98,12 +99,15 @@ func TestBadContent(t *testing.T) {
 		{"a huge config", "application/json", image(ocispec.MediaTypeImageConfig, emptyObject, 8<<20+1), "limit of 8 MiB"},
 		{"a Helm chart", "application/json", image("application/vnd.cncf.helm.config.v1+json", emptyObject, 2), "not an image"},
 		{"a config that is a list", "application/json", image(ocispec.MediaTypeImageConfig, string(digest.FromString("[]")), 2), "not an image config"},
+		{"a manifest of many values", "application/json", `{"schemaVersion":2,"layers":[{}` + strings.Repeat(",{}", 1<<20) + `]}`, "131072 JSON values"},
+		{"a config of many values", "application/json", image(ocispec.MediaTypeImageConfig, string(digest.FromString(longHistory)), len(longHistory)), "131072 JSON values"},
 		{"a huge manifest", "application/json", `{"schemaVersion":2,"manifests":[]}` + strings.Repeat(" ", 4<<20), "limit of 4 MiB"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			r := fake.NewRegistry()
 			r.AddBlob(source, "", []byte("{}"))
 			r.AddBlob(source, "", []byte("[]"))
+			r.AddBlob(source, "", []byte(longHistory))
 			r.AddManifest(tagged, test.servedAs, []byte(test.manifest))
 			NewWithT(t).Expect(errorOf(r.Client().ImageMetadata(t.Context(), tagged, nil))).To(And(MatchError(metadata.ErrInvalidContent), MatchError(ContainSubstring(test.want))))
 		})

@@ -85,7 +85,7 @@ func (l *lookup) publicManifest(p piece) *metadata.Manifest {
 		Descriptor:  ocispec.Descriptor{MediaType: m.MediaType, Digest: p.digest, Size: int64(len(p.content.raw))},
 		Raw:         slices.Clone(p.content.raw),
 		Stale:       p.stale,
-		Blobs:       &blobs{shared: l.handle, credential: l.credential, route: l.route, location: p.place},
+		Blobs:       &blobs{shared: l.handle, credential: l.credential, route: l.route.provenAt(p.place), location: p.place},
 		Manifests:   oci.CloneDescriptors(m.Manifests),
 		Config:      oci.CloneDescriptor(m.Config),
 		Layers:      oci.CloneDescriptors(m.Layers),

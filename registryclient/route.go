@@ -103,6 +103,17 @@ func (r *route) pinned(d digest.Digest) metadata.Reference {
 	return metadata.Reference{Registry: r.ref.Registry, Repository: r.ref.Repository, Digest: d}
 }
 
+// provenAt returns the route for the rest of an image, part of which a place has supplied.
+func (r *route) provenAt(place int) *route {
+	if r.places[place].Mirror {
+		return r // A mirror's failures always count.
+	}
+	proven := *r
+	proven.places = slices.Clone(r.places)
+	proven.places[place].Proven = true
+	return &proven
+}
+
 // staysPut reports whether the only place to look is the one that was named.
 func (r *route) staysPut() bool {
 	return len(r.places) == 1 && r.places[0].Host == r.host && r.places[0].Repository == r.ref.Repository

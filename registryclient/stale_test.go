@@ -70,6 +70,20 @@ func TestStaleAnswers(t *testing.T) {
 		g.Expect(s.client.GetManifest(t.Context(), tagged, secret)).To(And(HaveField("Stale", false), HaveField("Location.Registry", sourceHost)))
 	})
 
+	inBubble(t, "a refusal by the token service, or of a blob, erases it too", func(t *testing.T, g *WithT) {
+		s, secret := expired(t)
+		s.RevokeLogin(secret)
+		s.Fail(m1Host, fake.Status(503).When(func(r fake.Request) bool { return r.Kind != fake.TokenRequest }))
+		g.Expect(errorOf(s.client.GetManifest(t.Context(), tagged, secret))).To(MatchError(metadata.ErrUnauthorized))
+
+		s, secret = expired(t)
+		image := must(s.client.GetMetadata(t.Context(), tagged, secret))
+		s.RevokeLogin(secret)
+		g.Expect(image.Manifest.Blobs.Stat(t.Context(), image.Manifest.Config)).To(MatchError(metadata.ErrUnauthorized))
+		s.Fail(m1Host, fake.Status(503))
+		g.Expect(errorOf(s.client.GetManifest(t.Context(), tagged, secret))).To(MatchError(metadata.ErrUnavailable))
+	})
+
 	for name, test := range map[string]struct {
 		fault  fake.Fault
 		class  error

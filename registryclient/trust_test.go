@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -169,6 +170,22 @@ func TestPlainHTTP(t *testing.T) {
 	g.Expect(tenant.ImageMetadata(t.Context(), tagged, nil)).NotTo(BeNil())
 	g.Expect(tenant.ImageMetadata(t.Context(), host+"/app:v1", nil, metadata.Direct())).NotTo(BeNil())
 	g.Expect(errorOf(client.ImageMetadata(t.Context(), host+"/app:v1", nil))).To(MatchError(metadata.ErrTLS), "one tenant's rule is not another's")
+}
+
+func TestAnotherServerOnPort80IsNotRemembered(t *testing.T) {
+	g, s, down := NewWithT(t), newSite(), true
+	client := s.Client(registryclient.WithInsecureHosts(m1Host), registryclient.WithTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		switch {
+		case req.URL.Scheme == "http":
+			return &http.Response{StatusCode: http.StatusNotFound}, nil
+		case down:
+			return nil, syscall.ECONNREFUSED
+		}
+		return s.Transport().RoundTrip(req)
+	})))
+	g.Expect(errorOf(client.GetManifest(t.Context(), m1+":v1", nil))).To(HaveOccurred())
+	down = false
+	g.Expect(client.GetManifest(t.Context(), m1+":v1", nil)).NotTo(BeNil())
 }
 
 // proxyTo starts a proxy on loopback that tunnels every CONNECT to one loopback address.

@@ -24,8 +24,10 @@ const (
 
 var (
 	hostPattern = regexp.MustCompile(`^` + reference.DomainRegexp.String() + `$`)
-	// loginPattern finds "user:password@" by what follows it: a host, where a digest would be.
-	loginPattern = regexp.MustCompile(`(?s)^(\w+://)?.+@((?:[^@]*[./][^@]*|[^@]+:\d{1,5})(?:@.*)?)$`)
+	// loginPattern finds "user:password@" or "token@" by what follows it: a host, where a digest would be.
+	loginPattern = regexp.MustCompile(`(?s)^(\w+://)?(?:.*:.*|[^/]+)@((?:[^@]*[./][^@]*|[^@]+:\d{1,5})(?:@.*)?)$`)
+	// shortDigest would pass for a host and a port.
+	shortDigest = regexp.MustCompile(`@sha\d+:\d*$`)
 )
 
 // SplitHost splits host[:port]. An IPv6 literal keeps its brackets.
@@ -109,5 +111,6 @@ func Redact(name string) string {
 	if len(name) > longerThanAnyErrorShows {
 		return "(" + strconv.Itoa(len(name)) + " bytes)"
 	}
-	return loginPattern.ReplaceAllString(name, "${1}***@${2}")
+	suffix := shortDigest.FindString(name)
+	return loginPattern.ReplaceAllString(strings.TrimSuffix(name, suffix), "${1}***@${2}") + suffix
 }

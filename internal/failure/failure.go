@@ -38,6 +38,8 @@ type Error struct {
 	Contact Contact
 	// Passing says that another try soon may succeed.
 	Passing bool
+	// LoginHangs says that the token service timed out, perhaps for this login alone.
+	LoginHangs bool
 	// Status is the HTTP status, if that was the failure.
 	Status     int
 	RetryAfter time.Duration

@@ -6,6 +6,7 @@ package flight
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // Group merges work by key. The zero value is ready.
@@ -59,17 +60,22 @@ func (g *Group[K, V]) Do(ctx context.Context, key K, work Work[V]) (value V, err
 	}
 }
 
-// Outwait waits until the work that is under way for key, if any, has ended. A Do after it
-// shares only work that began after Outwait was called.
-func (g *Group[K, V]) Outwait(ctx context.Context, key K) {
+// Outwait waits up to limit for the work that is under way for key, and then leaves it to those who
+// have joined it. A Do after that shares only work that began after Outwait was called.
+func (g *Group[K, V]) Outwait(ctx context.Context, key K, limit time.Duration) {
 	g.mu.Lock()
 	f := g.flights[key]
 	g.mu.Unlock()
-	if f != nil {
-		select {
-		case <-f.done:
-		case <-ctx.Done():
-		}
+	if f == nil {
+		return
+	}
+	select {
+	case <-f.done:
+	case <-ctx.Done():
+	case <-time.After(limit):
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.forget(key, f)
 	}
 }
 
@@ -106,6 +112,10 @@ func (g *Group[K, V]) leave(key K, f *flight[V]) V {
 
 func (g *Group[K, V]) end(key K, f *flight[V]) {
 	f.cancel()
+	g.forget(key, f)
+}
+
+func (g *Group[K, V]) forget(key K, f *flight[V]) {
 	if g.flights[key] == f {
 		delete(g.flights, key)
 	}

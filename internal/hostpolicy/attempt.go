@@ -2,19 +2,16 @@ package hostpolicy
 
 import (
 	"context"
-	"sync/atomic"
-	"time"
 
 	"github.com/releasemeta/releasemeta/internal/failure"
 )
 
 // attempt is the asking of one place.
 type attempt struct {
-	place     int
-	visit     *visit
-	cancel    context.CancelFunc
-	lastHeard atomic.Int64 // Since visit.started.
-	silent    bool
+	place  int
+	visit  *visit
+	cancel context.CancelFunc
+	silent bool
 }
 
 type result[T any] struct {
@@ -23,40 +20,44 @@ type result[T any] struct {
 	failure *failure.Error
 	// remembered says that the host was found dead while the attempt awaited its turn.
 	remembered bool
-	// holdsSlot lasts until the result is recorded, so that the next in line sees what it showed.
-	holdsSlot bool
+	// slots are held until the result is recorded, so that the next in line sees what it showed.
+	slots []chan struct{}
 }
 
-func (res result[T]) freeSlot() {
-	if res.holdsSlot {
-		<-res.attempt.visit.host.slots
+func (res result[T]) freeSlots() {
+	for _, slot := range res.slots {
+		<-slot
 	}
 }
 
-// run is an attempt's goroutine. It holds one of the host's slots until Ask returns, which for a
-// layer is when its headers arrive: an open reader holds none, and so starves nobody.
+// run is an attempt's goroutine. For a layer, Ask returns when the headers arrive: an open reader
+// holds no slot, and so starves nobody.
 func (t *Task[T]) run(ctx context.Context, a *attempt, insist bool) result[T] {
-	h := a.visit.host
+	res, h := result[T]{attempt: a}, a.visit.host
 	if !insist {
 		h.awaitProbe(ctx)
 	}
-	select {
-	case h.slots <- struct{}{}:
-	case <-ctx.Done():
-		return result[T]{attempt: a, failure: failure.Of(ctx.Err())}
+	needed := []chan struct{}{h.slots}
+	if t.Bulk {
+		needed = []chan struct{}{h.bulkSlots, h.slots}
 	}
-	res := result[T]{attempt: a, holdsSlot: true}
+	for _, slot := range needed {
+		select {
+		case slot <- struct{}{}:
+			res.slots = append(res.slots, slot)
+		case <-ctx.Done():
+			res.failure = failure.Of(ctx.Err())
+			return res
+		}
+	}
 	if cause := h.deadOf(); cause != nil && !insist {
 		res.failure, res.remembered = cause, true
 		return res
 	}
+	a.visit.dequeued()
 	var err error
-	if res.value, err = t.Ask(ctx, a.place, func() { a.lastHeard.Store(int64(time.Since(a.visit.started))) }); err != nil {
+	if res.value, err = t.Ask(ctx, a.place, a.visit.heard); err != nil {
 		res.failure = failure.Of(err)
 	}
 	return res
-}
-
-func (a *attempt) silentFor() time.Duration {
-	return time.Since(a.visit.started) - time.Duration(a.lastHeard.Load())
 }

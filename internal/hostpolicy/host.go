@@ -24,34 +24,38 @@ const (
 // trouble is never another's.
 type host struct {
 	settings *Settings
-	slots    chan struct{}
+	// slots caps its requests, and bulkSlots the share of them that layers may take.
+	slots, bulkSlots chan struct{}
 
 	mu       sync.Mutex
 	standing standing
 	// cause is why it is dead, and probeAt when it is next due a probe.
 	cause   *failure.Error
 	probeAt time.Time
-	probe   *probe
+	// probe is closed when the one attempt that finds out whether it is well again has ended. That
+	// attempt is a caller's own, so nothing runs in the background.
+	probe chan struct{}
 	// answers counts them, to tell a host that fails from a request that does.
-	answers uint64
-	// forsaken is how long callers have waited for it in vain since its last answer, up to forsakenUntil.
-	forsaken      time.Duration
-	forsakenUntil time.Time
+	answers   uint64
+	lastHeard time.Time
+	// waitedInVain adds up the waits of callers who gave up since its last answer, until lastGivenUp.
+	waitedInVain time.Duration
+	lastGivenUp  time.Time
 }
 
-// probe is the one attempt that finds out whether a host is well again. It is a caller's own, so
-// nothing runs in the background.
-type probe struct {
-	started time.Time
-	done    chan struct{}
+func newHost(settings *Settings) *host {
+	return &host{settings: settings, slots: make(chan struct{}, settings.MaxPerHost), bulkSlots: make(chan struct{}, (settings.MaxPerHost+1)/2)}
 }
 
-// visit is one attempt's dealings with a host's health.
+// visit is one attempt's dealings with a host's health. The host's lock guards it.
 type visit struct {
 	host          *host
 	started       time.Time
 	answersBefore uint64
-	probe         *probe // Set if this visit is the probe.
+	isProbe       bool
+	// lastHeard is its own last sign of life, once it is no longer queued.
+	lastHeard time.Time
+	queued    bool
 }
 
 // arrive returns the host's standing for a caller who is about to ask it. If the host is due a
@@ -59,43 +63,75 @@ type visit struct {
 func (h *host) arrive() (*visit, standing) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	v := &visit{host: h, started: time.Now(), answersBefore: h.answers}
+	now := time.Now()
+	v := &visit{host: h, started: now, answersBefore: h.answers, lastHeard: now, queued: true}
 	switch {
 	case h.standing == well:
 		return v, well
 	case h.probe != nil:
 		return v, doubtful
-	case !v.started.Before(h.probeAt):
-		h.probe = &probe{started: v.started, done: make(chan struct{})}
-		v.probe = h.probe
+	case !now.Before(h.probeAt):
+		h.probe, v.isProbe = make(chan struct{}), true
 		return v, well
 	}
 	return v, h.standing
 }
 
-// deadOf returns why the host is dead, or nil.
+// deadOf returns why the host is passed over, or nil.
 func (h *host) deadOf() *failure.Error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.probe == nil && !time.Now().Before(h.probeAt) {
+		return nil
+	}
 	return h.cause
 }
 
-// awaitProbe gives the probe of a dead host a moment, so that a burst of callers after an outage
-// is not turned away while the first of them finds the host well.
+// awaitProbe waits for the probe of a dead host, so that a burst of callers after an outage is not
+// turned away while the first of them finds the host well. A host that hung gets only a moment.
 func (h *host) awaitProbe(ctx context.Context) {
 	h.mu.Lock()
-	p, isDead := h.probe, h.standing == dead
+	probe, cause := h.probe, h.cause
 	h.mu.Unlock()
-	if p == nil || !isDead {
+	if probe == nil || cause == nil {
 		return
 	}
-	patience := time.NewTimer(time.Until(p.started.Add(h.settings.OvertakeAfter)))
-	defer patience.Stop()
+	var patience <-chan time.Time
+	if cause.Contact == failure.Silent {
+		patience = time.After(h.settings.OvertakeAfter)
+	}
 	select {
-	case <-p.done:
-	case <-patience.C:
+	case <-probe:
+	case <-patience:
 	case <-ctx.Done():
 	}
+}
+
+// heard records a sign of life.
+func (v *visit) heard() {
+	v.update(func(h *host) {
+		v.lastHeard = time.Now()
+		h.lastHeard = v.lastHeard
+	})
+}
+
+// dequeued records that the visit's request can be sent.
+func (v *visit) dequeued() {
+	v.update(func(*host) { v.lastHeard, v.queued = v.silentSince(), false })
+}
+
+// silentFor returns how long the host has said nothing. A queue is the client's doing, so while
+// the visit is in one, what the host says to others counts.
+func (v *visit) silentFor() (silence time.Duration) {
+	v.update(func(*host) { silence = time.Since(v.silentSince()) })
+	return silence
+}
+
+func (v *visit) silentSince() time.Time {
+	if v.queued && v.host.lastHeard.After(v.lastHeard) {
+		return v.host.lastHeard
+	}
+	return v.lastHeard
 }
 
 // silent records that the host has said nothing for OvertakeAfter.
@@ -107,16 +143,15 @@ func (v *visit) silent() {
 	})
 }
 
-// finish ends a visit with its failure, or nil. A dropped connection is common enough that it
-// counts against the host only on the last try.
-func (v *visit) finish(f *failure.Error, lastTry bool) {
+// finish ends a visit with its failure, or nil. A dropped connection does not count against the
+// host, since a request of one tenant's making can cause it.
+func (v *visit) finish(f *failure.Error) {
 	v.end(func(h *host) {
 		switch {
 		case f == nil || f.Contact == failure.Answered:
 			h.answers++
-			h.standing, h.cause, h.forsaken = well, nil, 0
-		case f.Contact == failure.NotAsked, f.Contact == failure.Dropped && !lastTry:
-		case h.answers == v.answersBefore:
+			h.standing, h.cause, h.waitedInVain = well, nil, 0
+		case (f.Contact == failure.Unreachable || f.Contact == failure.Silent) && h.answers == v.answersBefore:
 			h.passOver(dead, f)
 		}
 	})
@@ -125,27 +160,30 @@ func (v *visit) finish(f *failure.Error, lastTry bool) {
 // overtaken ends a visit that another place's answer has made needless.
 func (v *visit) overtaken(wasSilent bool) {
 	v.end(func(h *host) {
-		if wasSilent && v.probe != nil && h.standing != well {
+		if wasSilent && v.isProbe && h.standing != well {
 			h.passOver(h.standing, h.cause)
 		}
 	})
 }
 
 // abandoned ends a visit whose callers have given up. Their waits add up: otherwise, where every
-// deadline is shorter than the timeout, a host that hangs would never be found dead.
+// deadline is shorter than the policy's limits, a host that hangs would never be found out.
 func (v *visit) abandoned(wasSilent bool) {
 	v.end(func(h *host) {
-		if !wasSilent || h.answers != v.answersBefore {
+		if h.answers != v.answersBefore {
 			return
 		}
 		now := time.Now()
-		if now.Sub(h.forsakenUntil) > h.settings.Timeout+h.settings.PassOverFor && h.standing != dead {
-			h.forsaken = 0 // That was another occasion.
+		sinceLast := now.Sub(h.lastGivenUp)
+		if sinceLast > h.settings.Timeout+h.settings.PassOverFor {
+			h.waitedInVain = 0 // That was another occasion.
 		}
-		h.forsaken += min(now.Sub(v.started), now.Sub(h.forsakenUntil))
-		h.forsakenUntil = now
-		if h.forsaken >= h.settings.Timeout || h.standing == dead {
+		h.waitedInVain, h.lastGivenUp = h.waitedInVain+min(now.Sub(v.silentSince()), sinceLast), now
+		switch {
+		case wasSilent && (h.waitedInVain >= h.settings.Timeout || h.standing == dead):
 			h.passOver(dead, failure.ErrNoAnswer)
+		case h.waitedInVain >= h.settings.OvertakeAfter:
+			h.passOver(max(h.standing, doubtful), h.cause)
 		}
 	})
 }
@@ -163,9 +201,9 @@ func (v *visit) update(change func(*host)) {
 func (v *visit) end(change func(*host)) {
 	v.update(func(h *host) {
 		change(h)
-		if v.probe != nil {
+		if v.isProbe {
+			close(h.probe)
 			h.probe = nil
-			close(v.probe.done)
 		}
 	})
 }

@@ -40,18 +40,20 @@ type Settings struct {
 // Policy remembers how hosts have behaved. It is safe for concurrent use.
 type Policy struct {
 	settings Settings
-	limits   *budget.Table[limitKey, rateLimit]
+	setbacks *budget.Table[setbackKey, setback]
 
 	mu    sync.Mutex
 	hosts *simplelru.LRU[wire.Endpoint, *host]
 }
 
-type limitKey struct {
+type setbackKey struct {
 	credential wire.CredentialID
 	endpoint   wire.Endpoint
 }
 
-type rateLimit struct {
+// setback is a failure that is remembered for one credential alone: a rate limit, or a token
+// service that hangs.
+type setback struct {
 	cause         *failure.Error
 	until, forget time.Time
 }
@@ -59,7 +61,7 @@ type rateLimit struct {
 // New returns a policy that remembers rate limits within b.
 func New(settings Settings, b *budget.Budget) *Policy {
 	hosts, _ := simplelru.NewLRU[wire.Endpoint, *host](maxHosts, nil) // It fails only for a size below 1.
-	return &Policy{settings: settings, hosts: hosts, limits: budget.NewTable[limitKey, rateLimit](b)}
+	return &Policy{settings: settings, hosts: hosts, setbacks: budget.NewTable[setbackKey, setback](b)}
 }
 
 func (p *Policy) host(endpoint wire.Endpoint) *host {
@@ -67,32 +69,35 @@ func (p *Policy) host(endpoint wire.Endpoint) *host {
 	defer p.mu.Unlock()
 	h, ok := p.hosts.Get(endpoint)
 	if !ok {
-		h = &host{settings: &p.settings, slots: make(chan struct{}, p.settings.MaxPerHost)}
+		h = newHost(&p.settings)
 		p.hosts.Add(endpoint, h)
 	}
 	return h
 }
 
-// rateLimited repeats a rate limit that still holds, with the time that is left.
-func (p *Policy) rateLimited(key limitKey) *failure.Error {
-	limit, ok := p.limits.Get(key)
-	if !ok || !time.Now().Before(limit.forget) {
+// setback repeats a setback that still holds, with the time that is left of a rate limit.
+func (p *Policy) setback(key setbackKey) *failure.Error {
+	s, ok := p.setbacks.Get(key)
+	if !ok || !time.Now().Before(s.forget) {
 		return nil
 	}
-	repeated := *limit.cause
-	repeated.RetryAfter = time.Until(limit.until)
+	repeated := *s.cause
+	repeated.RetryAfter = max(time.Until(s.until), 0)
 	return &repeated
 }
 
-func (p *Policy) noteRateLimit(key limitKey, f *failure.Error) {
-	if f == nil || f.RetryAfter <= 0 {
+func (p *Policy) noteSetback(key setbackKey, f *failure.Error) {
+	if f == nil || f.RetryAfter <= 0 && !f.LoginHangs {
 		return
+	}
+	memory := min(f.RetryAfter, maxRateLimitMemory)
+	if f.LoginHangs {
+		memory = p.settings.PassOverFor
 	}
 	const causeBytes = 160
 	now := time.Now()
-	limit := rateLimit{cause: f, until: now.Add(f.RetryAfter), forget: now.Add(min(f.RetryAfter, maxRateLimitMemory))}
-	p.limits.Put(key, limit, len(key.endpoint.Host)+causeBytes)
+	p.setbacks.Put(key, setback{cause: f, until: now.Add(f.RetryAfter), forget: now.Add(memory)}, len(key.endpoint.Host)+causeBytes)
 }
 
-// Tries returns how often a place is asked.
-func (p *Policy) Tries() int { return p.settings.Tries }
+// Settings returns the policy's numbers.
+func (p *Policy) Settings() Settings { return p.settings }

@@ -2,11 +2,13 @@ package hostpolicy
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/failure"
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
 const (
@@ -53,7 +55,7 @@ func Deciding(places []Place, failures []*failure.Error) []*failure.Error {
 
 func decides(places []Place, failures []*failure.Error, place int) bool {
 	f := failures[place]
-	if f == nil || places[place].Mirror || f.Contact == failure.Answered {
+	if f == nil || places[place].Mirror || places[place].Proven || f.Contact == failure.Answered || errors.Is(f, metadata.ErrInvalidPullSecret) {
 		return f != nil
 	}
 	for other := range places {
@@ -70,15 +72,23 @@ func (r *round[T]) planRetry() {
 		return
 	}
 	backoff := min(firstBackoff<<min(o.tries-1, 8), maxBackoff)
-	wait := backoff/2 + rand.N(backoff/2)
+	backoff = backoff/2 + rand.N(backoff/2)
+	var waits []time.Duration
 	for _, place := range r.task.Order {
 		f := o.Failures[place]
-		if decides(r.task.Places, o.Failures, place) && f.Passing && f.RetryAfter <= settings.MaxRetryAfter && !slices.Contains(o.passedOver, place) {
-			o.retry = append(o.retry, place)
-			wait = max(wait, f.RetryAfter)
+		if f == nil || !f.Passing || f.RetryAfter > settings.MaxRetryAfter || slices.Contains(o.passedOver, place) {
+			continue
+		}
+		if decides(r.task.Places, o.Failures, place) || f.Contact == failure.Dropped {
+			o.retry, waits = append(o.retry, place), append(waits, max(backoff, f.RetryAfter))
 		}
 	}
-	o.retryAt = time.Now().Add(wait)
+	// One place's Retry-After holds up no other, but the last try must be one for them all.
+	if isLast := o.tries+1 == settings.Tries; len(waits) > 0 && isLast {
+		o.retryAt = time.Now().Add(slices.Max(waits))
+	} else if len(waits) > 0 {
+		o.retryAt = time.Now().Add(slices.Min(waits))
+	}
 }
 
 // Retry calls round until it succeeds or leaves nothing worth another try. It is separate from

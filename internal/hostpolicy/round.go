@@ -14,6 +14,8 @@ type Place struct {
 	wire.Place
 	// Mirror is false for the source, which is asked only when no other place is being waited for.
 	Mirror bool
+	// Proven says that it has supplied another part of the image, so it is not beyond an air gap.
+	Proven bool
 }
 
 // Task is one thing to get from any of several places.
@@ -24,6 +26,8 @@ type Task[T any] struct {
 	Order  []int
 	// Ask asks one place, and calls heard whenever it shows a sign of life.
 	Ask func(ctx context.Context, place int, heard func()) (T, error)
+	// Bulk tasks get only a share of a host's slots, so that a blob store that hangs leaves the rest.
+	Bulk bool
 	// Discard, if set, frees the result of a place that answered too late.
 	Discard func(T)
 	// Note is told of each choice and its reason, for the log.
@@ -109,13 +113,13 @@ func shift(queue *[]int) int {
 // start asks a place, unless what is remembered of it says otherwise.
 func (r *round[T]) start(ctx context.Context, place int, mayDefer bool) {
 	endpoint := r.task.Places[place].Endpoint
-	if limit := r.policy.rateLimited(limitKey{r.task.Credential, endpoint}); limit != nil {
-		r.fail(ctx, "passed over", place, limit)
+	if cause := r.policy.setback(setbackKey{r.task.Credential, endpoint}); cause != nil {
+		r.fail(ctx, "passed over", place, cause)
 		return
 	}
 	v, standing := r.policy.host(endpoint).arrive()
 	// A retry's own failure is what made the host dead.
-	insist := r.outcome.tries > 1 || v.probe != nil
+	insist := r.outcome.tries > 1 || v.isProbe
 	if cause := v.host.deadOf(); standing == dead && cause != nil && !insist {
 		r.outcome.passedOver = append(r.outcome.passedOver, place)
 		r.fail(ctx, "passed over", place, cause)
@@ -143,14 +147,14 @@ func (r *round[T]) start(ctx context.Context, place int, mayDefer bool) {
 
 // receive records an attempt's result, and reports whether it succeeded.
 func (r *round[T]) receive(ctx context.Context, res result[T]) bool {
-	defer res.freeSlot()
+	defer res.freeSlots()
 	a := res.attempt
 	r.running = slices.DeleteFunc(r.running, func(other *attempt) bool { return other == a })
 	if res.remembered {
 		r.outcome.passedOver = append(r.outcome.passedOver, a.place)
 	} else {
-		a.visit.finish(res.failure, r.outcome.tries >= r.policy.settings.Tries)
-		r.policy.noteRateLimit(limitKey{r.task.Credential, r.task.Places[a.place].Endpoint}, res.failure)
+		a.visit.finish(res.failure)
+		r.policy.noteSetback(setbackKey{r.task.Credential, r.task.Places[a.place].Endpoint}, res.failure)
 	}
 	if res.failure != nil {
 		a.cancel()
@@ -168,7 +172,7 @@ func (r *round[T]) fail(ctx context.Context, choice string, place int, f *failur
 }
 
 func (r *round[T]) discard(res result[T]) {
-	res.freeSlot()
+	res.freeSlots()
 	if res.failure == nil && r.task.Discard != nil {
 		r.task.Discard(res.value)
 	}
@@ -185,7 +189,7 @@ func (r *round[T]) untilNextSilence() time.Duration {
 	wait := time.Hour
 	for _, a := range r.running {
 		if !a.silent {
-			wait = min(wait, r.policy.settings.OvertakeAfter-a.silentFor())
+			wait = min(wait, r.policy.settings.OvertakeAfter-a.visit.silentFor())
 		}
 	}
 	return wait
@@ -193,7 +197,7 @@ func (r *round[T]) untilNextSilence() time.Duration {
 
 func (r *round[T]) noteSilences(ctx context.Context) {
 	for _, a := range r.running {
-		if !a.silent && a.silentFor() >= r.policy.settings.OvertakeAfter {
+		if !a.silent && a.visit.silentFor() >= r.policy.settings.OvertakeAfter {
 			a.silent = true
 			a.visit.silent()
 			r.task.Note(ctx, "silent", a.place, nil)

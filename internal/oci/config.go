@@ -16,6 +16,9 @@ func IsConfig(mediaType string) bool {
 
 // ParseConfig parses an image's config.
 func ParseConfig(raw []byte) (*ocispec.Image, error) {
+	if err := CheckValueCount("config", raw); err != nil {
+		return nil, err
+	}
 	var config *ocispec.Image
 	if json.Unmarshal(raw, &config) != nil || config == nil {
 		return nil, errors.New("the config is not an image config")

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"mime"
+	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -58,8 +59,11 @@ func IsManifest(mediaType string) bool {
 }
 
 // ParseManifest parses a manifest that was served as contentType. The result always has a
-// MediaType, and its descriptors' digests are safe to put in a URL.
+// MediaType, and the digests of all that may be fetched are safe to put in a URL.
 func ParseManifest(raw []byte, contentType string) (*Manifest, error) {
+	if err := CheckValueCount("manifest", raw); err != nil {
+		return nil, err
+	}
 	var m Manifest
 	if json.Unmarshal(raw, &m) != nil {
 		return nil, errors.New("the answer is not a manifest")
@@ -104,7 +108,8 @@ func (m *Manifest) check() error {
 	case len(m.Manifests) > maxIndexEntries:
 		return errTooManyEntries
 	case IsIndex(m.MediaType):
-		return checkDescriptors(m.Manifests...)
+		// Entries of unknown types are skipped, whatever their digests.
+		return checkDescriptors(slices.DeleteFunc(slices.Clone(m.Manifests), func(d ocispec.Descriptor) bool { return !IsManifest(d.MediaType) })...)
 	case m.Config == nil:
 		return errors.New("the manifest has no config")
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/oci"
 )
@@ -21,7 +22,8 @@ func FuzzParseManifest(f *testing.F) {
 		g := NewWithT(t)
 		g.Expect(oci.IsManifest(m.MediaType)).To(BeTrue())
 		g.Expect(m.Config == nil).To(Equal(oci.IsIndex(m.MediaType)))
-		for _, d := range slices.Concat(m.Manifests, m.Layers) {
+		runnable := slices.DeleteFunc(slices.Clone(m.Manifests), func(d ocispec.Descriptor) bool { return !oci.Runnable(&d) })
+		for _, d := range slices.Concat(runnable, m.Layers) {
 			g.Expect(d.Digest.Validate()).To(Succeed())
 		}
 		g.Expect(oci.CloneDescriptors(m.Manifests)).To(Equal(m.Manifests))

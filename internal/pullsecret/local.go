@@ -20,9 +20,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/userfile"
 )
 
-// helperTimeout leaves a person time to unlock a keychain.
-const helperTimeout = time.Minute
-
 // LocalLogins returns the user's own logins for a repository, from the first of podman's and
 // Docker's files that has any.
 func LocalLogins(ctx context.Context, host, repository string) ([]Login, error) {
@@ -111,8 +108,6 @@ func askHelper(ctx context.Context, helper, server string) (Login, error) {
 	if strings.ContainsAny(helper, `/\`) {
 		return Login{}, fail("is a path, not a name")
 	}
-	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
-	defer cancel()
 	command := exec.CommandContext(ctx, program, "get") //nolint:gosec // The user's own file names it.
 	command.Stdin, command.WaitDelay = strings.NewReader(server), time.Second
 	output, err := command.Output()

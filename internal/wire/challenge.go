@@ -2,10 +2,13 @@ package wire
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 
 	authchallenge "github.com/docker/distribution/registry/client/auth/challenge"
 )
+
+var laterBearer = regexp.MustCompile(`(?i),\s*(bearer\s.*)`)
 
 // challenge is how a registry wants its callers to log in. The zero value is none.
 type challenge struct {
@@ -26,11 +29,18 @@ type refusal struct {
 func (c *call) noteRefusal(resp *http.Response) *refusal {
 	var r refusal
 	var offered challenge
+	// The parser reads only the first challenge on a line.
+	for _, line := range resp.Header.Values("WWW-Authenticate") {
+		if later := laterBearer.FindStringSubmatch(line); later != nil {
+			resp.Header.Add("WWW-Authenticate", later[1])
+		}
+	}
 	for _, offer := range authchallenge.ResponseChallenges(resp) {
 		switch p := offer.Parameters; {
 		case offered.realm != "":
 		case strings.EqualFold(offer.Scheme, "bearer") && p["realm"] != "":
-			offered = challenge{realm: p["realm"], service: p["service"], scope: p["scope"]}
+			// The clones let go of the rest of the header, which the budget does not count.
+			offered = challenge{realm: strings.Clone(p["realm"]), service: strings.Clone(p["service"]), scope: p["scope"]}
 			r.expired = p["error"] == "invalid_token"
 		case strings.EqualFold(offer.Scheme, "basic"):
 			offered = challenge{basic: true}

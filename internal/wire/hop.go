@@ -76,7 +76,7 @@ func isASCII(s string) bool {
 func (s *Session) roundTrip(req *http.Request, insecure bool) (*http.Response, error) {
 	config := &s.client.config
 	ctx, cancel := context.WithCancelCause(req.Context())
-	timer := time.AfterFunc(config.Timeout, func() { cancel(failure.ErrNoAnswer) })
+	timer := time.AfterFunc(s.timeout, func() { cancel(failure.ErrNoAnswer) })
 	req = req.Clone(ctx)
 	req.Header.Set("User-Agent", "releasemeta")
 	req.Header.Set("Accept-Encoding", "identity") // Digests are of the bytes as stored.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/releasemeta/releasemeta/internal/failure"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
@@ -14,12 +15,13 @@ import (
 
 // call is one question to a registry, which may take several requests to get past its login.
 type call struct {
-	*Session
+	Session
 	method, subject, name string
 
 	challenge challenge
 	// confirmed says that the registry gave the challenge during this call, and not just earlier.
 	confirmed bool
+	triedBare bool
 }
 
 // ask returns a 200 answer about a manifest or a blob. There is no ping: it sends the request,
@@ -29,7 +31,7 @@ func (s *Session) ask(ctx context.Context, method, subject, name string) (*http.
 	if err != nil {
 		return nil, &failure.Error{Class: metadata.ErrInvalidPullSecret, Text: err.Error(), Contact: failure.NotAsked}
 	}
-	c := &call{Session: s, method: method, subject: subject, name: name}
+	c := &call{Session: *s, method: method, subject: subject, name: name}
 	c.challenge, _ = s.client.challenges.Get(s.place.Endpoint)
 	if c.challenge == (challenge{}) {
 		if resp, err := c.learnChallenge(ctx); !c.confirmed {
@@ -49,6 +51,12 @@ func (s *Session) ask(ctx context.Context, method, subject, name string) (*http.
 	}
 	if !errors.Is(err, metadata.ErrUnauthorized) {
 		return resp, err
+	}
+	if c.challenge.basic && !c.triedBare && len(logins)+len(lent.logins) > 0 {
+		// A client that knew no challenge would have found a public repository open.
+		if resp, bareErr := c.learnChallenge(ctx); bareErr == nil {
+			return resp, nil
+		}
 	}
 	s.client.lent.Remove(s.place) // A cloud's login may have expired.
 	return nil, explainRefusal(err, lent.err, len(logins)+len(lent.logins) == 0)
@@ -99,9 +107,9 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 		used := c.challenge
 		grant, err := c.authorize(ctx, login)
 		if err != nil && !c.confirmed && ctx.Err() == nil && !errors.Is(err, metadata.ErrRateLimited) {
-			// The token service may have moved, or this repository may need none.
-			resp, bareErr := c.learnChallenge(ctx)
-			if !c.confirmed {
+			// The token service may have moved, this repository may need none, or the host may be down.
+			resp, bareErr := c.recheckChallenge(ctx, failure.Of(err))
+			if refusalStands := errors.Is(err, metadata.ErrUnauthorized) && bareErr != nil; !c.confirmed && !refusalStands {
 				return resp, bareErr
 			}
 			if c.challenge != used {
@@ -125,8 +133,19 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 
 // learnChallenge sends the request with no login. Unless c is then confirmed, that was the answer.
 func (c *call) learnChallenge(ctx context.Context) (*http.Response, error) {
+	c.triedBare = true
 	resp, _, err := c.send(ctx, "")
 	return resp, err
+}
+
+// recheckChallenge is learnChallenge after the token service has failed. If that took the whole
+// timeout, the registry is not given as much again.
+func (c *call) recheckChallenge(ctx context.Context, cause *failure.Error) (*http.Response, error) {
+	if cause.LoginHangs {
+		defer func(timeout time.Duration) { c.timeout = timeout }(c.timeout)
+		c.timeout /= 10
+	}
+	return c.learnChallenge(ctx)
 }
 
 // grant is an Authorization header.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/failure"
@@ -16,6 +17,9 @@ const (
 	subjectManifest = "manifest"
 	subjectBlob     = "blob"
 	subjectToken    = "token"
+
+	// plainHTTPMemory is short, since port 80 may be another server that stood in for a moment.
+	plainHTTPMemory = 5 * time.Minute
 )
 
 // storeRefusal is a 401 or 403 from a redirect's target, whose challenge is never answered.
@@ -51,7 +55,7 @@ func (c *call) sendOnEitherScheme(ctx context.Context, authorization string) (re
 	if !c.insecure(endpoint.Host) {
 		return c.sendOn(ctx, "https", authorization)
 	}
-	if _, known := plainHTTP.Get(endpoint); known {
+	if until, _ := plainHTTP.Get(endpoint); time.Now().Before(until) {
 		resp, redirected, err = c.sendOn(ctx, "http", authorization)
 		if !wrongScheme(resp, err) {
 			return resp, redirected, err
@@ -65,11 +69,12 @@ func (c *call) sendOnEitherScheme(ctx context.Context, authorization string) (re
 	}
 	resp, redirected, err = c.sendOn(ctx, "http", authorization)
 	switch {
-	case !wrongScheme(resp, err):
-		plainHTTP.Put(endpoint, struct{}{}, len(endpoint.Host))
-	case err == nil:
+	case err != nil || redirected:
+	case wrongScheme(resp, nil):
 		discard(resp)
 		return nil, false, tlsErr
+	case resp.StatusCode == http.StatusOK, resp.StatusCode == http.StatusUnauthorized:
+		plainHTTP.Put(endpoint, time.Now().Add(plainHTTPMemory), len(endpoint.Host))
 	}
 	return resp, redirected, err
 }

@@ -70,13 +70,16 @@ func (c *call) bearer(ctx context.Context, login pullsecret.Login) (grant, error
 	return result.grant, result.err
 }
 
-// blameTokenService says who failed, unless it is the registry's own host that is down: an outage
-// must read the same before and after the last token expires.
+// blameTokenService keeps the token service's failure from counting against the registry, which
+// may be serving other logins well. An outage of the registry's own host is not labelled, so that
+// it reads the same before and after the last token expires.
 func (s *Session) blameTokenService(ch challenge, f *failure.Error) *failure.Error {
+	blamed := f.At("token service")
 	if realm, err := url.Parse(ch.realm); err == nil && address.CanonicalHost(realm.Host) == s.place.Host && metadata.Retryable(f) {
-		return f
+		blamed.Text = f.Text
 	}
-	return f.At("token service")
+	blamed.Contact, blamed.LoginHangs = failure.Answered, f.Contact == failure.Silent
+	return blamed
 }
 
 // forgetToken leaves alone a newer token that another call has already fetched.
@@ -105,7 +108,7 @@ func (s *Session) fetchToken(ctx context.Context, ch challenge, login pullsecret
 	reply, err := transport.Exchange(ctx, registry, authn.FromConfig(auth), via, strings.Fields(cmp.Or(ch.scope, s.usualScope())), offer)
 	if err != nil {
 		// Exchange's own errors quote the reply.
-		return token{}, cmp.Or(via.failed, failure.Invalid("its reply holds no token"))
+		return token{}, cmp.Or(via.failed, failure.Invalid("its reply is not a valid one, with a token"))
 	}
 	header := "Bearer " + cmp.Or(reply.Token, reply.AccessToken)
 	if !httpguts.ValidHeaderFieldValue(header) {

@@ -80,7 +80,7 @@ type Client struct {
 	config Config
 
 	challenges *budget.Table[Endpoint, challenge]
-	plainHTTP  *budget.Table[Endpoint, struct{}]
+	plainHTTP  *budget.Table[Endpoint, time.Time] // Until when.
 	tokens     *budget.Table[tokenKey, token]
 	accepted   *budget.Table[sessionKey, pullsecret.Login]
 	lent       *budget.Table[Place, lentLogins]
@@ -94,7 +94,7 @@ func NewClient(config Config) *Client {
 	return &Client{
 		config:     config,
 		challenges: budget.NewTable[Endpoint, challenge](config.Budget),
-		plainHTTP:  budget.NewTable[Endpoint, struct{}](config.Budget),
+		plainHTTP:  budget.NewTable[Endpoint, time.Time](config.Budget),
 		tokens:     budget.NewTable[tokenKey, token](config.Budget),
 		accepted:   budget.NewTable[sessionKey, pullsecret.Login](config.Budget),
 		lent:       budget.NewTable[Place, lentLogins](config.Budget),
@@ -108,6 +108,8 @@ type Session struct {
 	place      Place
 	// heard is called whenever the other side says anything.
 	heard func()
+	// timeout limits the wait for headers.
+	timeout time.Duration
 }
 
 type sessionKey struct {
@@ -117,7 +119,7 @@ type sessionKey struct {
 
 // Session returns a session that calls heard whenever the place shows a sign of life.
 func (c *Client) Session(credential *Credential, place Place, heard func()) *Session {
-	return &Session{client: c, credential: credential, place: place, heard: heard}
+	return &Session{client: c, credential: credential, place: place, heard: heard, timeout: c.config.Timeout}
 }
 
 func (s *Session) key() sessionKey { return sessionKey{s.credential.ID, s.place} }
