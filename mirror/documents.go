@@ -6,12 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strings"
 
-	"go.yaml.in/yaml/v3"
-
-	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/safeyaml"
 )
 
 // addDocuments reads a stream of YAML or JSON documents.
@@ -19,12 +15,12 @@ func (c *collector) addDocuments(data []byte) error {
 	documents, isJSON := decodeJSON(data)
 	if !isJSON {
 		var err error
-		if documents, err = decodeYAML(data); err != nil {
-			return unreadableError{err}
+		if documents, err = safeyaml.Decode[any](data); err != nil {
+			return unreadableError{fmt.Errorf("not YAML or JSON: %w", err)}
 		}
 	}
 	for _, document := range documents {
-		if err := c.addObject(document); err != nil {
+		if err := c.addObject(value{document}); err != nil {
 			return err
 		}
 	}
@@ -32,37 +28,14 @@ func (c *collector) addDocuments(data []byte) error {
 }
 
 // decodeJSON reads what YAML does not: values one after another, as jq prints them.
-func decodeJSON(data []byte) (documents []value, ok bool) {
+func decodeJSON(data []byte) (documents []any, ok bool) {
 	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
-		var document value
-		if err := decoder.Decode(&document.decoded); err != nil {
+		var document any
+		if err := decoder.Decode(&document); err != nil {
 			return documents, errors.Is(err, io.EOF)
 		}
 		documents = append(documents, document)
 	}
-}
-
-func decodeYAML(data []byte) (documents []value, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document value
-		if err := decoder.Decode(&document.decoded); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("not YAML or JSON: %s", describeYAMLError(err))
-		}
-		documents = append(documents, document)
-	}
-}
-
-// quotedValue is how the YAML library shows a value, which in an install-config may be a secret.
-var quotedValue = regexp.MustCompile("(?s) `.*`|: (map\\[|\\[\\])interface.*")
-
-func describeYAMLError(err error) string {
-	text := strings.TrimPrefix(err.Error(), "yaml: ")
-	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
-		text = typeErr.Errors[0]
-	}
-	return printable.Short(quotedValue.ReplaceAllString(text, ""))
 }
 
 // value is part of a document of unknown shape: rules lie among objects of every other kind,

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/userfile"
@@ -17,12 +16,18 @@ import (
 const dropInDirectory = "registries.conf.d"
 
 // rulesMarker finds the keys that hold rules, in a file that does not parse.
-var rulesMarker = regexp.MustCompile(`(?m)^\s*\[\[\s*registry|(^\s*|")` +
+var rulesMarker = regexp.MustCompile(`(?m)^\s*\[+\s*registry\b|(^\s*|")` +
 	`(image(Digest|Tag)Mirrors|repositoryDigestMirrors|image(Digest|Content)Sources|registries\.conf)"?\s*:`)
+
+var (
+	// leftOver is a hidden file, or an editor's or a package manager's copy of one that is in force.
+	leftOver    = regexp.MustCompile(`^\.|~$|\.(bak|backup|old|orig|rpmnew|rpmsave|dpkg-\w+)$`)
+	likelyRules = regexp.MustCompile(`\.(ya?ml|json|conf)$`)
+)
 
 // Load reads rules from files, in any format that [Parse] reads, and from directories.
 //
-// A directory is read in name order, and its files in no known format are skipped. Of its
+// A directory is read in name order, and its backups and files in no known format are skipped. Of its
 // subdirectories only registries.conf.d is read. Among registries.conf files, a later one's entry
 // replaces an earlier one's with the same prefix, so name the main file before its drop-ins.
 func Load(paths ...string) ([]Rule, error) {
@@ -63,7 +68,7 @@ func (c *collector) loadDirectory(dir string) error {
 		path := filepath.Join(dir, e.Name())
 		info, err := os.Stat(path) // A mounted ConfigMap's files are links.
 		switch {
-		case strings.HasPrefix(e.Name(), "."):
+		case leftOver.MatchString(e.Name()), errors.Is(err, fs.ErrNotExist) && !likelyRules.MatchString(e.Name()):
 			continue
 		case err != nil:
 		case info.Mode().IsRegular():
@@ -89,8 +94,13 @@ func (c *collector) loadIfRules(path string, amongDropIns bool) error {
 		return nil
 	}
 	err = c.addFile(data)
+	if err == nil {
+		return nil
+	}
 	_, unreadable := errors.AsType[unreadableError](err)
-	if errors.Is(err, errUnknownFormat) || unreadable && (extension == ".md" || !rulesMarker.Match(data)) {
+	isDropIn := extension == ".conf" && filepath.Base(filepath.Dir(path)) == dropInDirectory
+	meantAsRules := isDropIn || extension != ".md" && rulesMarker.Match(data)
+	if errors.Is(err, errUnknownFormat) || unreadable && !meantAsRules {
 		return nil
 	}
 	return inFile(path, err)

@@ -53,11 +53,11 @@ func (c *collector) addObject(object value) error {
 		return c.addObject(content) // An Unstructured that was passed by value.
 	}
 	if conf := object.field("data").field("registries.conf"); conf.isSet() && (kind == "" || kind == "ConfigMap") {
-		return inObject("ConfigMap", object, c.addRegistriesConf([]byte(conf.text())))
+		return inObject("ConfigMap", object, c.addConfigMap([]byte(conf.text())))
 	}
 	for _, list := range specLists {
 		if spec := object.field("spec"); kind == list.kind || kind == "" && spec.field(list.field).isSet() {
-			return inObject(list.kind, object, c.addSpec(spec, list))
+			return inObject(list.kind, object, c.addSpec(object, list))
 		}
 	}
 	if kind == "" {
@@ -85,7 +85,11 @@ func inObject(kind string, object value, err error) error {
 	return fmt.Errorf("%s: %w", kind, err)
 }
 
-func (c *collector) addSpec(spec value, list ruleList) error {
+func (c *collector) addSpec(object value, list ruleList) error {
+	spec, meta := object.field("spec"), object.field("metadata")
+	if object.field(list.field).isSet() || meta.field("spec").isSet() || spec.field(list.policy).isSet() {
+		return fmt.Errorf("it is indented wrongly: want spec, %s under that, and each policy in its entry", list.field)
+	}
 	if spec.isSet() && spec.fields() == nil {
 		return errors.New("spec is not an object")
 	}

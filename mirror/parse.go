@@ -77,10 +77,12 @@ func (c *collector) addFile(data []byte) error {
 	return nil
 }
 
-func (c *collector) rules() []Rule {
-	rules := c.cluster
-	for _, prefix := range slices.Sorted(maps.Keys(c.registries)) {
-		rules = append(rules, c.registries[prefix])
+func (c *collector) rules() []Rule { return append(c.cluster, sortedRules(c.registries)...) }
+
+func sortedRules(byPrefix map[string]Rule) []Rule {
+	var rules []Rule
+	for _, prefix := range slices.Sorted(maps.Keys(byPrefix)) {
+		rules = append(rules, byPrefix[prefix])
 	}
 	return rules
 }

@@ -131,6 +131,14 @@ location = "m.lab/moved"
 	}
 }
 
+func TestTheOrderOfConfigMapsDoesNotMatter(t *testing.T) {
+	one, other := formats["a ConfigMap"], strings.ReplaceAll(formats["a ConfigMap"], "m.lab", "z.lab")
+	for _, text := range []string{one + "---\n" + other, other + "---\n" + one} {
+		set := must(mirror.New(must(mirror.Parse([]byte(text)))...))
+		NewWithT(t).Expect(candidates(set, "s.example/a@D")).To(Equal([]string{"m.lab/a@D", "z.lab/a@D", "s.example/a@D"}))
+	}
+}
+
 func TestBadFiles(t *testing.T) {
 	edit := func(from, to string) string { return strings.Replace(idms, from, to, 1) }
 	const registry = "[[registry]]\nlocation = 's.example'\n"
@@ -142,7 +150,7 @@ func TestBadFiles(t *testing.T) {
 		"a: [":                        "not YAML or JSON: line 1",
 		"pullSecret: !!int s3cr3t":    "not YAML or JSON",
 		"? [s3cr3t]\n: x":             "not YAML or JSON",
-		idms + idms:                   `mapping key "apiVersion" already defined`,
+		idms + idms:                   `the key "apiVersion" is repeated`,
 		"items: &a [{items: *a}]":     "contains itself",
 		strings.Repeat(" ", 16<<20+1): "limit of 16 MiB",
 
@@ -158,6 +166,11 @@ func TestBadFiles(t *testing.T) {
 		"kind: ImageTagMirrorSet\nspec: [x]":                                   "spec is not an object",
 		"imageDigestSources: " + entries + "\nimageContentSources: " + entries: "it has both",
 
+		strings.Repeat("a: 1\n", 50000):                                "limit of 2048 keys",
+		`a=["]",` + strings.Repeat(`["]", # ]`+"\n", 100000):           "limit of 32",
+		strings.Repeat("a.", 6000) + "a=1":                             "limit of 32",
+		edit("spec:\n  imageD", "imageD"):                              "indented wrongly",
+		edit("status: {}", "  mirrorSourcePolicy: NeverContactSource"): "indented wrongly",
 		"[[registry]\n": "not a registries.conf",
 		"[registries.search]\nregistries = ['a']":                            "version 1",
 		"[[registry]]\nlocation = 'https://s.io'":                            `[[registry]] number 1: source "https://s.io"`,
@@ -190,12 +203,14 @@ func TestLoad(t *testing.T) {
 		dir := directoryOf(t, map[string]string{
 			"no-extension": idms, "catalog.yaml": unrelated, "signature.json": "\x00\x01", "README.md": "Use\n```\n" + idms + "```: :\n",
 			".idms.yaml.swp": "imageDigestMirrors: [", "nested/idms.yaml": strings.ReplaceAll(idms, "m.lab", "nested.lab"), "empty": "",
+			"idms.yaml.bak": strings.ReplaceAll(idms, "m.lab", "old.lab"),
 		})
+		NewWithT(t).Expect(os.Symlink("gone", filepath.Join(dir, "latest.tar"))).To(Succeed())
 		NewWithT(t).Expect(mirror.Load(dir)).To(Equal([]mirror.Rule{rule("s.example/a", mirror.DigestsOnly, "m.lab/a")}))
 	})
 
 	t.Run("a broken file is an error that names it, in a directory too", func(t *testing.T) {
-		for content, want := range map[string]string{idms + "  : [": "not YAML", strings.Replace(idms, "m.lab", "<registry.example.com:8443>", 1): "<registry.example.com:8443>"} {
+		for content, want := range map[string]string{idms + "  : [": "not YAML", "[registry]\nblocked = true": "not a registries.conf", strings.Replace(idms, "m.lab", "<registry.example.com:8443>", 1): "<registry.example.com:8443>"} {
 			dir := directoryOf(t, map[string]string{"idms.yaml": content})
 			for _, path := range []string{dir, filepath.Join(dir, "idms.yaml")} {
 				NewWithT(t).Expect(errorOf(mirror.Load(path))).To(MatchError(And(ContainSubstring(filepath.Join(dir, "idms.yaml")), ContainSubstring(want))))

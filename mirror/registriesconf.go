@@ -1,12 +1,10 @@
 package mirror
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,9 +13,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
-
-// tomlStatement is a table header or an assignment, neither of which begins a Kubernetes object.
-var tomlStatement = regexp.MustCompile(`^(\[\[?\s*["']?[A-Za-z]|["']?[\w.-]+["']?\s*=)`)
 
 // registriesConfKeys are the top-level keys of containers-registries.conf(5).
 var registriesConfKeys = []string{
@@ -41,39 +36,41 @@ type confMirror struct {
 	PullFromMirror string `toml:"pull-from-mirror"`
 }
 
-// isTOML goes by the first line that is not blank or a comment.
-func isTOML(data []byte) bool {
-	for line := range bytes.Lines(data) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' {
-			return tomlStatement.Match(line)
-		}
-	}
-	return false
-}
-
+// addRegistriesConf reads a file, whose entries replace those of earlier files.
 func (c *collector) addRegistriesConf(data []byte) error {
-	var conf struct {
-		Registries []confRegistry `toml:"registry"`
-	}
-	keys, err := toml.Decode(string(data), &conf)
-	if err != nil {
-		return unreadableError{fmt.Errorf("not a registries.conf: %s", printable.Short(err.Error()))}
-	}
-	if keys.IsDefined("registries") {
-		return errors.New("[registries.*] tables are registries.conf version 1: rewrite them as [[registry]] entries")
-	}
-	if slices.ContainsFunc(registriesConfKeys, func(key string) bool { return keys.IsDefined(key) }) {
-		c.recognized++
-	}
-	rules, err := rulesByPrefix(conf.Registries)
-	if err != nil {
-		return err
-	}
+	rules, err := c.parseRegistriesConf(data)
 	if c.registries == nil {
 		c.registries = map[string]Rule{}
 	}
 	maps.Copy(c.registries, rules)
-	return nil
+	return err
+}
+
+// addConfigMap reads a ConfigMap's file. Objects have no order, so its entries replace none.
+func (c *collector) addConfigMap(data []byte) error {
+	rules, err := c.parseRegistriesConf(data)
+	c.cluster = append(c.cluster, sortedRules(rules)...)
+	return err
+}
+
+func (c *collector) parseRegistriesConf(data []byte) (map[string]Rule, error) {
+	var conf struct {
+		Registries []confRegistry `toml:"registry"`
+	}
+	if err := checkTOMLDepth(data); err != nil {
+		return nil, unreadableError{err}
+	}
+	keys, err := toml.Decode(string(data), &conf)
+	if err != nil {
+		return nil, unreadableError{fmt.Errorf("not a registries.conf: %s", printable.Short(err.Error()))}
+	}
+	if keys.IsDefined("registries") {
+		return nil, errors.New("[registries.*] tables are registries.conf version 1: rewrite them as [[registry]] entries")
+	}
+	if slices.ContainsFunc(registriesConfKeys, func(key string) bool { return keys.IsDefined(key) }) {
+		c.recognized++
+	}
+	return rulesByPrefix(conf.Registries)
 }
 
 func rulesByPrefix(registries []confRegistry) (map[string]Rule, error) {

@@ -82,7 +82,7 @@ func TestOpen(t *testing.T) {
 	inBubble(t, "a bad descriptor is refused", func(t *testing.T, g *WithT) {
 		s := newSite()
 		blobs, blob := s.withBlob(t)
-		for _, d := range []ocispec.Descriptor{{}, {Digest: "sha256:../../x"}, {Digest: blob.Digest, Size: -1}, {Digest: blob.Digest, Size: blob.Size - 1}} {
+		for _, d := range []ocispec.Descriptor{{}, {Digest: "sha256:../../x"}, {Digest: blob.Digest, Size: -1}} {
 			g.Expect(errorOf(readBlob(t.Context(), blobs, d))).To(MatchError(metadata.ErrInvalidContent))
 			g.Expect(blobs.Stat(t.Context(), d)).To(MatchError(metadata.ErrInvalidContent))
 		}
@@ -157,6 +157,20 @@ func TestStat(t *testing.T) {
 		g.Expect(blobs.Stat(t.Context(), blob)).To(MatchError(metadata.ErrNotFound))
 		g.Expect(blobs.Stat(t.Context(), ocispec.Descriptor{Digest: digest.FromString("absent")})).To(MatchError(metadata.ErrNotFound))
 		g.Expect(s.Requests()).To(HaveEach(And(HaveField("Host", m1Host), HaveField("Method", "HEAD"))))
+	})
+
+	inBubble(t, "a blob of another size is not there, even one of none", func(t *testing.T, g *WithT) {
+		for _, length := range []int64{0, 1} {
+			s := newSite()
+			s.client = editing(s.Registry, func(req *http.Request, resp *http.Response) {
+				if strings.Contains(req.URL.Path, "/blobs/") {
+					resp.ContentLength = length
+				}
+			}, onlyM1())
+			blobs, blob := s.withBlob(t)
+			g.Expect(blobs.Stat(t.Context(), blob)).To(MatchError(metadata.ErrNotFound))
+			g.Expect(errorOf(readBlob(t.Context(), blobs, blob))).To(MatchError(metadata.ErrInvalidContent))
+		}
 	})
 
 	inBubble(t, "it asks with GET a store that signs for nothing else", func(t *testing.T, g *WithT) {

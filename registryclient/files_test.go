@@ -135,6 +135,7 @@ func TestExtractionFailures(t *testing.T) {
 	}{
 		"a directory":         {layer("f/"), "open f: not a regular file"},
 		"a loop of links":     {layer("f->g", "g->f"), "open f: too many links"},
+		"a winding link":      {layer("d/", "f->"+strings.Repeat("d/../", 300)), "too many links or path elements"},
 		"no archive":          {bytes.Repeat([]byte("junk"), 200), "not a readable archive"},
 		"half an archive":     {gzipped(layer("f=x"))[:30], "not a readable archive"},
 		"a file over 64 MiB":  {huge(64<<20 + 1), "limit of 64 MiB"},
@@ -269,6 +270,7 @@ func TestExtractImageFilesToDir(t *testing.T) {
 		image := s.imageOf(t, layers...)
 		g.Expect(errorOf(registryclient.ExtractImageFilesToDir(t.Context(), image, dir, "none*"))).To(MatchError(fs.ErrNotExist))
 		g.Expect(errorOf(registryclient.ExtractImageFilesToDir(t.Context(), image, dir, "m/["))).To(MatchError(ContainSubstring("syntax error")))
+		g.Expect(errorOf(registryclient.ExtractImageFilesToDir(t.Context(), s.imageOf(t, layer("escape=e", "z\xe9=1")), dir, "/"))).To(MatchError(ContainSubstring("not a file name")))
 		for _, repository := range []string{m1, m2} {
 			s.Delete(repository + "@" + string(digest.FromBytes(layers[0])))
 		}

@@ -43,7 +43,12 @@ func Check(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.
 		provider: p, rules: rules, pullSecret: pullSecret, platforms: options.Platforms,
 		slots: make(chan struct{}, checksInFlight), blobs: map[metadata.Reference]*blobCheck{},
 	}
-	report := &Report{Release: c.checkImage(ctx, imageRef)}
+	report := &Report{Release: c.checkRelease(ctx, imageRef, ref)}
+	for _, problem := range report.Release.Problems {
+		if report.Release.Status != Present && errors.Is(problem.Err, metadata.ErrInvalidPullSecret) {
+			return nil, problem.Err
+		}
+	}
 	if err := c.listComponents(ctx, report, ref); err != nil {
 		return nil, err
 	}

@@ -139,6 +139,20 @@ func TestCheck(t *testing.T) {
 		g.Expect(release.Check(t.Context(), m.client, idms, m1+":v1", nil, release.CheckOptions{})).To(HaveField("Status()", release.Present))
 	})
 
+	inBubble(t, "a source does not pass for being another rule's mirror", func(t *testing.T, g *WithT) {
+		m := newMirrored(t, "a")
+		m.Delete(m2)
+		rules := must(mirror.New(mirror.FromMap(map[string][]string{source: {m2}, "other.example": {"source.example"}})...))
+		g.Expect(findings(m.check(t, rules))).To(HaveEach("missing, image at m2.example"))
+	})
+
+	inBubble(t, "a release's tag does not pass if its digest leads to a mirror that lacks it", func(t *testing.T, g *WithT) {
+		m := newMirrored(t, "a")
+		m.remove(m2, m.arm[""].Index.Descriptor)
+		rules := must(mirror.New(mirror.Rule{Source: source, Mirrors: []mirror.Mirror{{Location: m1, Mode: mirror.TagsOnly}, {Location: m2, Mode: mirror.DigestsOnly}}}))
+		g.Expect(findings(m.check(t, rules))).To(Equal(map[string]string{"": "missing, image at m2.example", "a": "present"}))
+	})
+
 	inBubble(t, "components are still checked when the release is not in the mirror", func(t *testing.T, g *WithT) {
 		m := newMirrored(t, "a")
 		m.remove(m2, m.arm[""].Index.Descriptor)

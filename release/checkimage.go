@@ -9,6 +9,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
@@ -36,15 +37,37 @@ type blobCheck struct {
 	err  error
 }
 
-func (c *checker) checkImage(ctx context.Context, imageRef string) ImageReport {
-	report := ImageReport{Image: imageRef, Status: Missing}
-	places, err := c.mirrorsOf(imageRef)
-	if err != nil {
-		report.Problems = []Problem{{Part: "image", Err: err}}
-		if !report.Problems[0].Missing() {
-			report.Status = Unknown
-		}
+// checkRelease is checkImage for the name that the user gave, which may be the mirror's own.
+func (c *checker) checkRelease(ctx context.Context, imageRef string, ref metadata.Reference) ImageReport {
+	if named := c.rules.Direct(ref); named.Mirror && c.rules.Explain(ref).Source == "" {
+		return c.checkPlaces(ctx, imageRef, []metadata.Reference{named.Ref})
 	}
+	report := c.checkImage(ctx, imageRef)
+	if report.Status != Present || ref.Digest != "" {
+		return report
+	}
+	// A cluster goes on to pull the digest, which may have other mirrors than the tag.
+	ref.Tag, ref.Digest = "", report.Location.Digest
+	if places, err := c.mirrorsOf(ref.String()); err == nil && !slices.Contains(places, report.Location) {
+		return c.checkPlaces(ctx, imageRef, places)
+	}
+	return report
+}
+
+func (c *checker) checkImage(ctx context.Context, imageRef string) ImageReport {
+	places, err := c.mirrorsOf(imageRef)
+	if err == nil {
+		return c.checkPlaces(ctx, imageRef, places)
+	}
+	report := ImageReport{Image: imageRef, Status: Unknown, Problems: []Problem{{Part: "image", Err: err}}}
+	if report.Problems[0].Missing() {
+		report.Status = Missing
+	}
+	return report
+}
+
+func (c *checker) checkPlaces(ctx context.Context, imageRef string, places []metadata.Reference) ImageReport {
+	report := ImageReport{Image: imageRef, Status: Missing}
 	for _, place := range places {
 		walk := imageWalk{checker: c}
 		location, problems := walk.manifest(ctx, place, "", 0)
@@ -66,11 +89,11 @@ func (c *checker) mirrorsOf(imageRef string) ([]metadata.Reference, error) {
 	if err != nil {
 		return nil, err
 	}
-	named, explanation := c.rules.Direct(ref), c.rules.Explain(ref)
+	explanation := c.rules.Explain(ref)
 	var places []metadata.Reference
 	for _, candidate := range explanation.Candidates {
-		// A name may be the mirror's own, as a release's often is.
-		if candidate.Ref != named.Ref || named.Mirror || c.rules.Empty() {
+		name := func(r metadata.Reference) string { return address.CanonicalPrefix(r.Registry + "/" + r.Repository) }
+		if name(candidate.Ref) != name(ref) || c.rules.Empty() {
 			places = append(places, candidate.Ref)
 		}
 	}

@@ -205,6 +205,8 @@ func TestOdditiesAreWarnings(t *testing.T) {
 		`but image-references has "4.18.3"`:     {payload.MetadataPath: `{"version":"4.18.4"}`},
 		"is not a semantic version":             {payload.MetadataPath: "{}", payload.ReferencesPath: strings.Replace(references, "4.18.3", "next", 1)},
 		"the boot images file does not parse":   {payload.BootImagesPath: "data: ["},
+		"limit of 2048 keys":                    {payload.BootImagesPath: strings.Repeat("a: 1\n", 50000)},
+		"limit of 131072 JSON values":           {payload.MetadataPath: `{"previous":[""` + strings.Repeat(`,""`, 1<<17) + `]}`},
 		"has neither stream nor streams":        {payload.BootImagesPath: "data: {}"},
 		"the boot images file's streams does":   {payload.BootImagesPath: "data: {streams: '[]'}"},
 		`"a" is listed twice`:                   {payload.ReferencesPath: withTags(tag("a", "r.io/a"), tag("a", "r.io/b"))},

@@ -143,8 +143,8 @@ func readPayload(ctx context.Context, image *metadata.Image) reading {
 	return reading{contents: parsed, err: err}
 }
 
-// watchedBlobs notices when a layer comes from another mirror than its manifest. Access to the
-// manifest's repository then says nothing about the right to the payload.
+// watchedBlobs notices a layer that is not known to come from its manifest's location. Access to
+// that repository then says nothing about the right to the payload.
 type watchedBlobs struct {
 	metadata.Blobs
 	fromElsewhere bool
@@ -167,7 +167,7 @@ type watchedBlob struct {
 }
 
 func (b watchedBlob) Close() error {
-	if reader, ok := b.ReadCloser.(interface{ FromElsewhere() bool }); ok && reader.FromElsewhere() {
+	if reader, ok := b.ReadCloser.(interface{ FromElsewhere() bool }); !ok || reader.FromElsewhere() {
 		b.blobs.fromElsewhere = true
 	}
 	return b.ReadCloser.Close()

@@ -55,8 +55,8 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 }
 
 func (a *app) check(ctx context.Context, args []string) error {
-	if len(a.flags.mirrors) > 0 && a.rules.Empty() {
-		return badInput("--mirrors: with no rules, the source would pass for the mirror")
+	if len(a.flags.mirrors)+len(a.flags.registryOverrides) > 0 && a.rules.Empty() {
+		return badInput("--mirrors and --registry-overrides: with no rules, the source would pass for the mirror")
 	}
 	progress, clearBar := a.progressBar()
 	found, err := release.Check(ctx, a.client, a.rules, args[0], a.pullSecret, release.CheckOptions{Platforms: a.platforms, Progress: progress})

@@ -49,7 +49,7 @@ func describeError(err error) string {
 	case errors.Is(err, metadata.ErrTLS):
 		text += " (trust its CA with --ca-file, or declare it insecure with --insecure-host)"
 	case errors.Is(err, metadata.ErrUnauthorized):
-		text += " (give a pull secret with --registry-config)"
+		text += " (logins come from --registry-config, which runs no credential helpers, or else from podman and Docker)"
 	case errors.Is(err, context.DeadlineExceeded):
 		text += " (allow more time with --timeout)"
 	}

@@ -231,6 +231,8 @@ func TestFailures(t *testing.T) {
 		{[]string{"digest", direct, "--insecure-host", "http://x"}, exitUsage, "--insecure-host"},
 		{[]string{"extract", direct, "f", "-o", "json"}, exitUsage, "--output"},
 		{[]string{"release", "info", direct, "--image-for", "cli", "-o", "json"}, exitUsage, "--image-for"},
+		{[]string{"release", "check", direct, "--registry-overrides", ""}, exitUsage, "with no rules"},
+		{[]string{"release", "check", direct, "-a", s.file(`{"` + s.host + `":{"auth":"!"}}`)}, exitUsage, "is not base64"},
 		{[]string{"release", "check", direct, "--mirrors", t.TempDir()}, exitUsage, "with no rules"},
 	} {
 		g, got := NewWithT(t), s.bare(append([]string{}, test.args...)...)

@@ -75,11 +75,7 @@ func (s *stagingStore) keep(f file, content io.Reader) error {
 }
 
 func (s *stagingStore) write(path string, f file, content io.Reader) error {
-	mode := os.FileMode(0o666)
-	if f.executable {
-		mode = 0o777
-	}
-	out, err := s.root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	out, err := s.root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, f.mode|0o600)
 	if err != nil {
 		return err
 	}
@@ -95,8 +91,11 @@ func (s *stagingStore) final() bool { return false }
 // publish moves files to their names. A file with several names is copied for all but the last.
 func (s *stagingStore) publish(names []string, files map[string]file) error {
 	uses := map[fileID]int{}
-	for _, f := range files {
-		uses[f.id]++
+	for _, name := range names {
+		if _, err := filepath.Localize(name); err != nil {
+			return fmt.Errorf("%s is not a file name that this system takes", printable.Quote(name))
+		}
+		uses[files[name].id]++
 	}
 	for _, name := range names {
 		f := files[name]
@@ -110,10 +109,7 @@ func (s *stagingStore) publish(names []string, files map[string]file) error {
 }
 
 func (s *stagingStore) place(name string, f file, neededAgain bool) error {
-	destination, err := filepath.Localize(name)
-	if err != nil {
-		return err
-	}
+	destination := filepath.FromSlash(name)
 	if err := s.root.MkdirAll(filepath.Dir(destination), 0o777); err != nil {
 		return err
 	}

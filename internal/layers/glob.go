@@ -91,8 +91,11 @@ func (im *image) match(ctx context.Context, globs []glob) (map[string]urgency, e
 		}
 		err := im.scanNext(ctx, func(name string, _ fileID) (selected bool) {
 			matches(name, func(string) { selected = true })
+			if !selected {
+				return false
+			}
 			_, _, err := im.resolve(name)
-			return selected && errors.Is(err, errUnscanned) // Otherwise a higher layer has decided.
+			return errors.Is(err, errUnscanned) // Otherwise a higher layer has decided.
 		})
 		if err != nil {
 			return nil, err

@@ -37,9 +37,9 @@ type image struct {
 type fileID struct{ layer, entry int }
 
 type file struct {
-	id         fileID
-	size       int64
-	executable bool
+	id   fileID
+	size int64
+	mode fs.FileMode
 }
 
 // store is where file contents go. They are unverified until their layer's scan has succeeded.

@@ -13,11 +13,13 @@ const (
 	opaqueMarker   = ".wh..wh..opq"
 	// maxLinks is Linux's limit on the links followed for one path.
 	maxLinks = 40
+	// maxElements bounds the work for one path, with all that its links add.
+	maxElements = 256
 )
 
 var (
 	errUnscanned    = errors.New("it depends on a layer that has not been read")
-	errTooManyLinks = errors.New("too many links")
+	errTooManyLinks = errors.New("too many links or path elements")
 )
 
 type kind int
@@ -77,7 +79,7 @@ func (l *listing) add(name string, header *tar.Header, id fileID) (paths int) {
 }
 
 func (l *listing) node(header *tar.Header, id fileID) node {
-	n := node{kind: special, file: file{id, header.Size, header.Mode&0o111 != 0}}
+	n := node{kind: special, file: file{id, header.Size, header.FileInfo().Mode().Perm()}}
 	switch header.Typeflag {
 	case tar.TypeDir:
 		n.kind = directory
@@ -126,7 +128,7 @@ func (im *image) find(name string, top int) (node, error) {
 // resolve follows a name's links, and returns the path that it leads to and what is there. With
 // errUnscanned, the path is where it leads if the remaining layers hold no more links.
 func (im *image) resolve(name string) (at string, n node, err error) {
-	top, links := 0, 0
+	top, links, elements := 0, 0, 0
 	for rest := name; rest != ""; {
 		var element string
 		element, rest, _ = strings.Cut(rest, "/")
@@ -138,6 +140,9 @@ func (im *image) resolve(name string) (at string, n node, err error) {
 		case element == "..":
 			at = parent(at)
 			continue
+		}
+		if elements++; elements > maxElements {
+			return "", node{}, errTooManyLinks
 		}
 		next := join(at, element)
 		if n, err = im.find(next, top); err != nil {

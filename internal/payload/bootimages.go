@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
@@ -25,10 +23,10 @@ type BootImages struct {
 
 // ParseBootImages returns as much as can be read, along with an error for the rest.
 func ParseBootImages(data []byte) (BootImages, error) {
-	var configMap struct {
+	configMap, err := decodeYAML[struct {
 		Data struct{ Stream, Streams string }
-	}
-	if err := yaml.Unmarshal(data, &configMap); err != nil {
+	}](data)
+	if err != nil {
 		return BootImages{}, fmt.Errorf("the boot images file does not parse: %s", printable.Short(err.Error()))
 	}
 	if configMap.Data.Stream == "" && configMap.Data.Streams == "" {
@@ -47,7 +45,7 @@ func parseEmbedded[T any](key, text string) (value T, err error) {
 		return value, nil
 	}
 	var parsed T
-	if err := json.Unmarshal([]byte(text), &parsed); err != nil {
+	if err := decodeJSON([]byte(text), &parsed); err != nil {
 		return value, fmt.Errorf("the boot images file's %s does not parse: %s", key, printable.Short(err.Error()))
 	}
 	return parsed, nil

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 )
@@ -73,7 +71,7 @@ func ParseReferences(data []byte) (*References, error) {
 	var r References
 	data, err := toJSON(data)
 	if err == nil {
-		err = json.Unmarshal(data, &r)
+		err = decodeJSON(data, &r)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its image-references does not parse: %s", printable.Short(err.Error()))
@@ -113,7 +111,7 @@ type Metadata struct {
 // ParseMetadata parses release-metadata.
 func ParseMetadata(data []byte) (*Metadata, error) {
 	var m Metadata
-	if err := json.Unmarshal(userfile.TrimBOM(data), &m); err != nil {
+	if err := decodeJSON(userfile.TrimBOM(data), &m); err != nil {
 		return nil, fmt.Errorf("release-metadata does not parse: %s", printable.Short(err.Error()))
 	}
 	return &m, nil
@@ -126,15 +124,4 @@ func text(raw json.RawMessage) string {
 	var s string
 	_ = json.Unmarshal(raw, &s) // Anything else is as good as absent.
 	return s
-}
-
-func toJSON(data []byte) ([]byte, error) {
-	if data = userfile.TrimBOM(data); json.Valid(data) {
-		return data, nil
-	}
-	var document any
-	if err := yaml.Unmarshal(data, &document); err != nil {
-		return nil, err
-	}
-	return json.Marshal(document)
 }

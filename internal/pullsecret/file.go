@@ -6,11 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/releasemeta/releasemeta/internal/safeyaml"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 )
 
@@ -39,20 +37,15 @@ func FromFile(data []byte) ([]byte, error) {
 	if notBare == nil {
 		return data, nil
 	}
-	var secrets [][]byte
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var d document
-		// The library's errors quote the input, so they are not passed on.
-		if err := decoder.Decode(&d); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, fmt.Errorf("it is no Secret manifest, and as a pull secret %w", notBare)
-		}
-		found, err := d.secrets()
-		if err != nil {
-			return nil, err
-		}
-		secrets = append(secrets, found...)
+	documents, err := safeyaml.Decode[document](data)
+	if err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+		return nil, notBare
+	} else if err != nil {
+		return nil, fmt.Errorf("as a Secret manifest it does not parse (%w), and as a pull secret %w", err, notBare)
+	}
+	secrets, err := (&document{Items: documents}).secrets()
+	if err != nil {
+		return nil, err
 	}
 	if len(secrets) == 0 {
 		return nil, fmt.Errorf("it holds no Secret with a .dockerconfigjson or a .dockercfg, and as a pull secret %w", notBare)
@@ -66,10 +59,11 @@ func (d *document) secrets() ([][]byte, error) {
 		secret, err := json.Marshal(map[string]map[string]map[string]string{"auths": d.Auths})
 		return append(secrets, secret), err
 	}
+	isSecret := d.Kind == "Secret" || d.Kind == "" // A list from the API has items without one.
 	for _, key := range []string{".dockerconfigjson", ".dockercfg"} {
-		if plain, ok := d.StringData[key]; ok && d.Kind == "Secret" {
+		if plain, ok := d.StringData[key]; ok && isSecret {
 			secrets = append(secrets, []byte(plain))
-		} else if encoded, ok := d.Data[key]; ok && d.Kind == "Secret" {
+		} else if encoded, ok := d.Data[key]; ok && isSecret {
 			secret, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 			if err != nil {
 				return nil, fmt.Errorf("the Secret's data[%q] is not base64", key)

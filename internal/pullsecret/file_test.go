@@ -22,6 +22,7 @@ var (
 		"a Secret in JSON":     `{"kind":"Secret","data":{".dockerconfigjson":"` + encoded + `"}}` + "\n",
 		"stringData over data": "kind: Secret\ndata: {.dockerconfigjson: e30=}\nstringData:\n  .dockerconfigjson: '" + secret + "'\n",
 		"the legacy key":       "kind: Secret\nstringData:\n  .dockercfg: '{\"r.example\":{\"auth\":\"dXNlcjpzM2NyM3Q=\"}}'\n",
+		"a list from the API":  "kind: SecretList\nitems:\n- data: {.dockerconfigjson: " + encoded + "}\n",
 		"among other objects":  "---\nkind: Namespace\n---\n---\nkind: List\nitems:\n- kind: Secret\n  data: {.dockerconfigjson: " + encoded + "}\n",
 	}
 )
@@ -43,13 +44,14 @@ func TestFromFile(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	for text, want := range map[string]string{
-		"\n":                                     "it is empty",
-		secret[:len(secret)-1]:                   "it is not JSON",
-		encoded:                                  "not encoded in base64",
-		"kind: Secret\ndata: {password: s3cr3t}": "holds no Secret with a .dockerconfigjson",
-		"kind: Secret\ndata: {.dockerconfigjson: s3cr3t!}":      "is not base64",
-		"kind: Secret\nstringData: {.dockerconfigjson: s3cr3t}": "it is not JSON",
-		strings.Repeat(" ", pullsecret.MaxFileSize+1):           "larger than the limit",
+		"\n":                   "it is empty",
+		secret[:len(secret)-1]: "it is not JSON",
+		encoded:                "not encoded in base64",
+		"kind: Secret\nstringData:\n  .dockerconfigjson: " + secret: "line 3: cannot unmarshal !!map into string",
+		"kind: Secret\ndata: {password: s3cr3t}":                    "holds no Secret with a .dockerconfigjson",
+		"kind: Secret\ndata: {.dockerconfigjson: s3cr3t!}":          "is not base64",
+		"kind: Secret\nstringData: {.dockerconfigjson: s3cr3t}":     "it is not JSON",
+		strings.Repeat(" ", pullsecret.MaxFileSize+1):               "larger than the limit",
 	} {
 		_, err := pullsecret.FromFile([]byte(text))
 		NewWithT(t).Expect(err).To(MatchError(And(ContainSubstring(want), Not(ContainSubstring("s3cr3t")))))

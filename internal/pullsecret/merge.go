@@ -7,6 +7,8 @@ import (
 	"slices"
 )
 
+const maxLoginsPerKey = 64
+
 // Merge returns one .dockerconfigjson with every login of the secrets. Where two have different
 // logins under one key, the later one's key gains a trailing slash: it then covers the same
 // repositories, and is tried second.
@@ -19,7 +21,10 @@ func Merge(secrets ...[]byte) ([]byte, error) {
 		}
 		for _, key := range slices.Sorted(maps.Keys(c.Auths)) {
 			raw := c.Auths[key]
-			for merged.Auths[key] != nil && !sameLogin(merged.Auths[key], raw) {
+			for others := 1; merged.Auths[key] != nil && !sameLogin(merged.Auths[key], raw); others++ {
+				if others == maxLoginsPerKey {
+					return nil, fmt.Errorf("one key has more than the limit of %d logins", maxLoginsPerKey)
+				}
 				key += "/"
 			}
 			merged.Auths[key] = raw

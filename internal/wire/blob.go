@@ -11,6 +11,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/failure"
 	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // GetConfig fetches and verifies an image's config.
@@ -36,15 +37,21 @@ func (s *Session) GetConfig(ctx context.Context, d digest.Digest) ([]byte, *ocis
 // StatBlob asks whether the place has a blob of that digest and size.
 func (s *Session) StatBlob(ctx context.Context, d digest.Digest, size int64) error {
 	resp, err := s.ask(ctx, http.MethodHead, subjectBlob, string(d))
-	// A store may honour a signed URL for GET alone.
-	if _, refusedByStore := errors.AsType[*storeRefusal](err); refusedByStore || headUnsupported(err) {
+	// A store may honour a signed URL for GET alone, and a proxy may give every HEAD a length of 0.
+	_, refusedByStore := errors.AsType[*storeRefusal](err)
+	if refusedByStore || headUnsupported(err) || err == nil && size > 0 && declaredLength(resp) == 0 {
+		discard(resp)
 		resp, err = s.ask(ctx, http.MethodGet, subjectBlob, string(d))
 	}
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	return checkLength(resp, d, size)
+	if wrong := checkLength(resp, d, size); wrong != nil {
+		wrong.Class = metadata.ErrNotFound // What is there is not the blob.
+		return wrong
+	}
+	return nil
 }
 
 // OpenBlob returns a blob's bytes, unverified: see [Verifier].
@@ -60,12 +67,19 @@ func (s *Session) OpenBlob(ctx context.Context, d digest.Digest, size int64) (io
 	return resp.Body, nil
 }
 
-// checkLength takes 0 for unknown, as hand-made transports leave it.
-func checkLength(resp *http.Response, d digest.Digest, size int64) error {
-	if resp.ContentLength > 0 && resp.ContentLength != size {
-		return failure.Invalid("its blob %s has %d bytes, not %d", d, resp.ContentLength, size)
+func checkLength(resp *http.Response, d digest.Digest, size int64) *failure.Error {
+	if length := declaredLength(resp); length >= 0 && length != size {
+		return failure.Invalid("its blob %s has %d bytes, not %d", d, length, size)
 	}
 	return nil
+}
+
+// declaredLength is -1 if there is none. Hand-made transports leave ContentLength at 0 for that.
+func declaredLength(resp *http.Response) int64 {
+	if resp.ContentLength == 0 && resp.Header.Get("Content-Length") == "" {
+		return -1
+	}
+	return resp.ContentLength
 }
 
 // Verifier checks a blob as it is read, perhaps from one body after another.

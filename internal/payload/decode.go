@@ -1,0 +1,41 @@
+package payload
+
+import (
+	"encoding/json"
+	"errors"
+
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/safeyaml"
+	"github.com/releasemeta/releasemeta/internal/userfile"
+)
+
+// decodeJSON is json.Unmarshal within a limit, since tenants choose the images.
+func decodeJSON[T any](data []byte, into *T) error {
+	if err := oci.CheckValueCount("file", data); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
+// decodeYAML returns a file's first document. The limit is Kubernetes' own on an object.
+func decodeYAML[T any](data []byte) (document T, err error) {
+	if len(data) > 1<<20 {
+		return document, errors.New("it is YAML of more than the limit of 1 MiB")
+	}
+	documents, err := safeyaml.Decode[T](data)
+	if len(documents) > 0 {
+		document = documents[0]
+	}
+	return document, err
+}
+
+func toJSON(data []byte) ([]byte, error) {
+	if data = userfile.TrimBOM(data); json.Valid(data) {
+		return data, nil
+	}
+	document, err := decodeYAML[any](data)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(document)
+}
