@@ -47,7 +47,10 @@ func moved(ref metadata.Reference, m match[*entry], l location) (metadata.Refere
 	if l.key == m.key {
 		return ref, true
 	}
-	parsed, err := metadata.ParseReference(l.prefix + m.rest)
-	ref.Registry, ref.Repository = parsed.Registry, parsed.Repository
-	return ref, err == nil && ref.Registry+"/"+ref.Repository == l.prefix+m.rest
+	// Both parts have passed the grammar, which is slow. These are the ways for the whole to fail it.
+	const maxRepositoryLength = 255
+	ref.Registry, ref.Repository, _ = strings.Cut(l.prefix+m.rest, "/")
+	readsAsHost := strings.ContainsAny(ref.Registry, ".:") || ref.Registry == "localhost" || ref.Registry != strings.ToLower(ref.Registry)
+	readsAsOther := ref.Registry == "index.docker.io" || ref.Registry == address.DockerHub && !strings.Contains(ref.Repository, "/")
+	return ref, readsAsHost && !readsAsOther && ref.Repository != "" && len(ref.Repository) <= maxRepositoryLength
 }

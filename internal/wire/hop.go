@@ -77,10 +77,7 @@ func (s *Session) roundTrip(req *http.Request, insecure bool) (*http.Response, e
 	config := &s.client.config
 	ctx, cancel := context.WithCancelCause(req.Context())
 	timer := time.AfterFunc(s.timeout, func() { cancel(failure.ErrNoAnswer) })
-	req = req.Clone(ctx)
-	req.Header.Set("User-Agent", "releasemeta")
-	req.Header.Set("Accept-Encoding", "identity") // Digests are of the bytes as stored.
-	resp, err := config.Network.RoundTrip(req, insecure)
+	resp, err := config.Network.RoundTrip(req.WithContext(ctx), insecure)
 	timer.Stop()
 	if err != nil {
 		defer cancel(nil)

@@ -45,7 +45,7 @@ func (s *Session) GetManifest(ctx context.Context, tag string, want digest.Diges
 		return Manifest{want, raw, parsed}, nil
 	}
 	m := Manifest{digest.FromBytes(raw), raw, parsed}
-	if claimed := digest.Digest(resp.Header.Get(digestHeader)); claimed.Validate() == nil && claimed != m.Digest && !hashesTo(raw, claimed) {
+	if claimed := digest.Digest(resp.Header.Get(digestHeader)); claimed != m.Digest && claimed.Validate() == nil && !hashesTo(raw, claimed) {
 		return m, s.settleDispute(ctx, m.Digest, claimed)
 	}
 	return m, nil

@@ -18,10 +18,12 @@ const (
 // follow sends a request and follows its redirects. redirected says that they led to another
 // origin. http.Client will not do: it passes Authorization on to subdomains and other ports.
 func (s *Session) follow(first *http.Request, subject string) (resp *http.Response, redirected bool, err error) {
+	first.Header.Set("User-Agent", "releasemeta")
+	first.Header.Set("Accept-Encoding", "identity") // Digests are of the bytes as stored.
 	req := first
 	for range maxRedirects + 1 {
 		resp, err := s.hop(req, subject)
-		if redirected = origin(req.URL) != origin(first.URL); err != nil && redirected {
+		if redirected = req != first && origin(req.URL) != origin(first.URL); err != nil && redirected {
 			beyond := failure.Of(err).At(afterRedirect)
 			beyond.Contact = failure.Answered // The registry itself is well.
 			return nil, true, beyond

@@ -136,7 +136,7 @@ func (t *tokenTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t *tokenTransport) send(req *http.Request) (*http.Response, error) {
-	resp, _, err := t.session.follow(req, subjectToken)
+	resp, _, err := t.session.follow(req.Clone(req.Context()), subjectToken)
 	if err != nil {
 		return nil, err
 	}
