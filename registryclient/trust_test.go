@@ -22,6 +22,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/selfsigned"
+	"github.com/releasemeta/releasemeta/internal/tunnel"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -200,15 +201,7 @@ func proxyTo(t *testing.T, address string) (host string, tunnelled func() []stri
 		mu.Lock()
 		targets = append(targets, req.Host)
 		mu.Unlock()
-		upstream := must(new(net.Dialer).DialContext(req.Context(), "tcp", address))
-		conn, _, err := http.NewResponseController(w).Hijack()
-		must(fmt.Fprint(must(conn, err), "HTTP/1.1 200 OK\r\n\r\n"))
-		pipe := func(to, from net.Conn) {
-			_, _ = io.Copy(to, from)
-			to.Close()
-		}
-		go pipe(upstream, conn)
-		pipe(conn, upstream)
+		tunnel.To(address)(w, req)
 	}))
 	t.Cleanup(proxy.Close)
 	return proxy.Listener.Addr().String(), func() []string {

@@ -4,10 +4,7 @@ package interop_test
 
 import (
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
-	"net/http"
 	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/tunnel"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -79,27 +77,6 @@ func (g confGenerator) file() (text string, names []string) {
 	return text, append(names, g.location())
 }
 
-// tunnelTo starts a proxy that leads every CONNECT to one address, and refuses plain HTTP.
-func tunnelTo(t *testing.T, address string) string {
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if req.Method != http.MethodConnect {
-			panic(http.ErrAbortHandler)
-		}
-		upstream := must(new(net.Dialer).DialContext(req.Context(), "tcp", address))
-		defer upstream.Close()
-		conn, _, err := http.NewResponseController(w).Hijack()
-		defer must(conn, err).Close()
-		fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() {
-			_, _ = io.Copy(conn, upstream)
-			conn.Close()
-		}()
-		_, _ = io.Copy(upstream, conn)
-	}))
-	t.Cleanup(proxy.Close)
-	return proxy.URL
-}
-
 func TestCandidatesAreWhereSkopeoAsks(t *testing.T) {
 	g, skopeo, registry := NewWithT(t), program(t, "skopeo"), fake.NewRegistry()
 	var names []string
@@ -109,7 +86,9 @@ func TestCandidatesAreWhereSkopeoAsks(t *testing.T) {
 	}
 	server := must(registry.Listen("127.0.0.1:0", names...))
 	defer server.Close()
-	proxy, ca := tunnelTo(t, server.Host), writeFile(t, t.TempDir(), "ca.pem", server.CABundle)
+	proxy := httptest.NewServer(tunnel.To(server.Host))
+	defer proxy.Close()
+	ca := writeFile(t, t.TempDir(), "ca.pem", server.CABundle)
 
 	asked, lookUps, withMirrors := 0, 0, 0
 	for seed := range uint64(200) {
@@ -129,7 +108,7 @@ func TestCandidatesAreWhereSkopeoAsks(t *testing.T) {
 			// Without the CA, only the places that skopeo takes for insecure get a request.
 			trusted := i < 2
 			command := exec.CommandContext(t.Context(), skopeo, "inspect", "--raw", "--no-creds", "docker://"+imageRef) //nolint:gosec // The test's own arguments.
-			command.Env = []string{"HOME=" + home, "HTTPS_PROXY=" + proxy, "HTTP_PROXY=" + proxy}
+			command.Env = []string{"HOME=" + home, "HTTPS_PROXY=" + proxy.URL, "HTTP_PROXY=" + proxy.URL}
 			if trusted {
 				command.Env = append(command.Env, "SSL_CERT_FILE="+ca)
 			}

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,7 +49,7 @@ func (r *releaseImageReconciler) lookUp(ctx context.Context, resource *v1alpha1.
 	if err != nil {
 		return description{}, err
 	}
-	if cmp.Or(payload.IndexDigest(), payload.Digest()) != pinned.Digest {
+	if payload.Ref() != pinned {
 		return description{}, errTagMoved
 	}
 

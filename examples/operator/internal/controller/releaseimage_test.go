@@ -87,8 +87,7 @@ func TestAFailureIsReportedOnceAndRequeuedByItsClass(t *testing.T) {
 					f.Expect(f.resource().Status).To(And(HaveField("Image", ""), HaveField("Version", ""), HaveField("Architectures", BeEmpty())))
 				}
 
-				// Within the token's life: after it, the fault is the token service's, and the message says so.
-				for _, pause := range []time.Duration{time.Second, time.Minute} {
+				for _, pause := range []time.Duration{time.Second, time.Minute, time.Hour} {
 					time.Sleep(pause)
 					_, _ = f.reconcile() // It fails as before.
 				}

@@ -1,0 +1,110 @@
+package fake
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// transport is the registry's only way in: the listener hands its requests to it too.
+type transport struct{ registry *Registry }
+
+// InMemory lets a client take certificates and proxies that it will never need.
+func (transport) InMemory() {}
+
+func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Body != nil {
+		defer req.Body.Close()
+	}
+	r, ctx, seen := t.registry, req.Context(), describeRequest(req)
+	r.mu.Lock()
+	logged := seen
+	r.requests = append(r.requests, &logged)
+	h, exists := r.hosts[seen.Host]
+	var delay time.Duration
+	if exists {
+		delay = h.delay
+	}
+	r.mu.Unlock()
+	if !exists {
+		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: &net.DNSError{Err: "no such host", Name: seen.Host, IsNotFound: true}}
+	}
+
+	fault := r.faultFor(seen, false)
+	if err := fault.hold(ctx, delay); err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	rep := r.answer(req, &seen, &fault.Fault)
+	logged.Status = rep.status
+	r.mu.Unlock()
+
+	resp := &http.Response{
+		StatusCode: rep.status, Status: strconv.Itoa(rep.status) + " " + http.StatusText(rep.status),
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: rep.header, ContentLength: int64(len(rep.body)), Body: io.NopCloser(bytes.NewReader(rep.body)), Request: req,
+	}
+	if req.Method == http.MethodHead {
+		resp.Body = http.NoBody
+	} else if rep.status == http.StatusOK && len(rep.body) > 0 && (seen.Kind == ManifestRequest || seen.Kind == BlobRequest) {
+		fault := r.faultFor(seen, true)
+		resp.Body = io.NopCloser(fault.spoil(ctx, rep.body))
+	}
+	return resp, nil
+}
+
+// hold plays out all that happens before an answer.
+func (f *activeFault) hold(ctx context.Context, delay time.Duration) error {
+	if f.connection != nil {
+		return f.connection
+	}
+	if f.hang {
+		if err := await(ctx, f.healed); err != nil {
+			return err
+		}
+	}
+	if delay > 0 {
+		return await(ctx, time.After(delay))
+	}
+	return ctx.Err()
+}
+
+func await[T any](ctx context.Context, event <-chan T) error {
+	select {
+	case <-event:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (f *activeFault) spoil(ctx context.Context, body []byte) io.Reader {
+	half := len(body) / 2
+	first, second := bytes.NewReader(body[:half]), bytes.NewReader(body[half:])
+	switch f.body {
+	case cutBody:
+		return io.MultiReader(first, pause(func() error { return io.ErrUnexpectedEOF }))
+	case stalledBody:
+		return io.MultiReader(first, pause(func() error { return await(ctx, f.healed) }), second)
+	case corruptBody:
+		body = slices.Clone(body)
+		body[half] ^= 1
+	case wholeBody:
+	}
+	return bytes.NewReader(body)
+}
+
+// pause is a reader of nothing, which ends or fails when its function returns.
+type pause func() error
+
+func (p pause) Read([]byte) (int, error) {
+	if err := p(); err != nil {
+		return 0, err
+	}
+	return 0, io.EOF
+}
