@@ -145,9 +145,9 @@ func TestClientCertificates(t *testing.T) {
 	own, client := must(selfsigned.New("127.0.0.1")), must(selfsigned.New("client"))
 	clients := x509.NewCertPool()
 	clients.AppendCertsFromPEM(client.CertPEM)
-	host := serving(t, &tls.Config{
+	host := serving(t, &tls.Config{ //nolint:gosec // In TLS 1.3 the refusal races with the request.
 		Certificates: []tls.Certificate{own.TLS}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: clients,
-		MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12, //nolint:gosec // In 1.3 the refusal races with the request.
+		MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12,
 	})
 	g, ca := NewWithT(t), registryclient.WithCABundle(own.CertPEM)
 	shownTo := func(host string) registryclient.Option {
