@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -83,12 +84,10 @@ func (s *Set) Explain(ref metadata.Reference) Explanation {
 	for _, l := range serving {
 		s.consider(&x, ref, best, l)
 	}
-	for _, l := range others {
-		if !contains(serving, l) {
-			x.omit(best.value, l, otherMode)
-			if otherMode == OmittedDigestsOnly {
-				x.DigestOnlyRule = x.Source
-			}
+	for _, l := range without(others, serving) {
+		x.omit(best.value, l, otherMode)
+		if otherMode == OmittedDigestsOnly {
+			x.DigestOnlyRule = x.Source
 		}
 	}
 	for _, hidden := range found[1:] {
@@ -98,6 +97,7 @@ func (s *Set) Explain(ref metadata.Reference) Explanation {
 			}
 		}
 	}
+	x.Candidates, x.Omitted = distinctPlaces(x.Candidates), distinct(x.Omitted)
 	return x
 }
 
@@ -111,19 +111,32 @@ func (s *Set) consider(x *Explanation, ref metadata.Reference, m match[*entry], 
 	default:
 		// HyperShift's strings cannot say "insecure", so a forced place is as the other rules declare it.
 		insecure := l.insecure || s.forced[m.key] == m.value && s.Direct(there).Insecure
-		x.add(Candidate{Ref: there, Source: x.Source, Mirror: l.isMirror, Insecure: insecure})
+		x.Candidates = append(x.Candidates, Candidate{Ref: there, Source: x.Source, Mirror: l.isMirror, Insecure: insecure})
 	}
 }
 
-// add lists a place once. Under a wildcard, a mirror may turn out to be the source.
-func (x *Explanation) add(c Candidate) {
-	for i := range x.Candidates {
-		if known := &x.Candidates[i]; known.Ref.Repository == c.Ref.Repository && samePrefix(known.Ref.Registry, c.Ref.Registry) {
-			known.Insecure = known.Insecure || c.Insecure
-			return
+// distinctPlaces lists each place once. Under a wildcard, a mirror may turn out to be the source.
+func distinctPlaces(candidates []Candidate) []Candidate {
+	type place struct{ host, repository string }
+	positions, kept := map[place]int{}, candidates[:0]
+	for _, c := range candidates {
+		p := place{address.CanonicalHost(c.Ref.Registry), c.Ref.Repository}
+		if i, known := positions[p]; known {
+			kept[i].Insecure = kept[i].Insecure || c.Insecure
+			continue
 		}
+		positions[p], kept = len(kept), append(kept, c)
 	}
-	x.Candidates = append(x.Candidates, c)
+	return kept
+}
+
+func distinct(omissions []Omission) []Omission {
+	seen := map[Omission]bool{}
+	return slices.DeleteFunc(omissions, func(o Omission) bool {
+		repeated := seen[o]
+		seen[o] = true
+		return repeated
+	})
 }
 
 func (s *Set) forbids(ref metadata.Reference) bool {
@@ -132,9 +145,7 @@ func (s *Set) forbids(ref metadata.Reference) bool {
 }
 
 func (x *Explanation) omit(e *entry, l location, reason OmissionReason) {
-	if omission := (Omission{e.source, l.prefix, reason}); !slices.Contains(x.Omitted, omission) {
-		x.Omitted = append(x.Omitted, omission)
-	}
+	x.Omitted = append(x.Omitted, Omission{e.source, l.prefix, reason})
 }
 
 // Direct returns ref itself as a candidate, moved by no rule. The rules only describe it: Mirror

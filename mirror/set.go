@@ -99,13 +99,8 @@ func (s *Set) tagLocations(e *entry) []location {
 	if !s.withTags {
 		return e.tags
 	}
-	list := slices.Clone(withoutTrailingSource(e.tags))
-	for _, l := range e.digests {
-		if !contains(list, l) {
-			list = append(list, l)
-		}
-	}
-	return list
+	first := withoutTrailingSource(e.tags)
+	return slices.Concat(first, without(e.digests, first))
 }
 
 func withoutTrailingSource(list []location) []location {
@@ -115,8 +110,18 @@ func withoutTrailingSource(list []location) []location {
 	return list
 }
 
-func contains(list []location, l location) bool {
-	return slices.ContainsFunc(list, func(other location) bool { return other.key == l.key })
+// without returns the locations in list that are not among excluded.
+func without(list, excluded []location) (rest []location) {
+	isExcluded := map[string]bool{}
+	for _, l := range excluded {
+		isExcluded[l.key] = true
+	}
+	for _, l := range list {
+		if !isExcluded[l.key] {
+			rest = append(rest, l)
+		}
+	}
+	return rest
 }
 
 // firstSpelling picks between two spellings of one name, so that the rules' order does not.

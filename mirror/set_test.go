@@ -249,6 +249,21 @@ func BenchmarkCandidates(b *testing.B) {
 	}
 }
 
+func BenchmarkMirrorsOfOneSource(b *testing.B) {
+	for _, count := range []int{400, 4000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			mirrors := make([]string, count)
+			for i := range mirrors {
+				mirrors[i] = fmt.Sprintf("mirror-%d.lab", i)
+			}
+			set, ref := must(mirror.New(rule("s.example", mirror.DigestsOnly, mirrors...))).WithTags(), reference("s.example/app:1")
+			for b.Loop() {
+				set.Candidates(ref)
+			}
+		})
+	}
+}
+
 func BenchmarkLoad(b *testing.B) {
 	for _, rules := range []int{1000, 10000} {
 		b.Run(fmt.Sprint(rules), func(b *testing.B) {
