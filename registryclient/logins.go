@@ -21,8 +21,9 @@ type Login struct {
 
 // WithLoginFunc asks login for a repository that the caller's pull secret does not open, as a
 // cloud's workload identity needs. It returns the zero Login for a host that it does not know.
-// It has a minute, and its answer is kept for five minutes, or until it is refused. If it fails and the image is not
-// public, the look-up fails with [metadata.ErrUnavailable], which does not quote the error.
+// It has a minute, and its answer is kept for five minutes, or until it is refused. If it fails and
+// the image is not public, the look-up fails with [metadata.ErrUnavailable], which does not quote
+// the error.
 //
 // This lends that identity to every caller of the client, whatever their pull secret. Do not use
 // it on a client that serves tenants who must not have it.

@@ -252,6 +252,27 @@ func TestTokens(t *testing.T) {
 			g.Expect(errorOf(client.GetManifest(t.Context(), m1+":v1", nil))).To(And(MatchError(metadata.ErrInvalidContent), Not(MatchError(ContainSubstring("s3cr3t")))))
 		})
 	}
+
+	t.Run("a reply may have 64 KiB, and past that the error names the limit", func(t *testing.T) {
+		g, s := NewWithT(t), newSite()
+		replyOf := func(size int) error {
+			client := intercepting(s.Registry, func(w http.ResponseWriter, req *http.Request) bool {
+				switch {
+				case req.URL.Path == "/token":
+					fmt.Fprintf(w, "%*s", size, `{"token":"t"}`)
+				case req.Header.Get("Authorization") == "":
+					w.Header().Set("WWW-Authenticate", `Bearer realm="https://`+m1Host+`/token"`)
+					w.WriteHeader(http.StatusUnauthorized)
+				default:
+					return false
+				}
+				return true
+			})
+			return errorOf(client.GetManifest(t.Context(), m1+":v1", nil))
+		}
+		g.Expect(replyOf(64 << 10)).To(Succeed())
+		g.Expect(replyOf(64<<10 + 1)).To(And(MatchError(metadata.ErrInvalidContent), MatchError(ContainSubstring("limit of 64 KiB"))))
+	})
 }
 
 func TestLoginFunc(t *testing.T) {

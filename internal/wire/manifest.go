@@ -90,19 +90,25 @@ func errMismatch(subject string, d digest.Digest) *failure.Error {
 	return failure.Invalid("the %s that it sent does not match the digest %s", subject, d)
 }
 
+func errTooLarge(subject string, limit int64) *failure.Error {
+	if limit < 1<<20 {
+		return failure.Invalid("the %s is larger than the limit of %d KiB", subject, limit>>10)
+	}
+	return failure.Invalid("the %s is larger than the limit of %d MiB", subject, limit>>20)
+}
+
 // readAll reads and closes a body of at most limit bytes.
 func readAll(resp *http.Response, subject string, limit int64) ([]byte, error) {
 	defer resp.Body.Close()
-	tooLarge := func() error { return failure.Invalid("the %s is larger than the limit of %d MiB", subject, limit>>20) }
 	if resp.ContentLength > limit {
-		return nil, tooLarge()
+		return nil, errTooLarge(subject, limit)
 	}
 	raw, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	switch {
 	case err != nil:
 		return nil, err
 	case int64(len(raw)) > limit:
-		return nil, tooLarge()
+		return nil, errTooLarge(subject, limit)
 	case int64(len(raw)) < resp.ContentLength:
 		return nil, errCutShort()
 	}

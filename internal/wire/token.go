@@ -25,6 +25,8 @@ import (
 const (
 	defaultTokenSeconds = 60
 	maxTokenSeconds     = 24 * 60 * 60
+	// maxTokenReplySize is as much as Exchange reads.
+	maxTokenReplySize = 64 << 10
 )
 
 type tokenKey struct {
@@ -142,7 +144,7 @@ func (t *tokenTransport) send(req *http.Request) (*http.Response, error) {
 	}
 	if resp.StatusCode == http.StatusOK {
 		// Read here, so that a reply that is cut short is not taken for one without a token.
-		body, err := readAll(resp, "reply", 1<<20)
+		body, err := readAll(resp, "reply", maxTokenReplySize)
 		resp.Body = io.NopCloser(strings.NewReader(string(body)))
 		return resp, err
 	}
