@@ -39,11 +39,17 @@ type roundTripperFunc func(*http.Request) (*http.Response, error)
 
 func (f roundTripperFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
-// startOperator runs the operator as its service account, which puts the RBAC manifest to the test.
-// It counts status writes on the wire, since one that changes nothing leaves no trace in the object.
-func (c *cluster) startOperator(registry *registryclient.Client, resync time.Duration) (statusWrites *atomic.Int64) {
+// serviceAccount is who the operator runs as, which puts the RBAC manifest to the test.
+func (c *cluster) serviceAccount() *envtest.AuthenticatedUser {
 	user, err := c.environment.AddUser(envtest.User{Name: "system:serviceaccount:release-operator:release-operator"}, nil)
 	c.Expect(err).NotTo(HaveOccurred())
+	return user
+}
+
+// startOperator runs the operator in this process. It counts status writes on the wire, since one
+// that changes nothing leaves no trace in the object.
+func (c *cluster) startOperator(registry *registryclient.Client, resync time.Duration) (statusWrites *atomic.Int64) {
+	user := c.serviceAccount()
 	statusWrites = &atomic.Int64{}
 	user.Config().Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripperFunc(func(request *http.Request) (*http.Response, error) {
