@@ -15,7 +15,7 @@ func (c *collector) addDocuments(data []byte) error {
 	documents, isJSON := decodeJSON(data)
 	if !isJSON {
 		var err error
-		if documents, err = safeyaml.Decode[any](data); err != nil {
+		if documents, err = safeyaml.Decode[any](data, maxFileSize); err != nil {
 			return unreadableError{fmt.Errorf("not YAML or JSON: %w", err)}
 		}
 	}

@@ -17,6 +17,10 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
+// maxLayers is more than any container runtime mounts. Each layer that is read makes every name be
+// looked for again in all those above it.
+const maxLayers = 1000
+
 var errNotRegular = errors.New("not a regular file")
 
 // image is one extraction's view of an image.
@@ -54,9 +58,12 @@ func newImage(img *metadata.Image, s store) (*image, error) {
 	if img == nil || img.Manifest == nil || img.Manifest.Blobs == nil {
 		return nil, errors.New("the image has no manifest with blobs: get it from a provider's GetMetadata")
 	}
-	layers := slices.Clone(img.Manifest.Layers)
-	slices.Reverse(layers)
-	return &image{ref: img.Manifest.Ref.String(), blobs: img.Manifest.Blobs, layers: layers, store: s, kept: map[fileID]bool{}}, nil
+	im := &image{ref: img.Manifest.Ref.String(), blobs: img.Manifest.Blobs, layers: slices.Clone(img.Manifest.Layers), store: s, kept: map[fileID]bool{}}
+	if len(im.layers) > maxLayers {
+		return nil, im.invalid("it has more than the limit of %d layers", maxLayers)
+	}
+	slices.Reverse(im.layers)
+	return im, nil
 }
 
 // urgency is how hard a name is looked for.
@@ -116,7 +123,19 @@ func (im *image) keepRest(ctx context.Context, found map[string]file) error {
 }
 
 func (im *image) pathError(name string, err error) error {
-	return fmt.Errorf("%s: %w", im.ref, &fs.PathError{Op: "open", Path: printable.Short(name), Err: err})
+	return fmt.Errorf("%s: %w", im.ref, noFileError{&fs.PathError{Op: "open", Path: printable.Short(name), Err: err}})
+}
+
+// noFileError is a name that leads to no file in the image.
+type noFileError struct{ error }
+
+func (e noFileError) Unwrap() error { return e.error }
+
+// IsNoFile reports whether err says that a name leads to no file in the image. A provider that reads
+// blobs from disk has [fs.PathError]s of its own, which say nothing about the image.
+func IsNoFile(err error) bool {
+	_, ok := errors.AsType[noFileError](err)
+	return ok
 }
 
 func (im *image) invalid(format string, args ...any) error {

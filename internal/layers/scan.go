@@ -18,6 +18,7 @@ import (
 
 const (
 	maxUnpackedSize = 64 << 30
+	tarHeaderSize   = 512
 	maxPathLength   = 4096
 	// maxListedBytes holds about a million paths.
 	maxListedBytes = 256 << 20
@@ -95,15 +96,15 @@ func (im *image) readArchive(ctx context.Context, blob io.Reader, layer int, sel
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // clean makes every path safe.
 			return nil, err
 		}
+		if total += min(header.Size, maxUnpackedSize+1) + tarHeaderSize; total > maxUnpackedSize {
+			return nil, im.pastLimit(layer, "unpacks to more than %d GiB", maxUnpackedSize>>30)
+		}
 		name := clean(header.Name)
 		if name == "" {
 			continue
 		}
 		if len(name) > maxPathLength || len(header.Linkname) > maxPathLength {
 			return nil, im.pastLimit(layer, "has a path longer than %d bytes", maxPathLength)
-		}
-		if total += min(header.Size, maxUnpackedSize+1); total > maxUnpackedSize {
-			return nil, im.pastLimit(layer, "unpacks to more than %d GiB", maxUnpackedSize>>30)
 		}
 		replaced := l.nodes[name]
 		im.listedBytes += l.add(name, header, id)*pathBytes + len(name) + len(header.Linkname)

@@ -17,12 +17,15 @@ func decodeJSON[T any](data []byte, into *T) error {
 	return json.Unmarshal(data, into)
 }
 
-// decodeYAML returns a file's first document. The limit is Kubernetes' own on an object.
+// maxYAMLSize is Kubernetes' own limit on an object.
+const maxYAMLSize = 1 << 20
+
+// decodeYAML returns a file's first document.
 func decodeYAML[T any](data []byte) (document T, err error) {
-	if len(data) > 1<<20 {
+	if len(data) > maxYAMLSize {
 		return document, errors.New("it is YAML of more than the limit of 1 MiB")
 	}
-	documents, err := safeyaml.Decode[T](data)
+	documents, err := safeyaml.Decode[T](data, maxYAMLSize)
 	if len(documents) > 0 {
 		document = documents[0]
 	}

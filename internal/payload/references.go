@@ -79,6 +79,9 @@ func ParseReferences(data []byte) (*References, error) {
 	if r.Kind != "ImageStream" || r.APIVersion != "image.openshift.io/v1" {
 		return nil, ErrNotImageStream
 	}
+	if r.versionListsSize() > maxVersionListsSize {
+		return nil, fmt.Errorf("its image-references has more than the limit of %d KiB of version annotations", maxVersionListsSize>>10)
+	}
 	if r.Metadata == nil {
 		r.Metadata = map[string]json.RawMessage{}
 	}

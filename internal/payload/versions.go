@@ -18,6 +18,18 @@ var (
 	displayName = regexp.MustCompile(`^[A-Za-z0-9\s:.()-]+$`)
 )
 
+// maxVersionListsSize bounds the annotations that list versions. Each is one JSON value, however
+// many map entries it parses to.
+const maxVersionListsSize = 256 << 10
+
+func (r *References) versionListsSize() (size int) {
+	for i := range r.Spec.Tags {
+		annotations := r.Spec.Tags[i].Annotations
+		size += len(annotations[VersionsAnnotation]) + len(annotations[DisplayNamesAnnotation])
+	}
+	return size
+}
+
 // Version is the version of something that a release ships, such as "kubernetes".
 type Version struct {
 	Version, DisplayName string

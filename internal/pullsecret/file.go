@@ -37,7 +37,7 @@ func FromFile(data []byte) ([]byte, error) {
 	if notBare == nil {
 		return data, nil
 	}
-	documents, err := safeyaml.Decode[document](data)
+	documents, err := safeyaml.Decode[document](data, MaxSize)
 	if err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		return nil, notBare
 	} else if err != nil {

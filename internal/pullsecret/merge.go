@@ -7,8 +7,6 @@ import (
 	"slices"
 )
 
-const maxLoginsPerKey = 64
-
 // Merge returns one .dockerconfigjson with every login of the secrets. Where two have different
 // logins under one key, the later one's key gains a trailing slash: it then covers the same
 // repositories, and is tried second.
@@ -22,8 +20,8 @@ func Merge(secrets ...[]byte) ([]byte, error) {
 		for _, key := range slices.Sorted(maps.Keys(c.Auths)) {
 			raw := c.Auths[key]
 			for others := 1; merged.Auths[key] != nil && !sameLogin(merged.Auths[key], raw); others++ {
-				if others == maxLoginsPerKey {
-					return nil, fmt.Errorf("one key has more than the limit of %d logins", maxLoginsPerKey)
+				if others == maxLogins {
+					return nil, fmt.Errorf("one key has more than the limit of %d logins", maxLogins)
 				}
 				key += "/"
 			}

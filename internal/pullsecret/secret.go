@@ -19,8 +19,12 @@ import (
 	"github.com/releasemeta/releasemeta/internal/userfile"
 )
 
-// MaxSize is the limit on a pull secret, which is also Kubernetes' on a Secret.
-const MaxSize = 1 << 20
+const (
+	// MaxSize is the limit on a pull secret, which is also Kubernetes' on a Secret.
+	MaxSize = 1 << 20
+	// maxLogins limits the logins for one repository, since each may cost two requests.
+	maxLogins = 64
+)
 
 var errTooLarge = fmt.Errorf("it is larger than the limit of %d MiB", MaxSize>>20)
 
@@ -137,7 +141,7 @@ func parseLogin(raw json.RawMessage) (Login, error) {
 }
 
 // Logins returns every login for a repository, the most specific first. It is an error if entries
-// match and all of them are broken. host must be canonical.
+// match and all of them are broken, or if there are too many. host must be canonical.
 func (s *Secret) Logins(host, repository string) ([]Login, error) {
 	var logins []Login
 	var broken error
@@ -145,7 +149,9 @@ func (s *Secret) Logins(host, repository string) ([]Login, error) {
 		switch e := &s.entries[i]; {
 		case !e.scope.covers(host, repository):
 		case e.broken == nil && !slices.Contains(logins, e.login):
-			logins = append(logins, e.login)
+			if logins = append(logins, e.login); len(logins) > maxLogins {
+				return nil, fmt.Errorf("the pull secret has more than the limit of %d logins for this repository", maxLogins)
+			}
 		case broken == nil:
 			broken = e.broken
 		}

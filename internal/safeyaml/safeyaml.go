@@ -1,5 +1,6 @@
 // Package safeyaml decodes YAML that others wrote. The library alone takes time and memory that
-// grow with the square of a mapping's keys, and quotes values, which may be secrets, in its errors.
+// grow with the square of a mapping's keys, lets aliases multiply a long string, and quotes values,
+// which may be secrets, in its errors.
 package safeyaml
 
 import (
@@ -20,9 +21,11 @@ const maxKeys = 2048
 // quotedValue is how the library shows a value.
 var quotedValue = regexp.MustCompile("(?s) `.*`|: (map\\[|\\[\\])interface.*")
 
-// Decode returns every document in data.
-func Decode[T any](data []byte) ([]T, error) {
+// Decode returns every document in data. Its aliases may add at most maxAliased bytes, which is a
+// whole number of MiB.
+func Decode[T any](data []byte, maxAliased int) ([]T, error) {
 	var documents []T
+	aliases := aliasCounter{limit: maxAliased, sizes: map[*yaml.Node]int{}}
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var node yaml.Node
 		var document T
@@ -32,6 +35,9 @@ func Decode[T any](data []byte) ([]T, error) {
 		}
 		if err == nil {
 			err = checkKeys(&node)
+		}
+		if err == nil {
+			_, err = aliases.measure(&node)
 		}
 		if err == nil {
 			err = node.Decode(&document)
@@ -63,6 +69,37 @@ func checkKeys(node *yaml.Node) error {
 		}
 	}
 	return nil
+}
+
+// aliasCounter adds up what aliases expand to, without expanding them.
+type aliasCounter struct {
+	limit, total int
+	// sizes has the expanded size of each node that has an anchor.
+	sizes map[*yaml.Node]int
+}
+
+// measure returns about how long a node would be with its aliases written out.
+func (c *aliasCounter) measure(node *yaml.Node) (int, error) {
+	if node.Kind == yaml.AliasNode {
+		size := c.sizes[node.Alias] // An alias within its own anchor has none yet. The library refuses that.
+		if c.total += size; c.total > c.limit {
+			return 0, fmt.Errorf("line %d: its aliases expand to more than the limit of %d MiB", node.Line, c.limit>>20)
+		}
+		return size, nil
+	}
+	const punctuation = 4
+	size := len(node.Value) + punctuation
+	for _, child := range node.Content {
+		childSize, err := c.measure(child)
+		if err != nil {
+			return 0, err
+		}
+		size += childSize
+	}
+	if node.Anchor != "" {
+		c.sizes[node] = size
+	}
+	return size, nil
 }
 
 func describe(err error) error {
