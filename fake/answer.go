@@ -16,6 +16,9 @@ type reply struct {
 	status int
 	header http.Header
 	body   []byte
+	// middle is where in body a fault strikes: half way through the whole manifest or blob. It is
+	// outside body if a range leaves that byte out.
+	middle int
 }
 
 func errorReply(status int, code string) reply {
@@ -29,7 +32,28 @@ func contentReply(mediaType string, d digest.Digest, body []byte) reply {
 	if d != "" {
 		header.Set("Docker-Content-Digest", string(d))
 	}
-	return reply{http.StatusOK, header, body}
+	return reply{http.StatusOK, header, body, len(body) / 2}
+}
+
+// blobReply answers a request for all of a blob, or for one range of it. Like any server, it may
+// ignore a Range that it does not understand.
+func blobReply(req *http.Request, d digest.Digest, blob []byte) reply {
+	const mediaType = "application/octet-stream"
+	first, last := 0, len(blob)-1
+	parsed, _ := fmt.Sscanf(req.Header.Get("Range"), "bytes=%d-%d", &first, &last)
+	last = min(last, len(blob)-1)
+	switch {
+	case parsed == 0 || first < 0 || req.Method != http.MethodGet:
+		return contentReply(mediaType, d, blob)
+	case first > last:
+		rep := errorReply(http.StatusRequestedRangeNotSatisfiable, "RANGE_INVALID")
+		rep.header.Set("Content-Range", fmt.Sprintf("bytes */%d", len(blob)))
+		return rep
+	}
+	rep := contentReply(mediaType, d, blob[first:last+1])
+	rep.status, rep.middle = http.StatusPartialContent, len(blob)/2-first
+	rep.header.Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", first, last, len(blob)))
+	return rep
 }
 
 func (r *Registry) answer(req *http.Request, seen *Request, fault *Fault) reply {
@@ -65,7 +89,7 @@ func (r *Registry) answer(req *http.Request, seen *Request, fault *Fault) reply 
 	case seen.Kind == ManifestRequest:
 		return repo.answerManifest(req, seen.Name)
 	default:
-		return r.answerBlob(repo, seen, h.blobStore)
+		return r.answerBlob(req, repo, seen, h.blobStore)
 	}
 }
 
@@ -82,13 +106,13 @@ func (r *repository) answerManifest(req *http.Request, name string) reply {
 	return contentReply(m.mediaType, d, m.raw)
 }
 
-func (r *Registry) answerBlob(repo *repository, seen *Request, store string) reply {
+func (r *Registry) answerBlob(req *http.Request, repo *repository, seen *Request, store string) reply {
 	blob, ok := repo.blobs[digest.Digest(seen.Name)]
 	switch {
 	case !ok:
 		return errorReply(http.StatusNotFound, "BLOB_UNKNOWN")
 	case store == "":
-		return contentReply("application/octet-stream", digest.Digest(seen.Name), blob)
+		return blobReply(req, digest.Digest(seen.Name), blob)
 	}
 	r.serial++
 	signed := fmt.Sprintf("/store/%s/blobs/%s?signature=secret-%d", seen.Repository, seen.Name, r.serial)
@@ -104,5 +128,5 @@ func (r *Registry) answerAsStore(req *http.Request, seen *Request) reply {
 	case !ok:
 		return errorReply(http.StatusForbidden, "DENIED")
 	}
-	return contentReply("application/octet-stream", "", blob)
+	return blobReply(req, "", blob)
 }

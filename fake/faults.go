@@ -16,6 +16,8 @@ type Fault struct {
 	connection error
 	hang       bool
 	body       bodyFault
+	// bytes is the argument of CutBodyAfter or SlowBody.
+	bytes int
 
 	limited bool
 	times   int
@@ -27,12 +29,17 @@ type bodyFault int
 const (
 	wholeBody bodyFault = iota
 	cutBody
+	cutBodyAfter
 	stalledBody
+	slowBody
 	corruptBody
 )
 
 // Status answers with an HTTP status, such as 503.
 func Status(code int) Fault { return Fault{status: code} }
+
+// Unavailable answers 503, with a Retry-After header unless retryAfter is 0.
+func Unavailable(retryAfter time.Duration) Fault { return Fault{status: 503, retryAfter: retryAfter} }
 
 // RateLimit answers 429, with a Retry-After header unless retryAfter is 0.
 func RateLimit(retryAfter time.Duration) Fault { return Fault{status: 429, retryAfter: retryAfter} }
@@ -51,11 +58,19 @@ func UnknownCA() Fault {
 	return Fault{connection: &tls.CertificateVerificationError{Err: x509.UnknownAuthorityError{}}}
 }
 
-// CutBody sends half of a manifest or blob, and drops the connection.
+// CutBody sends half of a manifest or blob, and drops the connection. A request for a range gets
+// nothing of the second half either.
 func CutBody() Fault { return Fault{body: cutBody} }
+
+// CutBodyAfter drops the connection after some bytes of each manifest, blob or range of a blob, as
+// a proxy with a limit does. A client that resumes gets the whole blob in the end.
+func CutBodyAfter(bytes int) Fault { return Fault{body: cutBodyAfter, bytes: max(bytes, 0)} }
 
 // StallBody sends half of a manifest or blob and then nothing, until [Registry.Heal].
 func StallBody() Fault { return Fault{body: stalledBody} }
+
+// SlowBody sends each manifest and blob at some bytes a second, until [Registry.Heal].
+func SlowBody(bytesPerSecond int) Fault { return Fault{body: slowBody, bytes: max(bytesPerSecond, 1)} }
 
 // CorruptBody changes one byte of a manifest or blob.
 func CorruptBody() Fault { return Fault{body: corruptBody} }

@@ -51,9 +51,9 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	if req.Method == http.MethodHead {
 		resp.Body = http.NoBody
-	} else if rep.status == http.StatusOK && len(rep.body) > 0 && (seen.Kind == ManifestRequest || seen.Kind == BlobRequest) {
+	} else if (rep.status == http.StatusOK || rep.status == http.StatusPartialContent) && len(rep.body) > 0 && (seen.Kind == ManifestRequest || seen.Kind == BlobRequest) {
 		fault := r.faultFor(seen, true)
-		resp.Body = io.NopCloser(fault.spoil(ctx, rep.body))
+		resp.Body = io.NopCloser(fault.spoil(ctx, rep.body, rep.middle))
 	}
 	return resp, nil
 }
@@ -83,20 +83,56 @@ func await[T any](ctx context.Context, event <-chan T) error {
 	}
 }
 
-func (f *activeFault) spoil(ctx context.Context, body []byte) io.Reader {
-	half := len(body) / 2
-	first, second := bytes.NewReader(body[:half]), bytes.NewReader(body[half:])
+func (f *activeFault) spoil(ctx context.Context, body []byte, middle int) io.Reader {
+	split := min(max(middle, 0), len(body))
+	first, second := bytes.NewReader(body[:split]), bytes.NewReader(body[split:])
 	switch f.body {
 	case cutBody:
 		return io.MultiReader(first, pause(func() error { return io.ErrUnexpectedEOF }))
+	case cutBodyAfter:
+		if len(body) > f.bytes {
+			return io.MultiReader(bytes.NewReader(body[:f.bytes]), pause(func() error { return io.ErrUnexpectedEOF }))
+		}
 	case stalledBody:
 		return io.MultiReader(first, pause(func() error { return await(ctx, f.healed) }), second)
+	case slowBody:
+		return &slowReader{ctx: ctx, body: body, fault: f}
 	case corruptBody:
-		body = slices.Clone(body)
-		body[half] ^= 1
+		if 0 <= middle && middle < len(body) {
+			body = slices.Clone(body)
+			body[middle] ^= 1
+		}
 	case wholeBody:
 	}
 	return bytes.NewReader(body)
+}
+
+// slowReader gives a fault's number of bytes each second, until the fault is healed.
+type slowReader struct {
+	ctx   context.Context
+	body  []byte
+	fault *activeFault
+	// ready is how much of body may be read without waiting.
+	ready int
+}
+
+func (r *slowReader) Read(p []byte) (int, error) {
+	if len(r.body) == 0 {
+		return 0, io.EOF
+	}
+	if r.ready == 0 {
+		select {
+		case <-time.After(time.Second):
+			r.ready = min(r.fault.bytes, len(r.body))
+		case <-r.fault.healed:
+			r.ready = len(r.body)
+		case <-r.ctx.Done():
+			return 0, r.ctx.Err()
+		}
+	}
+	n := copy(p, r.body[:r.ready])
+	r.body, r.ready = r.body[n:], r.ready-n
+	return n, nil
 }
 
 // pause is a reader of nothing, which ends or fails when its function returns.
