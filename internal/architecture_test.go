@@ -32,7 +32,7 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 	} {
 		var uses []string
 		for _, path := range linked(t, "{{.ImportPath}}", "./"+name) {
-			if own, ok := strings.CutPrefix(path, module+"/"); ok && own != name && !strings.HasPrefix(own, "internal") {
+			if own, ok := strings.CutPrefix(path, module+"/"); ok && own != name && !strings.Contains(own, "internal") {
 				uses = append(uses, own)
 			}
 		}
@@ -40,12 +40,32 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 	}
 }
 
+// A look-up goes down through the client's packages, and none of them knows of one above it.
+func TestTheClientsPackagesImportOnlyDownwards(t *testing.T) {
+	const prefix = module + "/registryclient/internal/"
+	topFirst := []string{"cache", "failover", "remote", "auth", "health", "transport", "failure"}
+	ownOf := func(pattern string) (names []string) {
+		for _, path := range linked(t, "{{.ImportPath}}", pattern) {
+			if name, ok := strings.CutPrefix(path, prefix); ok {
+				names = append(names, name)
+			}
+		}
+		return names
+	}
+	g := NewWithT(t)
+	g.Expect(ownOf(prefix+"...")).To(ConsistOf(topFirst), "a new package needs a place in the order")
+	for i, name := range topFirst {
+		g.Expect(ownOf(prefix+name)).To(HaveEach(BeElementOf(topFirst[i:])), name)
+	}
+	g.Expect(linked(t, "{{.ImportPath}}", prefix+"failover")).NotTo(ContainElement(BeElementOf(module+"/mirror", module+"/internal/resolve")))
+}
+
 func TestWhatIsNeverLinked(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(linked(t, "{{.ImportPath}}", "-test", "./...")).NotTo(ContainElement(ContainSubstring("k8s.io")))
 	g.Expect(linked(t, "{{.ImportPath}}", "./...")).NotTo(ContainElement(Or(
 		Equal("testing"), ContainSubstring("gomega"), Equal("github.com/docker/distribution/reference"), Equal("github.com/docker/distribution/registry/client"))))
-	g.Expect(linked(t, "{{.ImportPath}}", "./metadata", "./mirror")).NotTo(ContainElement(BeElementOf(module+"/internal/network", module+"/internal/wire")))
+	g.Expect(linked(t, "{{.ImportPath}}", "./metadata", "./mirror", "./release", "./internal/resolve")).NotTo(ContainElement(HavePrefix(module + "/registryclient")))
 }
 
 func TestFewModulesAreLinked(t *testing.T) {

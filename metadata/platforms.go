@@ -11,6 +11,7 @@ import (
 	"github.com/containerd/platforms"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/indexwalk"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
@@ -42,88 +43,90 @@ func ParsePlatform(s string) (ocispec.Platform, error) {
 // whether or not its image was mirrored. [ForPlatform] has no effect here.
 func Platforms(ctx context.Context, p ImageMetadataProvider, imageRef string, pullSecret []byte, opts ...Option) ([]ocispec.Platform, error) {
 	anyPlatform := func(o *Options) { o.Platform = nil }
-	lister := platformLister{provider: p, imageRef: imageRef, pullSecret: pullSecret}
-	err := lister.visit(ctx, imageRef, append(slices.Clip(opts), anyPlatform), 0)
+	lister := &platformLister{provider: p, imageRef: imageRef, pullSecret: pullSecret}
+	root, err := lister.get(ctx, imageRef, append(slices.Clip(opts), anyPlatform))
 	if err != nil {
 		return nil, err
 	}
-	return lister.found, nil
+	var distinct []ocispec.Platform
+	for _, found := range indexwalk.Walk(ctx, root, lister) {
+		found = platform.Normalize(found)
+		isSame := func(other ocispec.Platform) bool {
+			return other.OS == found.OS && other.Architecture == found.Architecture && other.Variant == found.Variant && other.OSVersion == found.OSVersion
+		}
+		if found.Architecture != "" && found.Architecture != "unknown" && !slices.ContainsFunc(distinct, isSame) {
+			distinct = append(distinct, found)
+		}
+	}
+	// An entry that was left out of the mirror is no reason to hide the others.
+	if lister.err != nil && (len(distinct) == 0 || !errors.Is(lister.err, ErrNotFound)) {
+		return nil, lister.err
+	}
+	return distinct, nil
 }
 
+// platformLister is the visitor that finds the platform of every image in an index.
 type platformLister struct {
 	provider   ImageMetadataProvider
 	imageRef   string
 	pullSecret []byte
-	walk       oci.Walk
-	found      []ocispec.Platform
+
+	// err is the last failure.
+	err error
 }
 
-func (l *platformLister) visit(ctx context.Context, imageRef string, opts []Option, depth int) error {
+// namedManifest is a manifest with the name and options that led to it, which also lead to its
+// config. The zero value stands for an entry that need not be fetched.
+type namedManifest struct {
+	*Manifest
+	imageRef string
+	opts     []Option
+}
+
+func (l *platformLister) get(ctx context.Context, imageRef string, opts []Option) (namedManifest, error) {
 	manifest, err := l.provider.GetManifest(ctx, imageRef, l.pullSecret, opts...)
-	if err != nil {
-		return err
-	}
-	return l.list(ctx, manifest, imageRef, opts, depth)
+	return namedManifest{manifest, imageRef, opts}, err
 }
 
-func (l *platformLister) list(ctx context.Context, manifest *Manifest, imageRef string, opts []Option, depth int) error {
-	if manifest.IsIndex() {
-		return l.listEntries(ctx, manifest, opts, depth)
+func (l *platformLister) Entries(m namedManifest) ([]ocispec.Descriptor, bool) {
+	if m.Manifest == nil {
+		return nil, false
 	}
-	if depth > 0 && !oci.IsConfig(manifest.Config.MediaType) {
-		return nil // An artifact that its index entry did not give away.
-	}
-	config, err := l.provider.ImageMetadata(ctx, imageRef, l.pullSecret, opts...)
-	if err == nil {
-		l.add(config.Platform)
-	}
-	return err
+	return m.Manifests, m.IsIndex()
 }
 
-func (l *platformLister) listEntries(ctx context.Context, index *Manifest, opts []Option, depth int) error {
-	if err := l.walk.Enter(index.Manifests, depth); err != nil {
-		return &Error{Ref: l.imageRef, Err: ErrInvalidContent, Detail: err.Error()}
-	}
-	var missing error
-	for i := range index.Manifests {
-		switch entry := &index.Manifests[i]; {
-		case !oci.Runnable(entry):
-		case platform.Declared(entry):
-			l.add(*entry.Platform)
-		default:
-			// An entry that was left out of the mirror cannot tell, and is no reason to hide the rest.
-			if err := l.listChild(ctx, index, entry, opts, depth+1); errors.Is(err, ErrNotFound) {
-				missing = err
-			} else if err != nil {
-				return err
-			}
-		}
-	}
-	if len(l.found) > 0 {
-		return nil
-	}
-	return missing
-}
+func (l *platformLister) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor { return entries }
 
-// listChild looks beside the index first, because a rule for tags alone does not lead a digest
-// to the mirror that served the tag.
-func (l *platformLister) listChild(ctx context.Context, index *Manifest, entry *ocispec.Descriptor, opts []Option, depth int) error {
+// Fetch looks beside the index first, because a rule for tags alone does not lead a digest to the
+// mirror that served the tag.
+func (l *platformLister) Fetch(ctx context.Context, index namedManifest, entry *ocispec.Descriptor) (namedManifest, error) {
+	if platform.Declared(entry) {
+		return namedManifest{}, nil
+	}
 	beside, named := index.Location, index.Ref
 	beside.Digest, named.Digest = entry.Digest, entry.Digest
-	direct := append(slices.Clip(opts), Direct())
-	child, err := l.provider.GetManifest(ctx, beside.String(), l.pullSecret, direct...)
-	if err != nil {
-		return l.visit(ctx, named.String(), opts, depth)
+	if child, err := l.get(ctx, beside.String(), append(slices.Clip(index.opts), Direct())); err == nil {
+		return child, nil
 	}
-	return l.list(ctx, child, beside.String(), direct, depth)
+	return l.get(ctx, named.String(), index.opts)
 }
 
-func (l *platformLister) add(p ocispec.Platform) {
-	p = platform.Normalize(p)
-	same := func(other ocispec.Platform) bool {
-		return other.OS == p.OS && other.Architecture == p.Architecture && other.Variant == p.Variant && other.OSVersion == p.OSVersion
+func (l *platformLister) Visit(ctx context.Context, leaf indexwalk.Leaf[namedManifest]) (found []ocispec.Platform, stop bool) {
+	err := leaf.FetchErr
+	switch image := leaf.Manifest; {
+	case err != nil:
+	case leaf.LimitErr != nil:
+		err = &Error{Ref: l.imageRef, Err: ErrInvalidContent, Detail: leaf.LimitErr.Error()}
+	case image.Manifest == nil:
+		return []ocispec.Platform{*leaf.Entry.Platform}, false
+	case leaf.Entry != nil && !oci.IsConfig(image.Config.MediaType):
+		return nil, false // An artifact, though its entry did not say so.
+	default:
+		var config *ocispec.Image
+		if config, err = l.provider.ImageMetadata(ctx, image.imageRef, l.pullSecret, image.opts...); err == nil {
+			return []ocispec.Platform{config.Platform}, false
+		}
 	}
-	if p.Architecture != "" && p.Architecture != "unknown" && !slices.ContainsFunc(l.found, same) {
-		l.found = append(l.found, p)
-	}
+	l.err = err
+	return nil, !errors.Is(err, ErrNotFound)
 }

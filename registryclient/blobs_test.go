@@ -56,12 +56,12 @@ func TestOpen(t *testing.T) {
 			blobs, blob := s.withBlob(t)
 			s.Fail(m1Host, fault)
 			g.Expect(readBlob(t.Context(), blobs, blob)).To(Equal(blobContent))
-			g.Expect(hostsOf(s.Requests())).To(Equal([]string{m1Host, m2Host}))
+			g.Expect(hostsOf(ofKind(fake.BlobRequest, s.Requests()))).To(Equal([]string{m1Host, m2Host}))
 		})
 	}
 
-	for cuts, want := range map[int]OmegaMatcher{2: Succeed(), 3: MatchError(metadata.ErrUnavailable)} {
-		inBubble(t, "the only mirror gets three tries", func(t *testing.T, g *WithT) {
+	for cuts, want := range map[int]OmegaMatcher{3: Succeed(), 4: MatchError(metadata.ErrUnavailable)} {
+		inBubble(t, "the only mirror gets three tries, beside one that brought new bytes", func(t *testing.T, g *WithT) {
 			s := newSite(onlyM1())
 			blobs, blob := s.withBlob(t)
 			s.Fail(m1Host, fake.CutBody().Times(cuts))
@@ -101,7 +101,7 @@ func TestOpen(t *testing.T) {
 		for range 100 {
 			g.Expect(<-errs).To(And(MatchError(metadata.ErrUnavailable), MatchError(ContainSubstring("stalled"))))
 		}
-		g.Expect(time.Since(started)).To(BeNumerically("~", 30*time.Second, time.Second))
+		g.Expect(time.Since(started)).To(BeNumerically("~", 2*30*time.Second, time.Second), "it is asked once more, for the rest")
 	})
 
 	inBubble(t, "a blob store that hangs starves nobody either", func(t *testing.T, g *WithT) {

@@ -7,76 +7,59 @@
 package registryclient
 
 import (
-	"log/slog"
+	"context"
 	"sync/atomic"
-	"time"
-	"weak"
 
 	"github.com/releasemeta/releasemeta/internal/budget"
-	"github.com/releasemeta/releasemeta/internal/flight"
-	"github.com/releasemeta/releasemeta/internal/hostpolicy"
-	"github.com/releasemeta/releasemeta/internal/network"
-	"github.com/releasemeta/releasemeta/internal/wire"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
+	"github.com/releasemeta/releasemeta/registryclient/internal/auth"
+	"github.com/releasemeta/releasemeta/registryclient/internal/cache"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // Client is a cached [metadata.ImageMetadataProvider] that follows mirror rules. It is safe for
 // concurrent use, and runs nothing in the background.
 type Client struct {
 	shared *shared
-	rules  atomic.Pointer[rules]
+	// provider follows the present rules.
+	provider atomic.Pointer[resolve.Provider]
 }
 
 var _ metadata.ImageMetadataProvider = (*Client)(nil)
 
 // shared is what a client has in common with those that ForMirrors derives from it.
 type shared struct {
-	ttl, staleFor time.Duration
-	logger        *slog.Logger
-	observer      Observer
-
-	network *network.Network
-	wire    *wire.Client
-	policy  *hostpolicy.Policy
-	cache   *cache
-
-	fetches flight.Group[answerKey, hostpolicy.Outcome[piece]]
-	stats   flight.Group[statKey, hostpolicy.Outcome[struct{}]]
-	// handle is how a result refers to all this, without a printer being able to follow.
-	handle *func() *shared
-}
-
-type rules struct {
-	set *mirror.Set
-	// id keys the cache without keeping a replaced set alive.
-	id weak.Pointer[mirror.Set]
+	cache     *cache.Cache
+	transport *transport.Transport
+	observe   func(context.Context, resolve.Lookup)
 }
 
 // New returns a client. It reads no logins from disk or the environment unless an option says so.
 func New(opts ...Option) (*Client, error) {
-	config, err := newConfig(opts)
+	c, err := newConfig(opts)
 	if err != nil {
 		return nil, err
 	}
-	s := &shared{ttl: config.ttl, staleFor: config.staleFor, logger: config.logger, observer: config.observer}
-	handle := func() *shared { return s }
-	s.handle = &handle
-
-	s.network, err = network.New(network.Config{
-		Base: config.transport, Proxy: config.proxy, ConnectTimeout: config.connectTimeout, MaxPerHost: config.policy.MaxPerHost,
-	}, network.Trust(config.trust))
+	memory := budget.New(c.cacheSize)
+	t, err := transport.New(transport.Config{
+		Base: c.transport, Proxy: c.proxy, AllowHost: c.allowHost, Observe: c.observer.requests(c.logger),
+		ConnectTimeout: c.connectTimeout, ResponseTimeout: c.health.ResponseTimeout, MaxPerHost: c.health.MaxPerHost,
+	}, transport.Trust(c.trust), memory)
 	if err != nil {
 		return nil, err
 	}
-	memory := budget.New(config.cacheSize)
-	s.cache = newCache(memory)
-	s.policy = hostpolicy.New(config.policy, memory)
-	s.wire = wire.NewClient(wire.Config{
-		Network: s.network, Budget: memory, Timeout: config.policy.Timeout,
-		LentLogins: config.lentLogins, AllowHost: config.allowHost, Observe: s.observeRequest,
-	})
-	return s.client(config.mirrors), nil
+	places := &failover.Client{
+		Health: health.NewMonitor(c.health, t, memory),
+		Auth:   auth.NewClient(auth.Config{Transport: t, Ambient: c.ambient, ChallengeWait: c.health.HedgeDelay / 2}, memory),
+		Tries:  c.tries,
+		Logger: c.logger,
+	}
+	s := &shared{cache.New(cache.Config{Failover: places, TTL: c.ttl, StaleFor: c.staleFor}, memory), t, c.observer.lookups()}
+	return s.client(c.mirrors), nil
 }
 
 func (s *shared) client(set *mirror.Set) *Client {
@@ -88,7 +71,7 @@ func (s *shared) client(set *mirror.Set) *Client {
 // SetMirrors replaces c's rules. The next call follows them, and calls under way finish under the
 // old ones. What is cached stays valid for every image whose places are unchanged.
 func (c *Client) SetMirrors(set *mirror.Set) {
-	c.rules.Store(&rules{set: set, id: weak.Make(set)})
+	c.provider.Store(&resolve.Provider{Store: c.shared.cache.Store(set), Observe: c.shared.observe})
 }
 
 // ForMirrors returns a client with other rules in place of c's, such as one tenant's. It shares
@@ -99,8 +82,10 @@ func (c *Client) ForMirrors(set *mirror.Set) *Client { return c.shared.client(se
 // SetTrust replaces all that [WithTrust], [WithCABundle] and [WithInsecureHosts] gave, for c and
 // every client that shares its connections. Later requests use new connections, and cached answers
 // last out their TTL, so call it when the trust changes. After an error the old trust stays in force.
-func (c *Client) SetTrust(trust Trust) error { return c.shared.network.SetTrust(network.Trust(trust)) }
+func (c *Client) SetTrust(trust Trust) error {
+	return c.shared.transport.SetTrust(transport.Trust(trust))
+}
 
 // CloseIdleConnections ends the idle connections, and with them the only goroutines that outlive
 // a call. The client stays usable.
-func (c *Client) CloseIdleConnections() { c.shared.network.CloseIdleConnections() }
+func (c *Client) CloseIdleConnections() { c.shared.transport.CloseIdleConnections() }

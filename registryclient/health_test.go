@@ -68,7 +68,7 @@ func TestSilentMirrors(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		s.TakeRequests()
 		g.Expect(s.lookUpAtOnce(t, names[:30], nil)).To(HaveEach(Succeed()))
-		g.Expect(s.Requests()).To(ContainElement(HaveField("Host", m1Host), new(fake.Request)), "exactly one probe")
+		g.Expect(s.Requests()).To(ContainElement(And(HaveField("Host", m1Host), HaveField("Kind", fake.ManifestRequest)), new(fake.Request)), "exactly one probe")
 
 		s.Heal(m1Host)
 		g.Expect(s.servedBy(t, names[30], nil)).To(Equal(m2Host))
@@ -201,7 +201,7 @@ func TestDeadHosts(t *testing.T) {
 		secrets := [][]byte{s.RequireLogin(m1Host), s.RequireLogin(m1Host), s.RequireLogin(m1Host)}
 		must(s.servedBy(t, m1+":v1", secrets[2]))
 		s.Fail(m1Host, fake.Hang())
-		for i, wait := range []time.Duration{33 * time.Second, 0} {
+		for i, wait := range []time.Duration{30 * time.Second, 0} {
 			g.Expect(timed(func() { g.Expect(errorOf(s.servedBy(t, m1+":v1", secrets[i]))).To(MatchError(metadata.ErrUnavailable)) })).To(Equal(wait))
 		}
 	})
@@ -345,14 +345,14 @@ func TestRateLimits(t *testing.T) {
 }
 
 func TestRequestsInFlight(t *testing.T) {
-	inBubble(t, "64 are sent to one host at a time, and all callers share one token", func(t *testing.T, g *WithT) {
+	inBubble(t, "one credential has 64 at a time, and all callers share one challenge and one token", func(t *testing.T, g *WithT) {
 		s := newSite(onlyM1())
 		names, secret := s.addImages(200), s.RequireLogin(m1Host)
-		s.Fail(m1Host, fake.Hang())
+		s.Fail(m1Host, fake.Hang().When(func(r fake.Request) bool { return r.Kind == fake.ManifestRequest && r.HasLogin }))
 		time.AfterFunc(time.Millisecond, func() {
 			defer s.Heal(m1Host)
-			if sent := len(s.Requests()); sent != 64 {
-				t.Errorf("%d requests are in flight", sent)
+			if sent := len(s.Requests()); sent != 2+64 {
+				t.Errorf("%d requests were sent, and not a challenge, a token and 64 that are in flight", sent)
 			}
 		})
 		g.Expect(s.lookUpAtOnce(t, names, secret)).To(HaveEach(Succeed()))

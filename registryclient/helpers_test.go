@@ -94,6 +94,11 @@ func hostsOf(requests []fake.Request) []string {
 	return hosts
 }
 
+// ofKind leaves out other requests, such as canaries, whose timing races with a hedge.
+func ofKind(kind fake.RequestKind, requests []fake.Request) []fake.Request {
+	return slices.DeleteFunc(requests, func(r fake.Request) bool { return r.Kind != kind })
+}
+
 // summaryOf gives each request as "GET manifest 200".
 func summaryOf(requests []fake.Request) []string {
 	summary := []string{}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/releasemeta/releasemeta/internal/failure"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
 // Login is one way to log in to a registry. The zero value is none.
@@ -25,17 +25,17 @@ type Login struct {
 // the image is not public, the look-up fails with [metadata.ErrUnavailable], which does not quote
 // the error.
 //
-// This lends that identity to every caller of the client, whatever their pull secret. Do not use
-// it on a client that serves tenants who must not have it.
+// These are ambient credentials: every caller of the client has them, whatever its pull secret. Do
+// not use it on a client that serves tenants who must not have it.
 func WithLoginFunc(login func(ctx context.Context, host, repository string) (Login, error)) Option {
 	return func(c *config) error {
 		if login == nil {
 			return errors.New("the login function is nil")
 		}
-		c.lentLogins = append(c.lentLogins, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
+		c.ambient = append(c.ambient, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
 			found, err := login(ctx, host, repository)
 			if err != nil {
-				return nil, &failure.Error{Class: metadata.ErrUnavailable, Text: "the login function failed", Passing: ctx.Err() == nil, Cause: err}
+				return nil, &failure.Error{Class: metadata.ErrUnavailable, Text: "the login function failed", Transient: ctx.Err() == nil, Cause: err}
 			}
 			if found == (Login{}) {
 				return nil, nil
@@ -51,11 +51,11 @@ func WithLoginFunc(login func(ctx context.Context, host, repository string) (Log
 // podman's auth.json, Docker's config.json and ~/.dockercfg, and it runs the credential helpers
 // that they name.
 //
-// This lends that identity to every caller of the client, whatever their pull secret. It suits a
-// CLI, not an operator with tenants.
+// These are ambient credentials: every caller of the client has them, whatever its pull secret. It
+// suits a CLI, not an operator with tenants.
 func WithLocalLogins() Option {
 	return func(c *config) error {
-		c.lentLogins = append(c.lentLogins, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
+		c.ambient = append(c.ambient, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
 			logins, err := pullsecret.LocalLogins(ctx, host, repository)
 			if err != nil {
 				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Text: "it wants a login, and " + err.Error()}

@@ -5,13 +5,15 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/wire"
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // Observer is told of a client's work, so that metrics and tracing need no dependency here. Either
 // function may be nil. They are called concurrently, as the work ends, and must not block. No event
-// holds a secret.
+// holds a secret. A panic in one reaches the caller that it was called for.
 type Observer struct {
 	// Lookup is called once for each call of a provider method.
 	Lookup func(context.Context, LookupEvent)
@@ -49,7 +51,8 @@ const (
 
 // RequestEvent is one HTTP request, up to the headers of its answer.
 type RequestEvent struct {
-	// Operation is what was asked for: "manifest", "blob" or "token".
+	// Operation is what was asked for: "manifest", "blob" or "token", or "canary" for a request that
+	// only checks whether a silent host is alive.
 	Operation string
 	// Method is the HTTP method, and Host the host[:port] that it went to.
 	Method, Host string
@@ -58,7 +61,7 @@ type RequestEvent struct {
 	// Duration is how long the headers took.
 	Duration time.Duration
 	// Reason is [metadata.Reason] of the failure, and empty for a status below 400. A registry's
-	// first challenge shows as "Unauthorized", and a request that was overtaken as "Canceled".
+	// first challenge shows as "Unauthorized", and the loser of a hedge as "Canceled".
 	Reason string
 }
 
@@ -70,43 +73,39 @@ func WithObserver(observer Observer) Option {
 	}
 }
 
-func (s *shared) observeRequest(ctx context.Context, x wire.Exchange) {
-	event := RequestEvent{
-		Operation: x.Subject, Method: x.Method, Host: x.Host, Status: x.Status, Duration: x.Duration, Reason: metadata.Reason(x.Err),
-	}
-	s.logger.LogAttrs(ctx, slog.LevelDebug, "request", slog.String("method", x.Method), slog.String("host", x.Host),
-		slog.String("for", x.Subject), slog.Int("status", x.Status), slog.Duration("duration", x.Duration))
-	if s.observer.Request != nil {
-		s.observer.Request(ctx, event)
+// requests returns what tells the logger and the observer of each request.
+func (o Observer) requests(logger *slog.Logger) func(context.Context, transport.Exchange) {
+	return func(ctx context.Context, x transport.Exchange) {
+		logger.LogAttrs(ctx, slog.LevelDebug, "request", slog.String("method", x.Method), slog.String("host", x.Host),
+			slog.String("for", string(x.Purpose)), slog.Int("status", x.Status), slog.Duration("duration", x.Duration))
+		if o.Request != nil {
+			o.Request(ctx, RequestEvent{
+				Operation: string(x.Purpose), Method: x.Method, Host: x.Host, Status: x.Status, Duration: x.Duration, Reason: metadata.Reason(x.Err),
+			})
+		}
 	}
 }
 
-// observeLookup reports a look-up that ended with found or err.
-func (l *lookup) observeLookup(ctx context.Context, operation string, started time.Time, found *resolved, err error) {
-	event := LookupEvent{Operation: operation, Cache: CacheHit, Duration: time.Since(started), Reason: metadata.Reason(err)}
-	switch {
-	case found.manifest.stale:
-		event.Cache = CacheStale
-	case l.asked || err != nil:
-		event.Cache = CacheMiss
+// lookups returns what tells the observer of each look-up, or nil if it does not want to know.
+func (o Observer) lookups() func(context.Context, resolve.Lookup) {
+	if o.Lookup == nil {
+		return nil
 	}
-	switch {
-	case found.manifest.content != nil:
-		event.Host = l.route.places[found.manifest.place].Host
-	case l.route != nil:
-		event.Host = l.route.host
+	return func(ctx context.Context, l resolve.Lookup) {
+		outcome, served := CacheHit, l.Origin.Location
+		switch {
+		case l.Err != nil:
+			outcome = CacheMiss
+			if named, err := metadata.ParseReference(l.ImageRef); err == nil {
+				served = named
+			}
+		case l.Origin.Stale:
+			outcome = CacheStale
+		case l.Origin.Fetched:
+			outcome = CacheMiss
+		}
+		o.Lookup(ctx, LookupEvent{
+			Operation: l.Method, Host: address.CanonicalHost(served.Registry), Cache: outcome, Duration: l.Duration, Reason: metadata.Reason(l.Err),
+		})
 	}
-	l.observer.Lookup(ctx, event)
-}
-
-// logChoice says why a place was or was not asked for a target.
-func (s *shared) logChoice(ctx context.Context, choice string, location metadata.Reference, cause error) {
-	if !s.logger.Enabled(ctx, slog.LevelDebug) {
-		return
-	}
-	attrs := []slog.Attr{slog.String("location", location.String())}
-	if cause != nil {
-		attrs = append(attrs, slog.String("cause", cause.Error()))
-	}
-	s.logger.LogAttrs(ctx, slog.LevelDebug, choice, attrs...)
 }

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/releasemeta/releasemeta/internal/hostpolicy"
-	"github.com/releasemeta/releasemeta/internal/wire"
 	"github.com/releasemeta/releasemeta/mirror"
+	"github.com/releasemeta/releasemeta/registryclient/internal/auth"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 )
 
 // An Option sets up a [Client]. [New] reports a bad value.
@@ -29,9 +29,10 @@ type config struct {
 	proxy          *httpproxy.Config
 	trust          Trust
 	allowHost      func(string) bool
-	lentLogins     []wire.LoginSource
+	ambient        []auth.AmbientSource
 	connectTimeout time.Duration
-	policy         hostpolicy.Settings
+	health         health.Settings
+	tries          int
 }
 
 func newConfig(opts []Option) (*config, error) {
@@ -41,14 +42,8 @@ func newConfig(opts []Option) (*config, error) {
 		staleFor:       12 * time.Hour,
 		cacheSize:      64 << 20,
 		connectTimeout: 10 * time.Second,
-		policy: hostpolicy.Settings{
-			OvertakeAfter: time.Second,
-			Timeout:       30 * time.Second,
-			PassOverFor:   30 * time.Second,
-			Tries:         3,
-			MaxRetryAfter: 5 * time.Second,
-			MaxPerHost:    64,
-		},
+		health:         health.Settings{HedgeDelay: time.Second, ResponseTimeout: 30 * time.Second, Cooldown: 30 * time.Second, MaxPerHost: 128},
+		tries:          3,
 	}
 	for _, apply := range opts {
 		if apply == nil {
@@ -106,7 +101,7 @@ func WithStaleFor(age time.Duration) Option {
 }
 
 // WithCacheSize bounds all that the client remembers: manifests, configs, tags, tokens and parsed
-// pull secrets. The default is 64 MiB.
+// pull secrets. The default is 64 MiB, which is room for about 10,000 tenants.
 func WithCacheSize(bytes int64) Option {
 	return func(c *config) error { return setAtLeast(&c.cacheSize, bytes, 0, "the cache size") }
 }
@@ -122,35 +117,36 @@ func WithConnectTimeout(timeout time.Duration) Option {
 // default is 30 seconds.
 func WithResponseTimeout(timeout time.Duration) Option {
 	return func(c *config) error {
-		return setAtLeast(&c.policy.Timeout, timeout, time.Millisecond, "the response timeout")
+		return setAtLeast(&c.health.ResponseTimeout, timeout, time.Millisecond, "the response timeout")
 	}
 }
 
-// WithOvertakeAfter sets how long a mirror may say nothing before the next one is asked too. The
-// default is 1 second; raise it where the preferred mirror is far away.
+// WithOvertakeAfter sets the hedge delay: how long a mirror may say nothing before the next one is
+// asked too. The default is 1 second; raise it where the preferred mirror is far away.
 func WithOvertakeAfter(silence time.Duration) Option {
 	return func(c *config) error {
-		return setAtLeast(&c.policy.OvertakeAfter, silence, time.Millisecond, "the time to overtake after")
+		return setAtLeast(&c.health.HedgeDelay, silence, time.Millisecond, "the time to overtake after")
 	}
 }
 
-// WithPassOverFor sets how long a silent or dead host is passed over before it is tried again.
-// The default is 30 seconds.
+// WithPassOverFor sets the circuit breakers' cooldown: how long a place that is silent or cannot be
+// reached is avoided before one caller probes it. The default is 30 seconds.
 func WithPassOverFor(period time.Duration) Option {
 	return func(c *config) error {
-		return setAtLeast(&c.policy.PassOverFor, period, 0, "the time to pass over for")
+		return setAtLeast(&c.health.Cooldown, period, 0, "the time to pass over for")
 	}
 }
 
-// WithTries sets how often a place is asked after passing failures, the first time included. The
-// default is 3.
+// WithTries sets how often a place is asked after transient failures, the first time included.
+// The default is 3, and 1 turns retries off.
 func WithTries(tries int) Option {
-	return func(c *config) error { return setAtLeast(&c.policy.Tries, tries, 1, "the number of tries") }
+	return func(c *config) error { return setAtLeast(&c.tries, tries, 1, "the number of tries") }
 }
 
-// WithMaxRequestsPerHost caps the requests in flight to one registry. The default is 64.
+// WithMaxRequestsPerHost caps the requests in flight to one registry. One pull secret gets at most
+// half of what the others leave free. The default is 128.
 func WithMaxRequestsPerHost(requests int) Option {
-	return func(c *config) error { return setAtLeast(&c.policy.MaxPerHost, requests, 1, "the requests per host") }
+	return func(c *config) error { return setAtLeast(&c.health.MaxPerHost, requests, 1, "the requests per host") }
 }
 
 func setAtLeast[N int | int64 | time.Duration](field *N, value, least N, name string) error {

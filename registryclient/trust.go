@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/releasemeta/releasemeta/internal/network"
 	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // Trust is whom a client trusts, and how it shows itself. It applies to registries, their token
@@ -38,7 +38,7 @@ type Trust struct {
 func WithTrust(trust Trust) Option {
 	return func(c *config) error {
 		// Checked on its own, since a good bundle before it would hide a bad one.
-		if err := network.CheckBundle(trust.CABundle); err != nil {
+		if err := transport.CheckBundle(trust.CABundle); err != nil {
 			return fmt.Errorf("CA bundle: %w", err)
 		}
 		t := &c.trust

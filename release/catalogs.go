@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/blang/semver/v4"
 
+	"github.com/releasemeta/releasemeta/internal/parallel"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -52,11 +52,9 @@ func Catalogs(ctx context.Context, p metadata.ImageMetadataProvider, version str
 		}
 	}
 	catalogs, errs := make([]Catalog, len(repositories)), make([]error, len(repositories))
-	var searches sync.WaitGroup
-	for i, repository := range repositories {
-		searches.Go(func() { catalogs[i], errs[i] = newestCatalog(ctx, p, repository, tags, pullSecret) })
-	}
-	searches.Wait()
+	parallel.For(len(repositories), len(repositories), func(i int) {
+		catalogs[i], errs[i] = newestCatalog(ctx, p, repositories[i], tags, pullSecret)
+	})
 	return slices.DeleteFunc(catalogs, func(c Catalog) bool { return c.Tag == "" }), errors.Join(errs...)
 }
 

@@ -9,11 +9,12 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/parallel"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
 
-// checksInFlight matches a client's default cap for one host.
+// checksInFlight is what a client lets one pull secret have in flight to a host, by default.
 const checksInFlight = 64
 
 // CheckOptions are the choices for [Check]. The zero value is ready.
@@ -55,7 +56,7 @@ func Check(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.
 
 	var progress sync.Mutex
 	done := 0
-	forEach(len(report.Components), func(i int) {
+	parallel.For(len(report.Components), checksInFlight, func(i int) {
 		checked := c.checkImage(ctx, report.Components[i].Image)
 		checked.Name = report.Components[i].Name
 		report.Components[i] = checked
@@ -123,7 +124,7 @@ func (c *checker) readPayloads(ctx context.Context, places []metadata.Reference)
 
 	reader := New(c.provider)
 	releases, errs := make([]*Release, len(choices)), make([]error, len(choices))
-	forEach(len(choices), func(i int) {
+	parallel.For(len(choices), checksInFlight, func(i int) {
 		releases[i], errs[i] = firstOf(places, func(imageRef string) (*Release, error) {
 			return reader.Lookup(ctx, imageRef, c.pullSecret, metadata.Direct(), choices[i])
 		})

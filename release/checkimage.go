@@ -64,8 +64,7 @@ func (c *checker) checkImage(ctx context.Context, imageRef string) ImageReport {
 func (c *checker) checkPlaces(ctx context.Context, imageRef string, places []metadata.Reference) ImageReport {
 	report := ImageReport{Image: imageRef, Status: Missing}
 	for _, place := range places {
-		walk := imageWalk{checker: c}
-		location, problems := walk.manifest(ctx, place, "", 0)
+		location, problems := c.checkAt(ctx, place)
 		if len(problems) == 0 {
 			report.Status, report.Location = Present, location
 			break

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/network"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -117,7 +116,8 @@ func (f *flags) newClient(rules *mirror.Set, logger *slog.Logger) (*registryclie
 		if err != nil {
 			return nil, badInput("--ca-file: %w", err)
 		}
-		if len(pem) == 0 || len(pem) > maxCAFileSize || network.CheckBundle(pem) != nil {
+		// A client of its own checks each file, so that the error can name it.
+		if _, err := registryclient.New(registryclient.WithCABundle(pem)); err != nil || len(pem) == 0 || len(pem) > maxCAFileSize {
 			return nil, badInput("--ca-file: %s is not a file of PEM certificates, of at most %d MiB", path, maxCAFileSize>>20)
 		}
 		opts = append(opts, registryclient.WithCABundle(pem))

@@ -58,6 +58,14 @@ func CanonicalHost(host string) string {
 	return "[" + addr.String() + host[strings.IndexByte(host+"]", ']'):]
 }
 
+// APIHost returns the host that answers for a registry, which is its own but for Docker Hub.
+func APIHost(registry string) string {
+	if registry == DockerHub {
+		return DockerHubAPI
+	}
+	return registry
+}
+
 // CheckHost says what is wrong with a host[:port], if anything.
 func CheckHost(host string) error {
 	name, port := SplitHost(host)

@@ -1,148 +1,99 @@
-// Package budget holds several typed caches within one number of bytes. When it is exceeded, the
-// entry used least recently goes, whichever table it is in.
+// Package budget holds several typed caches within one number of bytes, and decides what goes when
+// they are full. The least recently used entry goes, from the first of these that there is:
+//
+//  1. the cheap tables, while together they hold over an eighth of the budget
+//  2. the owners that each hold over an eighth of the budget in one table
+//  3. all the tables that are not cheap
 package budget
 
 import (
-	"math"
-	"reflect"
+	"container/list"
 	"sync"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
+
+// fairShares is how many owners, or cheap tables together, may fill the budget and lose nothing.
+const fairShares = 8
 
 // Budget is the bytes that its tables share. It and its tables are safe for concurrent use.
 type Budget struct {
-	mu     sync.Mutex
-	free   int64
-	limit  int64
-	clock  uint64
-	tables []evicter
-}
-
-type evicter interface {
-	oldestUse() uint64
-	evictOldest()
+	mu    sync.Mutex
+	limit int64
+	// clock counts uses, to compare entries that are in different groups.
+	clock uint64
+	// Every entry is in one of these two groups, and perhaps in its owner's as well.
+	cheap, costly group
+	// overShare has the owners' groups that are over their share. There are fewer than fairShares.
+	overShare map[*group]bool
 }
 
 // New returns a budget of limit bytes.
-func New(limit int64) *Budget { return &Budget{free: limit, limit: limit} }
+func New(limit int64) *Budget { return &Budget{limit: limit, overShare: map[*group]bool{}} }
 
-// Table is one cache within a Budget.
-type Table[K comparable, V any] struct {
-	budget   *Budget
-	entries  *simplelru.LRU[K, *entry[V]]
-	overhead int64
+// evictable is an entry of any table.
+type evictable interface {
+	lastUsed() uint64
+	evict()
 }
 
-type entry[V any] struct {
-	value   V
+// group is a set of entries, with the most recently used at the front.
+type group struct {
+	entries list.List
 	size    int64
-	lastUse uint64
 }
 
-// NewTable adds a table to b.
-func NewTable[K comparable, V any](b *Budget) *Table[K, V] {
-	// A key is held by the LRU's list, and by its map, which may be less than half full.
-	const keyCopies, linkBytes = 3, 128
-	t := &Table[K, V]{
-		budget:   b,
-		overhead: int64(keyCopies*reflect.TypeFor[K]().Size() + reflect.TypeFor[V]().Size() + linkBytes), //nolint:gosec // A type's size fits.
-	}
-	// NewLRU fails only for a size below 1.
-	t.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ K, e *entry[V]) { b.free += e.size })
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.tables = append(b.tables, t)
-	return t
+func (g *group) oldest() evictable { return g.entries.Back().Value.(evictable) }
+
+// membership is an entry's place in a group. The zero value is in none.
+type membership struct {
+	group   *group
+	element *list.Element
 }
 
-// Get returns the value for key. It does not keep key.
-func (t *Table[K, V]) Get(key K) (value V, ok bool) {
-	t.budget.mu.Lock()
-	defer t.budget.mu.Unlock()
-	return t.get(key)
+func (b *Budget) join(g *group, e evictable, size int64) membership {
+	b.resize(g, size)
+	return membership{g, g.entries.PushFront(e)}
 }
 
-// Put stores a value, unless it is larger than the whole budget. heapBytes is what key and value
-// point to; the table adds their own size.
-func (t *Table[K, V]) Put(key K, value V, heapBytes int) {
-	t.budget.mu.Lock()
-	defer t.budget.mu.Unlock()
-	t.put(key, value, heapBytes)
+func (b *Budget) leave(m membership, size int64) {
+	m.group.entries.Remove(m.element)
+	b.resize(m.group, -size)
 }
 
-// GetOrPut returns the value for key, after a Put if there is none.
-func (t *Table[K, V]) GetOrPut(key K, value V, heapBytes int) V {
-	t.budget.mu.Lock()
-	defer t.budget.mu.Unlock()
-	if present, ok := t.get(key); ok {
-		return present
-	}
-	t.put(key, value, heapBytes)
-	return value
-}
-
-// Update changes the value for key, if there is one, in a way that does not change its size.
-func (t *Table[K, V]) Update(key K, change func(*V)) {
-	t.budget.mu.Lock()
-	defer t.budget.mu.Unlock()
-	if e, ok := t.entries.Peek(key); ok {
-		change(&e.value)
+func (m membership) touch() {
+	if m.group != nil {
+		m.group.entries.MoveToFront(m.element)
 	}
 }
 
-// Remove forgets key.
-func (t *Table[K, V]) Remove(key K) {
-	t.RemoveIf(key, func(V) bool { return true })
-}
-
-// RemoveIf forgets key if its value meets a condition, and reports whether it did.
-func (t *Table[K, V]) RemoveIf(key K, condition func(V) bool) bool {
-	t.budget.mu.Lock()
-	defer t.budget.mu.Unlock()
-	e, ok := t.entries.Peek(key)
-	return ok && condition(e.value) && t.entries.Remove(key)
-}
-
-func (t *Table[K, V]) get(key K) (value V, ok bool) {
-	e, ok := t.entries.Get(key)
-	if !ok {
-		return value, false
+func (b *Budget) resize(g *group, change int64) {
+	g.size += change
+	if isOwners := g != &b.cheap && g != &b.costly; isOwners && b.isOverShare(g) {
+		b.overShare[g] = true
+	} else {
+		delete(b.overShare, g)
 	}
-	t.budget.clock++
-	e.lastUse = t.budget.clock
-	return e.value, true
 }
 
-func (t *Table[K, V]) put(key K, value V, heapBytes int) {
-	b, size := t.budget, t.overhead+int64(heapBytes)
-	t.entries.Remove(key)
-	if size > b.limit {
-		return
+func (b *Budget) isOverShare(g *group) bool { return g.size > b.limit/fairShares }
+
+func (b *Budget) shrinkToFit() {
+	for b.cheap.size+b.costly.size > b.limit {
+		b.nextToGo().evict()
 	}
-	for b.free < size {
-		b.evictOldest()
-	}
-	b.free -= size
-	b.clock++
-	t.entries.Add(key, &entry[V]{value: value, size: size, lastUse: b.clock})
 }
 
-func (t *Table[K, V]) oldestUse() uint64 {
-	if _, e, ok := t.entries.GetOldest(); ok {
-		return e.lastUse
+func (b *Budget) nextToGo() evictable {
+	if b.isOverShare(&b.cheap) {
+		return b.cheap.oldest()
 	}
-	return math.MaxUint64
-}
-
-func (t *Table[K, V]) evictOldest() { t.entries.RemoveOldest() }
-
-func (b *Budget) evictOldest() {
-	oldest := b.tables[0]
-	for _, t := range b.tables[1:] {
-		if t.oldestUse() < oldest.oldestUse() {
-			oldest = t
+	var oldest evictable
+	for g := range b.overShare {
+		if oldest == nil || g.oldest().lastUsed() < oldest.lastUsed() {
+			oldest = g.oldest()
 		}
 	}
-	oldest.evictOldest()
+	if oldest != nil {
+		return oldest
+	}
+	return b.costly.oldest()
 }

@@ -1,68 +1,66 @@
-// Package flight runs one piece of work for all who want it at the same time. Unlike
-// x/sync/singleflight, each caller keeps its own context: one that gives up fails nobody else,
-// and the work is cancelled when the last one does.
+// Package flight runs one job for all who want it at the same time. Unlike x/sync/singleflight,
+// each caller keeps its own context: one that gives up fails nobody else, and the job is cancelled
+// when the last one does.
 package flight
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
+
+	"github.com/releasemeta/releasemeta/internal/panics"
 )
 
-// Group merges work by key. The zero value is ready.
-type Group[K comparable, V any] struct {
+// ErrDisbanded is what the callers who joined a job get after it has called [Disband].
+var ErrDisbanded = errors.New("the shared job is no longer shared")
+
+// Job is work that keeps its results in its own fields.
+type Job interface {
+	// Run does the work. Its context has the values of the caller that started it. If the result
+	// is cached, Run must look there first, since another job may have ended a moment ago.
+	Run(context.Context)
+}
+
+// Group merges jobs by key. The zero value is ready.
+type Group[K comparable, J Job] struct {
 	mu      sync.Mutex
-	flights map[K]*flight[V]
+	flights map[K]*flight[K, J]
 }
 
-type flight[V any] struct {
-	done    chan struct{}
+type flight[K comparable, J Job] struct {
+	group   *Group[K, J]
+	key     K
+	job     J
 	cancel  context.CancelFunc
-	waiters int
-	value   V
+	callers *callers
+	// waiting counts the callers. The group's lock guards it.
+	waiting int
+	// done is closed when Run has ended.
+	done     chan struct{}
+	panicked *panics.Panic
 }
 
-// Work is what a Group runs.
-type Work[V any] struct {
-	// Run does the work. Its context has the first caller's values. What it passes to publish
-	// goes to callers who give up before it returns.
-	Run func(ctx context.Context, publish func(V)) V
-	// Cached, if set, is asked just before Run would start. It catches the result of work that
-	// ended since the caller last looked, provided that Run stores it before returning.
-	Cached func() (V, bool)
-}
-
-// Do returns the result of the work for key, and starts the work unless it is under way.
-// The error is that of ctx.
-func (g *Group[K, V]) Do(ctx context.Context, key K, work Work[V]) (value V, err error) {
-	if err := ctx.Err(); err != nil {
-		return value, err
-	}
-	g.mu.Lock()
-	f := g.flights[key]
-	if f == nil && work.Cached != nil {
-		if cached, ok := work.Cached(); ok {
-			g.mu.Unlock()
-			return cached, nil
+// Do runs job, or joins the one that is running for key, and returns whichever it was. If ctx ends
+// first, Do returns its error, and the job may still be running.
+//
+// A job's panic is raised in the caller that started it. Those who joined it run their own.
+func (g *Group[K, J]) Do(ctx context.Context, key K, job J) (J, error) {
+	for ctx.Err() == nil {
+		f, isStarter := g.join(ctx, key, job)
+		switch err := f.wait(ctx, isStarter); {
+		case err != nil || f.panicked == nil:
+			return f.job, err
+		case isStarter:
+			f.panicked.Raise()
 		}
 	}
-	if f == nil {
-		f = g.start(ctx, key, work)
-	}
-	f.waiters++
-	g.mu.Unlock()
-
-	select {
-	case <-f.done:
-		return f.value, nil
-	case <-ctx.Done():
-		return g.leave(key, f), ctx.Err()
-	}
+	return job, ctx.Err()
 }
 
-// Outwait waits up to limit for the work that is under way for key, and then leaves it to those who
-// have joined it. A Do after that shares only work that began after Outwait was called.
-func (g *Group[K, V]) Outwait(ctx context.Context, key K, limit time.Duration) {
+// Outwait waits up to limit for the job that is running for key, and then leaves it to those who
+// have joined it. A Do after that shares only a job that began after Outwait was called.
+func (g *Group[K, J]) Outwait(ctx context.Context, key K, limit time.Duration) {
 	g.mu.Lock()
 	f := g.flights[key]
 	g.mu.Unlock()
@@ -75,48 +73,69 @@ func (g *Group[K, V]) Outwait(ctx context.Context, key K, limit time.Duration) {
 	case <-time.After(limit):
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.forget(key, f)
+		f.closeToNewCallers()
 	}
 }
 
-func (g *Group[K, V]) start(ctx context.Context, key K, work Work[V]) *flight[V] {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) //nolint:gosec // end calls cancel.
-	f := &flight[V]{done: make(chan struct{}), cancel: cancel}
-	if g.flights == nil {
-		g.flights = map[K]*flight[V]{}
-	}
-	g.flights[key] = f
-	go func() {
-		defer close(f.done)
-		value := work.Run(ctx, func(interim V) {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			f.value = interim
-		})
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		f.value = value
-		g.end(key, f)
-	}()
-	return f
-}
-
-func (g *Group[K, V]) leave(key K, f *flight[V]) V {
+func (g *Group[K, J]) join(ctx context.Context, key K, job J) (f *flight[K, J], isStarter bool) {
+	deadline, _ := Deadline(ctx)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if f.waiters--; f.waiters == 0 {
-		g.end(key, f)
+	if f = g.flights[key]; f != nil && !f.callers.isDisbanded() {
+		f.waiting++
+		f.callers.extendTo(deadline)
+		return f, false
 	}
-	return f.value
+	f = &flight[K, J]{group: g, key: key, job: job, waiting: 1, done: make(chan struct{})}
+	f.callers = &callers{deadline: deadline, disbanded: make(chan struct{})}
+	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
+	if g.flights == nil {
+		g.flights = map[K]*flight[K, J]{}
+	}
+	g.flights[key] = f
+	go f.run(ctx)
+	return f, true
 }
 
-func (g *Group[K, V]) end(key K, f *flight[V]) {
-	f.cancel()
-	g.forget(key, f)
+func (f *flight[K, J]) run(ctx context.Context) {
+	defer func() {
+		f.group.mu.Lock()
+		defer f.group.mu.Unlock()
+		f.closeToNewCallers()
+		close(f.done)
+	}()
+	f.panicked = panics.Catch(func() { f.job.Run(ctx) })
 }
 
-func (g *Group[K, V]) forget(key K, f *flight[V]) {
-	if g.flights[key] == f {
-		delete(g.flights, key)
+func (f *flight[K, J]) wait(ctx context.Context, isStarter bool) error {
+	defer f.leave()
+	disbanded := f.callers.disbanded
+	if isStarter {
+		disbanded = nil
+	}
+	select {
+	case <-f.done:
+	case <-disbanded:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if !isStarter && f.callers.isDisbanded() {
+		return ErrDisbanded
+	}
+	return nil
+}
+
+func (f *flight[K, J]) leave() {
+	f.group.mu.Lock()
+	defer f.group.mu.Unlock()
+	if f.waiting--; f.waiting == 0 {
+		f.closeToNewCallers()
+		f.cancel()
+	}
+}
+
+func (f *flight[K, J]) closeToNewCallers() {
+	if f.group.flights[f.key] == f {
+		delete(f.group.flights, f.key)
 	}
 }

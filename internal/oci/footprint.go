@@ -14,8 +14,16 @@ const (
 	mapEntryBytes   = 80
 )
 
-// ManifestFootprint estimates the heap that m takes, without the text of its strings.
-func ManifestFootprint(m *Manifest) int {
+// Footprint estimates the heap that c takes.
+func (c *Content) Footprint() int {
+	text := len(c.Digest) + cap(c.Raw) + len(c.Raw) // The parsed form holds the text again.
+	if c.Config != nil {
+		return text + configFootprint(c.Config)
+	}
+	return text + manifestFootprint(c.Manifest)
+}
+
+func manifestFootprint(m *Manifest) int {
 	size := documentBytes + mapFootprint(len(m.Annotations))
 	if m.Config != nil {
 		size += descriptorFootprint(m.Config)
@@ -29,8 +37,7 @@ func ManifestFootprint(m *Manifest) int {
 	return size
 }
 
-// ConfigFootprint estimates the heap that image takes, without the text of its strings.
-func ConfigFootprint(image *ocispec.Image) int {
+func configFootprint(image *ocispec.Image) int {
 	c := &image.Config
 	strings := cap(image.OSFeatures) + cap(image.RootFS.DiffIDs) + cap(c.Env) + cap(c.Entrypoint) + cap(c.Cmd)
 	return documentBytes + strings*stringBytes + cap(image.History)*historyBytes +

@@ -105,8 +105,8 @@ func (m *Manifest) check() error {
 		return errors.New("the answer is not a manifest of schema version 2")
 	case IsIndex(m.MediaType) && hasImageFields, m.Manifests != nil && !IsIndex(m.MediaType):
 		return errors.New("the manifest is both an index and an image")
-	case len(m.Manifests) > maxIndexEntries:
-		return errTooManyEntries
+	case len(m.Manifests) > MaxIndexEntries:
+		return ErrTooManyEntries
 	case IsIndex(m.MediaType):
 		// Entries of unknown types are skipped, whatever their digests.
 		return checkDescriptors(slices.DeleteFunc(slices.Clone(m.Manifests), func(d ocispec.Descriptor) bool { return !IsManifest(d.MediaType) })...)

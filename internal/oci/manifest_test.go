@@ -1,11 +1,9 @@
 package oci_test
 
 import (
-	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/oci"
 )
@@ -22,8 +20,10 @@ func FuzzParseManifest(f *testing.F) {
 		g := NewWithT(t)
 		g.Expect(oci.IsManifest(m.MediaType)).To(BeTrue())
 		g.Expect(m.Config == nil).To(Equal(oci.IsIndex(m.MediaType)))
-		runnable := slices.DeleteFunc(slices.Clone(m.Manifests), func(d ocispec.Descriptor) bool { return !oci.Runnable(&d) })
-		for _, d := range slices.Concat(runnable, m.Layers) {
+		for _, d := range oci.RunnableEntries(m.Manifests) {
+			g.Expect(d.Digest.Validate()).To(Succeed())
+		}
+		for _, d := range m.Layers {
 			g.Expect(d.Digest.Validate()).To(Succeed())
 		}
 		g.Expect(oci.CloneDescriptors(m.Manifests)).To(Equal(m.Manifests))

@@ -48,14 +48,10 @@ func Runs(have, want ocispec.Platform) bool {
 
 // Best returns the position of the entry that suits want best, or -1. Ties go to the earlier
 // entry, and entries that declare no platform are not considered.
-func Best(entries []ocispec.Descriptor, want ocispec.Platform, eligible func(*ocispec.Descriptor) bool) int {
+func Best(entries []*ocispec.Descriptor, want ocispec.Platform) int {
 	best := -1
-	for i := range entries {
-		entry := &entries[i]
-		if !Declared(entry) || !eligible(entry) || !Runs(*entry.Platform, want) {
-			continue
-		}
-		if best < 0 || newer(*entry.Platform, *entries[best].Platform, want) {
+	for i, entry := range entries {
+		if Declared(entry) && Runs(*entry.Platform, want) && (best < 0 || newer(*entry.Platform, *entries[best].Platform, want)) {
 			best = i
 		}
 	}

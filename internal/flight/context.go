@@ -1,0 +1,61 @@
+package flight
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// callers is what a job can learn of those who wait for it, through the context that Run is given.
+type callers struct {
+	// disbanded is closed when the job is its starter's alone.
+	disbanded chan struct{}
+
+	mu sync.Mutex
+	// deadline is the latest of theirs, or zero for none.
+	deadline time.Time
+}
+
+type callersKey struct{}
+
+// Deadline returns how long anyone will wait for the work under ctx: its own deadline, or in a job
+// the latest deadline of the job's callers. That may move later as callers join.
+func Deadline(ctx context.Context) (deadline time.Time, ok bool) {
+	if deadline, ok = ctx.Deadline(); ok {
+		return deadline, true
+	}
+	if c, inJob := ctx.Value(callersKey{}).(*callers); inJob {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		deadline = c.deadline
+	}
+	return deadline, !deadline.IsZero()
+}
+
+// Disband leaves the job that runs under ctx to the caller that started it. Those who joined it get
+// [ErrDisbanded], and the next caller starts another.
+func Disband(ctx context.Context) {
+	c := ctx.Value(callersKey{}).(*callers)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.isDisbanded() {
+		close(c.disbanded)
+	}
+}
+
+func (c *callers) isDisbanded() bool {
+	select {
+	case <-c.disbanded:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *callers) extendTo(deadline time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.deadline.IsZero() && (deadline.IsZero() || deadline.After(c.deadline)) {
+		c.deadline = deadline
+	}
+}

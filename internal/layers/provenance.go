@@ -1,0 +1,8 @@
+package layers
+
+// Provenance is implemented by the readers of a [metadata.Blobs] that can tell where their bytes
+// came from. A reader that does not implement it may have got them anywhere.
+type Provenance interface {
+	// AllFromLocation reports whether every byte so far came from the manifest's Location.
+	AllFromLocation() bool
+}

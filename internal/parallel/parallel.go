@@ -1,0 +1,26 @@
+// Package parallel runs the iterations of a loop at the same time.
+package parallel
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/releasemeta/releasemeta/internal/panics"
+)
+
+// For calls do for 0 to n-1, at most limit at a time, and waits for them all. If a call panics, no
+// more are started, and For panics with the same value.
+func For(n, limit int, do func(i int)) {
+	var calls errgroup.Group
+	var first atomic.Pointer[panics.Panic]
+	calls.SetLimit(limit)
+	for i := 0; i < n && first.Load() == nil; i++ {
+		calls.Go(func() error {
+			first.CompareAndSwap(nil, panics.Catch(func() { do(i) }))
+			return nil
+		})
+	}
+	_ = calls.Wait() // No call returns an error.
+	first.Load().Raise()
+}

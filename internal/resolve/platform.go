@@ -1,0 +1,175 @@
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/indexwalk"
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// pickPlatform returns the image, at or under root, that the query's platform should run.
+func pickPlatform(ctx context.Context, root Document, query Query, needsConfig bool) (result, error) {
+	picker := &platformPicker{imageRef: query.ImageRef, want: platform.Default(), needsConfig: needsConfig}
+	if asked := query.Options.Platform; asked != nil {
+		picker.want, picker.strict = *asked, true
+	}
+	indexwalk.Walk(ctx, root, picker)
+
+	found := picker.found
+	switch {
+	case found.manifest == nil && picker.err != nil:
+		return result{}, picker.err
+	case found.manifest == nil:
+		have := cmp.Or(printable.Short(strings.Join(picker.others, ", ")), "no image at all")
+		return result{}, picker.errorf(metadata.ErrNoMatchingPlatform, "want %s, have %s", platform.Format(picker.want), have)
+	case found.manifest != root:
+		found.index = root
+	}
+	found.origin = found.manifest.Origin()
+	if found.config != nil {
+		found.origin.Stale = found.config.Origin().Stale
+	}
+	found.origin.Fetched = found.origin.Fetched || picker.fetched
+	return found, nil
+}
+
+// platformPicker is the visitor that stops at the first image for the wanted platform.
+type platformPicker struct {
+	imageRef string
+	want     ocispec.Platform
+	// strict is false while the caller has named no platform and there may be only one image,
+	// which is then taken whatever it is built for.
+	strict      bool
+	needsConfig bool
+
+	found result
+	// err ended the walk, or else is the first entry that was missing.
+	err error
+	// others are the platforms that did not match, for the error.
+	others []string
+	// fetched says that some document on the way took a request.
+	fetched bool
+}
+
+func (p *platformPicker) Entries(document Document) ([]ocispec.Descriptor, bool) {
+	m := document.Content().Manifest
+	return m.Manifests, oci.IsIndex(m.MediaType)
+}
+
+func (p *platformPicker) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor {
+	if len(entries) == 1 && !p.strict {
+		return entries
+	}
+	p.strict = true
+	if best := platform.Best(entries, p.want); best >= 0 {
+		return entries[best : best+1]
+	}
+	// No entry says that it matches, but one that states no platform may.
+	for _, entry := range entries {
+		if platform.Declared(entry) {
+			p.noteOther(*entry.Platform)
+		}
+	}
+	return slices.DeleteFunc(entries, platform.Declared)
+}
+
+func (p *platformPicker) Fetch(ctx context.Context, index Document, entry *ocispec.Descriptor) (Document, error) {
+	return p.fetchListed(ctx, index, entry, false)
+}
+
+func (p *platformPicker) Visit(ctx context.Context, leaf indexwalk.Leaf[Document]) (_ []struct{}, stop bool) {
+	err := leaf.FetchErr
+	if leaf.LimitErr != nil {
+		err = p.errorf(metadata.ErrInvalidContent, "%v", leaf.LimitErr)
+	}
+	if err == nil {
+		p.found, err = p.consider(ctx, leaf.Manifest, leaf.Entry)
+	}
+	switch {
+	case err == nil:
+		return nil, p.found.manifest != nil
+	case errors.Is(err, metadata.ErrNotFound):
+		p.err = cmp.Or(p.err, err) // A mirror may have left this entry out, and hold the next.
+		return nil, false
+	}
+	p.err = err
+	return nil, true
+}
+
+// consider returns an image if it is the wanted one. Its config decides where its entry has not.
+func (p *platformPicker) consider(ctx context.Context, image Document, entry *ocispec.Descriptor) (result, error) {
+	chosen := !p.strict || entry != nil && platform.Declared(entry)
+	if chosen && !p.needsConfig {
+		return result{manifest: image}, nil
+	}
+	descriptor := image.Content().Manifest.Config
+	switch {
+	case oci.IsConfig(descriptor.MediaType):
+	case chosen || entry == nil:
+		return result{}, p.errorf(metadata.ErrInvalidContent, "it is not an image: its config is %s", printable.Quote(descriptor.MediaType))
+	default:
+		return result{}, nil
+	}
+	config, err := p.fetchListed(ctx, image, descriptor, true)
+	if err != nil {
+		return result{}, err
+	}
+	if have := config.Content().Config.Platform; !chosen && !platform.Runs(have, p.want) {
+		p.noteOther(have)
+		return result{}, nil
+	}
+	return result{manifest: image, config: config}, nil
+}
+
+// fetchListed fetches what a descriptor in parent describes, and holds it to the descriptor.
+func (p *platformPicker) fetchListed(ctx context.Context, parent Document, d *ocispec.Descriptor, isConfig bool) (Document, error) {
+	limit, fetch := int64(oci.MaxManifestSize), Document.Manifest
+	if isConfig {
+		limit, fetch = oci.MaxConfigSize, Document.Config
+	}
+	if d.Size > limit {
+		return nil, p.errorf(metadata.ErrInvalidContent, "%s is larger than the limit of %d MiB", describe(d, isConfig), limit>>20)
+	}
+	document, err := fetch(parent, ctx, d)
+	if err != nil {
+		if errors.Is(err, metadata.ErrNotFound) {
+			err.Detail = describe(d, isConfig) + " is listed, but missing"
+		}
+		return nil, err
+	}
+	if size := int64(len(document.Content().Raw)); size != d.Size {
+		return nil, p.errorf(metadata.ErrInvalidContent, "%s has %d bytes, but is listed with %d", describe(d, isConfig), size, d.Size)
+	}
+	p.fetched = p.fetched || document.Origin().Fetched
+	return document, nil
+}
+
+func describe(d *ocispec.Descriptor, isConfig bool) string {
+	switch {
+	case isConfig:
+		return fmt.Sprintf("the config %s", d.Digest)
+	case platform.Declared(d):
+		return fmt.Sprintf("the %s manifest %s", printable.Short(platform.Format(*d.Platform)), d.Digest)
+	}
+	return fmt.Sprintf("the manifest %s", d.Digest)
+}
+
+func (p *platformPicker) noteOther(other ocispec.Platform) {
+	if name := platform.Format(other); !slices.Contains(p.others, name) {
+		p.others = append(p.others, name)
+	}
+}
+
+func (p *platformPicker) errorf(class error, format string, args ...any) error {
+	return &metadata.Error{Ref: p.imageRef, Err: class, Detail: fmt.Sprintf(format, args...)}
+}

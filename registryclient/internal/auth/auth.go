@@ -1,0 +1,127 @@
+// Package auth gets a request past a registry's login: it answers challenges, fetches tokens, and
+// tries each login that applies. There is no ping. Every error that it returns is a *failure.Error.
+package auth
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/budget"
+	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// Config is how a Client is set up.
+type Config struct {
+	Transport *transport.Transport
+	// Ambient credentials are tried after the caller's own.
+	Ambient []AmbientSource
+	// ChallengeWait is how long requests wait for another to learn their host's challenge.
+	ChallengeWait time.Duration
+}
+
+// Client remembers how registries want their callers to log in. It is safe for concurrent use.
+type Client struct {
+	config Config
+
+	challenges *budget.Table[transport.Endpoint, challenge]
+	learners   learners
+	tokens     *budget.Table[tokenKey, token]
+	// accepted has the login that worked, where a credential has several for a repository.
+	accepted *budget.Table[accessKey, pullsecret.Login]
+	ambient  *budget.Table[transport.Place, ambientLogins]
+
+	tokenFetches   flight.Group[tokenFetchKey, *tokenFetch]
+	ambientFetches flight.Group[transport.Place, *ambientFetch]
+}
+
+// accessKey is one credential in one repository.
+type accessKey struct {
+	credential pullsecret.ID
+	place      transport.Place
+}
+
+// NewClient returns a client that keeps what it learns within memory.
+func NewClient(config Config, memory *budget.Budget) *Client {
+	return &Client{
+		config:     config,
+		challenges: budget.NewCheapTable[transport.Endpoint, challenge](memory),
+		tokens:     budget.NewCheapTable[tokenKey, token](memory),
+		accepted:   budget.NewCheapTable[accessKey, pullsecret.Login](memory),
+		ambient:    budget.NewCheapTable[transport.Place, ambientLogins](memory),
+	}
+}
+
+// call is one request to a registry, which may have to be sent several times.
+type call struct {
+	client  *Client
+	attempt *health.Attempt
+	accessKey
+	hop transport.Hop
+
+	challenge challenge
+	// confirmed says that the registry gave the challenge during this call, and not just earlier.
+	confirmed       bool
+	sentAnonymously bool
+}
+
+// Do sends a request to the attempt's place, with whichever of the credential's logins it takes,
+// and follows redirects. The response's status is 200, or 206 if the request has a Range.
+func (c *Client) Do(attempt *health.Attempt, credential *pullsecret.Credential, hop transport.Hop) (*http.Response, error) {
+	ctx, place := hop.Context(), attempt.Place()
+	logins, err := credential.Logins(place.Host, place.Repository)
+	if err != nil {
+		return nil, &failure.Error{Class: metadata.ErrInvalidPullSecret, Text: err.Error(), Contact: failure.NotAsked}
+	}
+	call := &call{client: c, attempt: attempt, accessKey: accessKey{credential.ID, place}, hop: hop}
+	if resp, err := call.findChallenge(ctx); call.sentAnonymously && !call.confirmed {
+		return resp, err
+	}
+	return call.logIn(ctx, logins)
+}
+
+// logIn tries the caller's own logins, and then the ambient ones. With neither it is anonymous.
+func (c *call) logIn(ctx context.Context, own []pullsecret.Login) (*http.Response, error) {
+	resp, err := c.tryLogins(ctx, own)
+	if len(own) > 0 && !errors.Is(err, metadata.ErrUnauthorized) {
+		return resp, err
+	}
+	ambient := c.ambientLogins(ctx)
+	anonymous := len(own)+len(ambient.logins) == 0
+	if len(ambient.logins) > 0 {
+		resp, err = c.tryLogins(ctx, ambient.logins)
+	} else if anonymous {
+		resp, err = c.tryLogin(ctx, pullsecret.Login{})
+	}
+	if !errors.Is(err, metadata.ErrUnauthorized) {
+		return resp, err
+	}
+	if c.challenge.basic && !c.sentAnonymously && !anonymous {
+		// A client that knew no challenge would have found a public repository open.
+		if resp, err := c.sendAnonymously(); err == nil {
+			return resp, nil
+		}
+	}
+	c.client.ambient.Remove(c.place) // A cloud's login may have expired.
+	return nil, explainRefusal(err, ambient.err, anonymous)
+}
+
+func explainRefusal(refusal, ambientErr error, anonymous bool) error {
+	if RefusedByStore(refusal) {
+		return refusal
+	}
+	if ambientErr != nil {
+		return ambientErr
+	}
+	explained := *failure.Of(refusal)
+	if anonymous {
+		explained.Text += " (there is no login for this repository)"
+	}
+	return &explained
+}

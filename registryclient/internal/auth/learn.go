@@ -1,0 +1,81 @@
+package auth
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/budget"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// learners has the first request to each host whose challenge is not known. The others wait for
+// it, so that a burst is challenged once and, on HTTP/2, shares one connection.
+type learners struct {
+	mu         sync.Mutex
+	byEndpoint map[transport.Endpoint]*learner
+}
+
+type learner struct {
+	started time.Time
+	done    chan struct{}
+}
+
+// findChallenge sets the call's challenge from memory. If the host has none, or it is not known,
+// it sends the request anonymously and returns the result.
+func (c *call) findChallenge(ctx context.Context) (*http.Response, error) {
+	endpoint, challenges := c.place.Endpoint, c.client.challenges
+	if _, known := challenges.Get(endpoint); !known {
+		first, isOwn := c.client.learners.join(endpoint)
+		if isOwn {
+			defer c.client.learners.finish(endpoint)
+		} else {
+			c.await(ctx, first)
+		}
+	}
+	if c.challenge, _ = challenges.Get(endpoint); c.challenge != (challenge{}) {
+		return nil, nil
+	}
+	resp, err := c.sendAnonymously()
+	if !c.confirmed && (err == nil || failure.Of(err).Status != 0) {
+		// The host answers without a challenge, so later requests have nothing to wait for.
+		challenges.GetOrPut(budget.Owner{}, endpoint, challenge{}, len(endpoint.Host))
+	}
+	return resp, err
+}
+
+// await waits only briefly, since the first request may be another tenant's, and hang.
+func (c *call) await(ctx context.Context, first *learner) {
+	wait := c.client.config.ChallengeWait - time.Since(first.started)
+	if wait <= 0 {
+		return
+	}
+	defer c.attempt.Pause()()
+	select {
+	case <-first.done:
+	case <-time.After(wait):
+	case <-ctx.Done():
+	}
+}
+
+func (l *learners) join(endpoint transport.Endpoint) (first *learner, isOwn bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if first, ok := l.byEndpoint[endpoint]; ok {
+		return first, false
+	}
+	if l.byEndpoint == nil {
+		l.byEndpoint = map[transport.Endpoint]*learner{}
+	}
+	l.byEndpoint[endpoint] = &learner{started: time.Now(), done: make(chan struct{})}
+	return l.byEndpoint[endpoint], true
+}
+
+func (l *learners) finish(endpoint transport.Endpoint) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	close(l.byEndpoint[endpoint].done)
+	delete(l.byEndpoint, endpoint)
+}

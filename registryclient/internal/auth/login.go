@@ -1,0 +1,91 @@
+package auth
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// tryLogins tries each login until one is let in. With no logins it returns neither a response nor
+// an error.
+func (c *call) tryLogins(ctx context.Context, logins []pullsecret.Login) (*http.Response, error) {
+	known, _ := c.client.accepted.Get(c.accessKey)
+	if i := slices.Index(logins, known); i > 0 {
+		logins = slices.Concat(logins[i:i+1], logins[:i], logins[i+1:])
+	}
+	var verdict error
+	for _, login := range logins {
+		resp, err := c.tryLogin(ctx, login)
+		switch {
+		case err == nil && len(logins) > 1:
+			c.client.accepted.Put(c.accessKey, login, c.place.Size()+login.Size())
+			return resp, nil
+		case errors.Is(err, metadata.ErrNotFound) && login != known:
+			verdict = err // Some registries hide a repository from a login that may not read it.
+		case !errors.Is(err, metadata.ErrUnauthorized):
+			return resp, err
+		case verdict == nil:
+			verdict = err
+		}
+	}
+	return nil, verdict
+}
+
+// tryLogin sends the request under one login, and once more if the refusal may be due to something
+// remembered: an old token, or a challenge that has changed.
+func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Response, error) {
+	for mayRepeat := true; ; mayRepeat = false {
+		used := c.challenge
+		given, err := c.authorize(ctx, login)
+		if err != nil && !c.confirmed && ctx.Err() == nil && !errors.Is(err, metadata.ErrRateLimited) {
+			// Do as a cold client would: the token service may have moved, or this repository need none.
+			resp, anonymousErr := c.sendAnonymously()
+			if refusalStands := errors.Is(err, metadata.ErrUnauthorized) && anonymousErr != nil; !c.confirmed && !refusalStands {
+				return resp, anonymousErr
+			}
+			if c.challenge != used {
+				continue
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+
+		resp, refusal, err := c.send(given.header)
+		if refusal == nil {
+			return resp, err
+		}
+		c.forgetToken(login, given)
+		if worthRepeating := given.reused || refusal.expired || c.challenge != used; !worthRepeating || !mayRepeat {
+			return nil, err
+		}
+	}
+}
+
+// authorization is the value of an Authorization header.
+type authorization struct {
+	header string
+	// reused says that it is a token from before this call.
+	reused bool
+}
+
+func (c *call) authorize(ctx context.Context, login pullsecret.Login) (authorization, error) {
+	switch {
+	case login.RegistryToken != "":
+		return authorization{header: "Bearer " + login.RegistryToken}, nil
+	case c.challenge.realm != "":
+		return c.bearer(ctx, login)
+	case login.Username == "" && login.Password == "":
+		return authorization{}, nil
+	}
+	return authorization{header: "Basic " + basicAuth(login)}, nil
+}
+
+func basicAuth(login pullsecret.Login) string {
+	return base64.StdEncoding.EncodeToString([]byte(login.Username + ":" + login.Password))
+}

@@ -1,0 +1,105 @@
+package auth
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+type tokenKey struct {
+	accessKey
+	login pullsecret.Login
+}
+
+type token struct {
+	header  string
+	expires time.Time
+}
+
+type tokenFetchKey struct {
+	tokenKey
+	challenge challenge
+}
+
+// bearer returns the login's token for the repository. All who need a new one share one request.
+func (c *call) bearer(ctx context.Context, login pullsecret.Login) (authorization, error) {
+	key := tokenKey{c.accessKey, login}
+	if known, ok := c.client.validToken(key); ok {
+		return known, nil
+	}
+	realm, err := url.Parse(c.challenge.realm)
+	if err != nil || realm.Host == "" || realm.User != nil {
+		return authorization{}, failure.Invalid("the registry's challenge has no valid URL for it").At(tokenService)
+	}
+	hop := transport.Hop{
+		Request: (&http.Request{URL: realm}).WithContext(ctx), Purpose: transport.ForToken, Registry: c.place.Endpoint, Realm: c.challenge.realm,
+	}
+	if err := c.attempt.Admit(hop); err != nil {
+		return authorization{}, atTokenService(hop, failure.Of(err))
+	}
+	fetchKey := tokenFetchKey{key, c.challenge}
+	fetch, err := c.client.tokenFetches.Do(ctx, fetchKey, &tokenFetch{client: c.client, tokenFetchKey: fetchKey, attempt: c.attempt, hop: hop})
+	switch {
+	case err != nil:
+		return authorization{}, failure.Of(err)
+	case fetch.err != nil:
+		return authorization{}, atTokenService(hop, fetch.err)
+	}
+	c.attempt.Heard()
+	return fetch.result, nil
+}
+
+func (c *Client) validToken(key tokenKey) (authorization, bool) {
+	t, ok := c.tokens.Get(key)
+	return authorization{header: t.header, reused: true}, ok && time.Now().Before(t.expires)
+}
+
+// forgetToken leaves alone a newer token that another call has already fetched.
+func (c *call) forgetToken(login pullsecret.Login, refused authorization) {
+	c.client.tokens.RemoveIf(tokenKey{c.accessKey, login}, func(t token) bool { return t.header == refused.header })
+}
+
+const tokenService = "token service"
+
+// atTokenService names the token service in a failure. It does not for an outage of the registry's
+// own host, so that the error reads the same before and after the last token expires.
+func atTokenService(hop transport.Hop, f *failure.Error) *failure.Error {
+	named := f.At(tokenService)
+	if address.CanonicalHost(hop.URL.Host) == hop.Registry.Host && metadata.Retryable(f) {
+		named.Text = f.Text
+	}
+	return named
+}
+
+// tokenFetch gets one token, on behalf of all who need it.
+type tokenFetch struct {
+	client *Client
+	tokenFetchKey
+	// attempt is that of the first caller, and hop is a pattern for the requests.
+	attempt *health.Attempt
+	hop     transport.Hop
+
+	result authorization
+	err    *failure.Error
+}
+
+// Run implements [flight.Job].
+func (f *tokenFetch) Run(ctx context.Context) {
+	if known, ok := f.client.validToken(f.tokenKey); ok {
+		f.result = known
+		return
+	}
+	var t token
+	if t, f.err = f.exchange(ctx); f.err == nil {
+		f.client.tokens.Put(f.tokenKey, t, f.place.Size()+f.login.Size()+len(t.header))
+		f.result = authorization{header: t.header}
+	}
+}

@@ -1,0 +1,111 @@
+package cache
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/layers"
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
+)
+
+// blobs is one result's [metadata.Blobs]. Blobs are never cached, so the registry decides on every
+// one, but a refusal of one still revokes the credential's grants.
+type blobs struct {
+	cache      func() *Cache
+	credential *pullsecret.Credential
+	route      *route
+	// location served the manifest.
+	location      failover.Candidate
+	sourceReached bool
+	history       failover.BlobHistory
+}
+
+func (b *blobs) view() view { return view{cache: b.cache(), credential: b.credential, route: b.route} }
+
+func (b *blobs) plan(kind health.Kind, d *ocispec.Descriptor, candidates []failover.Candidate) (failover.Plan, error) {
+	if err := oci.CheckDescriptor(d); err != nil {
+		return failover.Plan{}, &metadata.Error{Ref: b.route.imageRef, Err: metadata.ErrInvalidContent, Detail: err.Error()}
+	}
+	target := failover.Target{Kind: kind, Digest: d.Digest}
+	return failover.Plan{Credential: b.credential, Target: target, Candidates: candidates, SourceReached: b.sourceReached}, nil
+}
+
+func (b *blobs) Stat(ctx context.Context, d ocispec.Descriptor) error {
+	plan, err := b.plan(health.Blob, &d, []failover.Candidate{b.location})
+	if err != nil {
+		return err
+	}
+	v := b.view()
+	key := statKey{b.credential.ID, b.location, plan.Target, d.Size}
+	shared, ctxErr := v.cache.stats.Do(ctx, key, &stat{view: v, statKey: key, search: v.cache.Failover.NewSearch(plan)})
+	if ctxErr == nil && shared.found {
+		return nil
+	}
+	return shared.search.BlobVerdict(b.route.imageRef, ctxErr)
+}
+
+type statKey struct {
+	tenant   pullsecret.ID
+	location failover.Candidate
+	target   failover.Target
+	size     int64
+}
+
+// stat asks whether a place has a blob, on behalf of all with one credential who want to know.
+type stat struct {
+	view
+	statKey
+	search *failover.Search
+	found  bool
+}
+
+// Run implements [flight.Job].
+func (s *stat) Run(ctx context.Context) {
+	_, _, s.found = failover.Do(ctx, s.search, func(ctx context.Context, repository *remote.Repository) (struct{}, error) {
+		return struct{}{}, repository.StatBlob(ctx, s.target.Digest, s.size)
+	})
+	s.revokeRefused(s.search.Failures())
+}
+
+func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
+	plan, err := b.plan(health.Layer, &d, b.route.startingWith(b.location))
+	if err != nil {
+		return nil, err
+	}
+	r := &blobReader{b.cache().Failover.NewBlobReader(ctx, b.route.imageRef, plan, d.Size, &b.history), b}
+	if err := r.Open(); err != nil {
+		_ = r.Close()
+		return nil, err
+	}
+	r.revokeRefused()
+	return r, nil
+}
+
+type blobReader struct {
+	*failover.BlobReader
+	blobs *blobs
+}
+
+var _ layers.Provenance = (*blobReader)(nil)
+
+func (r *blobReader) AllFromLocation() bool {
+	return !slices.ContainsFunc(r.Suppliers(), func(c failover.Candidate) bool { return c != r.blobs.location })
+}
+
+func (r *blobReader) Close() error {
+	defer r.revokeRefused()
+	return r.BlobReader.Close()
+}
+
+func (r *blobReader) revokeRefused() {
+	v := r.blobs.view()
+	v.revokeRefused(r.Failures())
+}

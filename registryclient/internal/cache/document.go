@@ -1,0 +1,131 @@
+package cache
+
+import (
+	"context"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/resolve"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+)
+
+// document is a manifest or a config, with the grant that entitles the caller to it.
+type document struct {
+	view
+	// parent is the document that lists it, or nil.
+	parent  *document
+	content *oci.Content
+	grant   grant
+	stale   bool
+	// fetched says that the grant is from a request in this call.
+	fetched bool
+	// movedFrom is the mirror that served it last time, if that has failed to in this call.
+	movedFrom *failover.Candidate
+}
+
+// get returns a target: from the cache if a grant allows that, and otherwise from a registry.
+func (v view) get(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
+	if cached := v.cached(target, parent); cached != nil {
+		return cached, nil
+	}
+	return v.fetch(ctx, target, parent)
+}
+
+// cached returns a target that may be served without a request, or nil.
+func (v *view) cached(target failover.Target, parent *document) *document {
+	if v.fresh {
+		return nil
+	}
+	if current := v.current(target, parent); current != nil || parent == nil {
+		return current
+	}
+	return v.inherit(target, parent)
+}
+
+// current returns a target whose own grant is within the TTL, or nil.
+func (v *view) current(target failover.Target, parent *document) *document {
+	last, content, _ := v.recall(target)
+	if content == nil || time.Since(last.asked) >= v.cache.TTL {
+		return nil
+	}
+	return &document{view: *v, parent: parent, content: content, grant: last}
+}
+
+// inherit returns a target under its parent's grant, or nil. The right to read a manifest covers
+// what it lists, in the same repository.
+func (v *view) inherit(target failover.Target, parent *document) *document {
+	place := parent.candidate().Place
+	content := v.content(place, target.Digest, target.Kind)
+	if content == nil {
+		return nil
+	}
+	if sticky, ok := v.sticky(target, parent); ok && sticky.Place != place {
+		return nil
+	}
+	v.cache.contents.Share(contentKey{place, target.Digest, target.Kind}, v.credential.ID)
+	child := &document{view: *v, parent: parent, content: content, grant: parent.grant}
+	child.grant.digest = content.Digest
+	child.record(target)
+	return child
+}
+
+// sticky returns the mirror that served a target last time, unless it has failed in this call. A
+// location that stays where it is spares a caller from rolling out a new pod spec.
+func (v *view) sticky(target failover.Target, parent *document) (failover.Candidate, bool) {
+	last, _, ok := v.recall(target)
+	c := v.route.candidates[last.rank]
+	return c, ok && c.Mirror && !parent.inChain(func(d *document) bool { return d.movedFrom != nil && *d.movedFrom == c })
+}
+
+// record stores the document's grant. A config that came with its manifest needs none of its own:
+// nobody can ask for it by name, and it can always inherit.
+func (d *document) record(target failover.Target) {
+	if target.Kind == health.Manifest || d.grant.rank != d.parent.grant.rank {
+		d.view.record(target, d.grant)
+	} else {
+		d.cache.grants.Remove(d.grantKey(target))
+	}
+}
+
+func (d *document) candidate() failover.Candidate { return d.route.candidates[d.grant.rank] }
+
+// inChain reports whether the document, which may be nil, or one that led to it meets a condition.
+func (d *document) inChain(condition func(*document) bool) bool {
+	for ; d != nil; d = d.parent {
+		if condition(d) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *document) sourceReached() bool {
+	return d.inChain(func(d *document) bool { return !d.candidate().Mirror })
+}
+
+func (d *document) Content() *oci.Content { return d.content }
+
+func (d *document) Origin() resolve.Origin {
+	return resolve.Origin{
+		Named:    d.route.ref,
+		Location: d.candidate().Locate(failover.Target{}),
+		Stale:    d.inChain(func(d *document) bool { return d.stale }),
+		Fetched:  d.inChain(func(d *document) bool { return d.fetched }),
+	}
+}
+
+func (d *document) Manifest(ctx context.Context, entry *ocispec.Descriptor) (resolve.Document, *metadata.Error) {
+	return d.get(ctx, failover.Target{Kind: health.Manifest, Digest: entry.Digest}, d)
+}
+
+func (d *document) Config(ctx context.Context, config *ocispec.Descriptor) (resolve.Document, *metadata.Error) {
+	return d.get(ctx, failover.Target{Kind: health.Blob, Digest: config.Digest}, d)
+}
+
+func (d *document) Blobs() metadata.Blobs {
+	return &blobs{cache: d.cache.self, credential: d.credential, route: d.route, location: d.candidate(), sourceReached: d.sourceReached()}
+}

@@ -1,0 +1,165 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/resolve"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
+)
+
+type fetchKey struct {
+	grantKey
+	// hasStale keeps a caller with no stale answer out of a fetch that gives up early.
+	hasStale bool
+}
+
+// fetch gets one target from the registries, on behalf of all with one credential who want it.
+type fetch struct {
+	view
+	target failover.Target
+	parent *document
+	// lastDigest is what the target was last time, if that is known.
+	lastDigest digest.Digest
+	search     *failover.Search
+
+	// result is nil if the fetch has failed.
+	result *document
+}
+
+// fetch gets a target from the registries, or failing that returns it stale.
+func (v view) fetch(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
+	last, _, _ := v.recall(target)
+	hasStale := v.stale(target, parent) != nil
+	key, client := fetchKey{v.grantKey(target), hasStale}, v.cache.Failover
+	if v.fresh {
+		// A fetch that is under way may have been answered before this call began.
+		v.cache.fetches.Outwait(ctx, key, client.Health.Settings().HedgeDelay)
+	}
+	search := client.NewSearch(failover.Plan{
+		Credential: v.credential, Target: target, Candidates: v.order(target, parent),
+		SourceReached: parent.sourceReached(), HasStale: hasStale, NoRetry: hasStale && last.inOutage,
+	})
+	shared, ctxErr := v.cache.fetches.Do(ctx, key, &fetch{view: v, target: target, parent: parent, lastDigest: last.digest, search: search})
+	if ctxErr == nil && shared.result != nil {
+		own := *shared.result
+		own.view, own.parent, own.fetched = v, parent, true
+		return &own, nil
+	}
+
+	// A stale answer is served only if the place that gave it is down.
+	if stale := v.stale(target, parent); stale != nil && !errors.Is(ctxErr, context.Canceled) {
+		if cause := shared.search.FailureOf(stale.candidate()); cause != nil && metadata.Retryable(cause) {
+			v.cache.grants.Update(key.grantKey, func(g *grant) { g.inOutage = true })
+			search.Log(ctx, "serving a stale answer", stale.candidate(), cause)
+			return stale, nil
+		}
+	}
+	return nil, shared.search.Verdict(v.route.imageRef, ctxErr)
+}
+
+// stale returns a target under a grant that is not too old for an outage, or nil.
+func (v *view) stale(target failover.Target, parent *document) *document {
+	last, content, _ := v.recall(target)
+	if v.fresh || content == nil || time.Since(last.asked) >= v.cache.StaleFor {
+		return nil
+	}
+	return &document{view: *v, parent: parent, content: content, grant: last, stale: true}
+}
+
+// order returns the candidates in the order to ask them for a target. A tag goes by the rules alone,
+// as on a node, or a mirror that lags would keep it for good. A digest is the same everywhere.
+func (v *view) order(target failover.Target, parent *document) []failover.Candidate {
+	var preferred []failover.Candidate
+	if sticky, ok := v.sticky(target, parent); ok && target.Tag == "" {
+		preferred = append(preferred, sticky)
+	}
+	// The rest of an image is looked for beside its parent. If that is at the source the mirrors
+	// come first again, unless they have failed in this very call.
+	if parent != nil && (parent.candidate().Mirror || parent.Origin().Fetched) {
+		preferred = append(preferred, parent.candidate())
+	}
+	return v.route.startingWith(preferred...)
+}
+
+// Run implements [flight.Job].
+func (f *fetch) Run(ctx context.Context) {
+	if f.result = f.cached(f.target, f.parent); f.result != nil {
+		return
+	}
+	sticky, isSticky := f.sticky(f.target, f.parent)
+	got, from, ok := f.runSearch(ctx, f.search)
+	if !ok {
+		return
+	}
+	// The rules' order has decided the digest, but the location need not move for that.
+	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
+		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
+			got, from = confirmed, sticky
+		}
+	}
+	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked)}
+	if isSticky && from != sticky {
+		f.result.movedFrom = &sticky
+	}
+	f.result.record(f.target)
+}
+
+// answer is what a place said that a target is, to a request that began at some time.
+type answer struct {
+	content *oci.Content
+	asked   time.Time
+}
+
+// runSearch runs a search, and erases what its failures show to be out of date.
+func (f *fetch) runSearch(ctx context.Context, search *failover.Search) (answer, failover.Candidate, bool) {
+	got, from, ok := failover.Do(ctx, search, f.readAt)
+	failures := search.Failures()
+	f.revokeRefused(failures)
+	f.forgetMissing(f.target, f.parent, failures)
+	return got, from, ok
+}
+
+// confirmAt reports whether a mirror says, within the hedge delay, that the tag has not moved.
+func (f *fetch) confirmAt(ctx context.Context, mirror failover.Candidate) (answer, bool) {
+	client := f.cache.Failover
+	limit := client.Health.Settings().HedgeDelay
+	if deadline, ok := flight.Deadline(ctx); ok {
+		limit = min(limit, time.Until(deadline)/2) // There is an answer already, and it must not come late.
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	plan := failover.Plan{Credential: f.credential, Target: f.target, Candidates: []failover.Candidate{mirror}, NoRetry: true}
+	got, _, ok := f.runSearch(ctx, client.NewSearch(plan))
+	return got, ok && got.content.Digest == f.lastDigest
+}
+
+// readAt gets the target from one place: with a HEAD if that confirms content that the place has
+// supplied before, and otherwise with a GET.
+func (f *fetch) readAt(ctx context.Context, repository *remote.Repository) (got answer, err error) {
+	t := f.target
+	held := f.content(repository.Place(), cmp.Or(t.Digest, f.lastDigest), t.Kind)
+	got = answer{held, time.Now()}
+	switch {
+	case t.Kind == health.Blob && held != nil:
+		return got, repository.StatBlob(ctx, t.Digest, int64(len(held.Raw)))
+	case t.Kind == health.Blob:
+		got.content, err = repository.Config(ctx, t.Digest)
+		return got, err
+	case held != nil:
+		if now, err := repository.Resolve(ctx, t.Name()); err != nil || now == held.Digest {
+			return got, err
+		}
+	}
+	got.content, err = repository.Manifest(ctx, t.Tag, t.Digest)
+	return got, err
+}

@@ -1,0 +1,113 @@
+package cache
+
+import (
+	"errors"
+	"time"
+	"unique"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+type contentKey struct {
+	place  transport.Place
+	digest digest.Digest
+	// kind keeps bytes that were read as a config from being served as a manifest.
+	kind health.Kind
+}
+
+// grantKey is a credential's question: one target, from one list of candidates.
+type grantKey struct {
+	credential pullsecret.ID
+	candidates unique.Handle[string]
+	target     failover.Target
+}
+
+// grant records that a candidate let a credential read a target, and what the target was.
+type grant struct {
+	// rank is the candidate's.
+	rank   int
+	digest digest.Digest
+	// asked is when the request that proved it was begun.
+	asked      time.Time
+	generation uint64
+	// inOutage says that it has been served stale, so that the next caller need not retry first.
+	inOutage bool
+}
+
+type generationKey struct {
+	credential pullsecret.ID
+	place      transport.Place
+}
+
+func (v *view) grantKey(target failover.Target) grantKey {
+	return grantKey{v.credential.ID, v.route.key, target}
+}
+
+func (v *view) content(at transport.Place, d digest.Digest, kind health.Kind) *oci.Content {
+	held, _ := v.cache.contents.Get(contentKey{at, d, kind})
+	return held
+}
+
+// recall returns the last grant for a target, however old, unless a refusal has invalidated it. The
+// content is nil if it has been evicted.
+func (v *view) recall(target failover.Target) (last grant, content *oci.Content, ok bool) {
+	if last, ok = v.cache.grants.Get(v.grantKey(target)); !ok {
+		return grant{}, nil, false
+	}
+	place := v.route.candidates[last.rank].Place
+	if generation, _ := v.cache.generations.Get(generationKey{v.credential.ID, place}); generation != last.generation {
+		return grant{}, nil, false
+	}
+	return last, v.content(place, last.digest, target.Kind), true
+}
+
+// keep stores content that a candidate has just supplied, and returns the grant for it, which is
+// not recorded yet.
+func (v *view) keep(from failover.Candidate, kind health.Kind, content *oci.Content, asked time.Time) grant {
+	c, tenant := v.cache, v.credential.ID
+	key := contentKey{from.Place, content.Digest, kind}
+	held := c.contents.GetOrPut(tenant, key, content, from.Size()+content.Footprint())
+	c.contents.Share(key, tenant)
+	generation := c.generations.GetOrPut(tenant, generationKey{tenant, from.Place}, c.lastGeneration.Add(1), from.Size())
+	return grant{rank: from.Rank, digest: held.Digest, asked: asked, generation: generation}
+}
+
+// record stores a grant, unless there is one from a request that began later.
+func (v *view) record(target failover.Target, g grant) {
+	// The list of candidates is shared by all who ask for the image, and counted with its route.
+	size := len(target.Tag) + len(g.digest)
+	v.cache.grants.PutUnless(v.credential.ID, v.grantKey(target), g, size, func(present grant) bool { return present.asked.After(g.asked) })
+}
+
+// revokeRefused invalidates all of the credential's grants at each place that has refused it.
+func (v *view) revokeRefused(failures []failover.Failure) {
+	for _, f := range failures {
+		if errors.Is(f.Err, metadata.ErrUnauthorized) {
+			v.cache.generations.Remove(generationKey{v.credential.ID, f.Candidate.Place})
+		}
+	}
+}
+
+// forgetMissing erases what is known of a target at each place that no longer has it. parent is the
+// document that lists it, or nil.
+func (v *view) forgetMissing(target failover.Target, parent *document, failures []failover.Failure) {
+	for _, f := range failures {
+		if !errors.Is(f.Err, metadata.ErrNotFound) {
+			continue
+		}
+		rank := f.Candidate.Rank
+		hadGrant := v.cache.grants.RemoveIf(v.grantKey(target), func(g grant) bool { return g.rank == rank })
+		// The content goes too, or it would be inherited from its index again. Some registries say
+		// "not found" to strangers, so only a credential that could read there is believed.
+		if target.Digest != "" && (hadGrant || parent != nil && parent.grant.rank == rank) {
+			v.cache.contents.Remove(contentKey{f.Candidate.Place, target.Digest, target.Kind})
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package cache
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"unique"
+	"weak"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/mirror"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// route is a reference, parsed and put through the mirror rules. It is immutable.
+type route struct {
+	imageRef string
+	ref      metadata.Reference
+	// rule and digestOnlyRule are those of [mirror.Explanation].
+	rule, digestOnlyRule string
+	// candidates are in the rules' order.
+	candidates []failover.Candidate
+	// key is equal for equal candidates, whichever set of rules they came from. Grants are kept under
+	// it, so they survive a change of rules exactly when the change does not concern them.
+	key unique.Handle[string]
+}
+
+type routeKey struct {
+	// rules is weak so that a set that has been replaced can be freed.
+	rules    weak.Pointer[mirror.Set]
+	imageRef string
+	direct   bool
+}
+
+func (s *Store) route(ctx context.Context, imageRef string, direct bool) (*route, error) {
+	key := routeKey{s.rulesKey, imageRef, direct}
+	if r, ok := s.cache.routes.Get(key); ok {
+		return r, nil
+	}
+	key.imageRef = strings.Clone(imageRef) // It may be part of something large.
+	ref, err := metadata.ParseReference(key.imageRef)
+	if err != nil {
+		return nil, err
+	}
+	explanation := mirror.Explanation{Candidates: []mirror.Candidate{s.rules.Direct(ref)}}
+	if !direct {
+		explanation = s.rules.Explain(ref)
+	}
+	logExplanation(ctx, s.cache.Failover.Logger, ref, explanation)
+	r := newRoute(key.imageRef, ref, explanation)
+
+	const routeBytes, candidateBytes = 320, 96
+	s.cache.routes.Put(key, r, routeBytes+2*len(imageRef)+len(r.candidates)*(candidateBytes+len(imageRef))+len(r.key.Value()))
+	return r, nil
+}
+
+func newRoute(imageRef string, ref metadata.Reference, x mirror.Explanation) *route {
+	r := &route{imageRef: imageRef, ref: ref, rule: x.Source, digestOnlyRule: x.DigestOnlyRule}
+	var key []string
+	for rank, c := range x.Candidates {
+		place := transport.Place{Endpoint: transport.Endpoint{Host: address.CanonicalHost(c.Ref.Registry), Insecure: c.Insecure}, Repository: c.Ref.Repository}
+		r.candidates = append(r.candidates, failover.Candidate{Place: place, Registry: c.Ref.Registry, Mirror: c.Mirror, Rank: rank})
+		key = append(key, place.Host+"/"+place.Repository)
+		if c.Insecure {
+			key = append(key, "(insecure)")
+		}
+		if !c.Mirror {
+			key = append(key, "(source)")
+		}
+	}
+	r.key = unique.Make(strings.Join(key, " "))
+	return r
+}
+
+func logExplanation(ctx context.Context, logger *slog.Logger, ref metadata.Reference, x mirror.Explanation) {
+	if !logger.Enabled(ctx, slog.LevelDebug) {
+		return
+	}
+	candidates := make([]string, len(x.Candidates))
+	for i, c := range x.Candidates {
+		candidates[i] = c.String()
+	}
+	logger.DebugContext(ctx, "candidates", "image", ref.String(), "rule", x.Source, "candidates", candidates)
+	for _, o := range x.Omitted {
+		logger.DebugContext(ctx, "left out", "image", ref.String(), "rule", o.Source, "location", o.Location, "reason", string(o.Reason))
+	}
+}
+
+// isUnmoved reports whether the only candidate is the place that the reference names.
+func (r *route) isUnmoved() bool {
+	return len(r.candidates) == 1 && r.candidates[0].Host == address.CanonicalHost(r.ref.Registry) && r.candidates[0].Repository == r.ref.Repository
+}
+
+// startingWith returns all the candidates: the preferred ones, and then the rest in the rules' order.
+func (r *route) startingWith(preferred ...failover.Candidate) []failover.Candidate {
+	order := slices.Compact(slices.Clone(preferred))
+	for _, c := range r.candidates {
+		if !slices.Contains(preferred, c) {
+			order = append(order, c)
+		}
+	}
+	return order
+}

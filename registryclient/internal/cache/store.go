@@ -1,0 +1,84 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"weak"
+
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/internal/resolve"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/mirror"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+)
+
+// Store is a cache as it is seen under one set of mirror rules.
+type Store struct {
+	cache    *Cache
+	rules    *mirror.Set
+	rulesKey weak.Pointer[mirror.Set]
+}
+
+var _ resolve.Store = (*Store)(nil)
+
+// Store returns the store that follows rules, which may be nil.
+func (c *Cache) Store(rules *mirror.Set) *Store { return &Store{c, rules, weak.Make(rules)} }
+
+// view is the cache as one call sees it: for one credential and one image.
+type view struct {
+	cache      *Cache
+	credential *pullsecret.Credential
+	route      *route
+	// fresh says that no grant from before the call may be used.
+	fresh bool
+}
+
+func (s *Store) view(ctx context.Context, query resolve.Query) (view, *metadata.Error) {
+	route, err := s.route(ctx, query.ImageRef, query.Options.Direct)
+	if invalid, ok := errors.AsType[*metadata.Error](err); ok {
+		return view{}, invalid
+	}
+	credential, err := s.cache.credential(query.PullSecret)
+	switch {
+	case err != nil:
+		return view{}, &metadata.Error{Ref: query.ImageRef, Err: metadata.ErrInvalidPullSecret, Detail: err.Error()}
+	case ctx.Err() != nil:
+		return view{}, &metadata.Error{Ref: query.ImageRef, Err: ctx.Err()}
+	}
+	return view{s.cache, credential, route, query.Options.Fresh}, nil
+}
+
+// Resolve implements [resolve.Store].
+func (s *Store) Resolve(ctx context.Context, query resolve.Query) (resolve.Document, *metadata.Error) {
+	v, err := s.view(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	r := v.route
+	if len(r.candidates) == 0 {
+		detail := fmt.Sprintf("the rule for %s leaves no place to look", r.rule)
+		return nil, &metadata.Error{Ref: r.imageRef, Err: metadata.ErrNotFound, Detail: detail, DigestOnlyRule: r.digestOnlyRule}
+	}
+	target := failover.Target{Kind: health.Manifest, Digest: r.ref.Digest}
+	if target.Digest == "" {
+		target.Tag = r.ref.Tag
+	}
+	root, err := v.get(ctx, target, nil)
+	if err != nil {
+		err.DigestOnlyRule = r.digestOnlyRule
+	}
+	return root, err
+}
+
+// Unmoved implements [resolve.Store].
+func (s *Store) Unmoved(ctx context.Context, query resolve.Query) (metadata.Reference, bool) {
+	v, err := s.view(ctx, query)
+	if err != nil || !v.route.isUnmoved() {
+		return metadata.Reference{}, false
+	}
+	ref := v.route.ref
+	ref.Registry = v.route.candidates[0].Registry
+	return ref, true
+}

@@ -1,0 +1,206 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
+)
+
+// minLayerRate is the bytes a second below which a layer is stalled, and worth getting elsewhere.
+const minLayerRate = 1 << 10
+
+// BlobReader streams one blob, and verifies it. When a body is cut or stalls, it goes on from where
+// it was, at the same place or another.
+type BlobReader struct {
+	// search has the whole plan, and the failures of all the times that the blob has been opened.
+	search    *Search
+	history   *BlobHistory
+	imageRef  string
+	size      int64
+	readAlone bool
+	ctx       context.Context
+	cancel    context.CancelFunc
+
+	mu       sync.Mutex
+	verifier *oci.Verifier
+	body     body
+	// suppliers are the candidates that have brought bytes.
+	suppliers []Candidate
+	// fruitless counts each candidate's bodies that brought nothing.
+	fruitless map[Candidate]int
+	ruledOut  map[Candidate]bool
+	// err is what every further Read returns.
+	err error
+}
+
+// body is one response, which starts at an offset into the blob.
+type body struct {
+	io.ReadCloser
+	from    Candidate
+	offset  int64
+	minRate int
+	cancel  context.CancelFunc
+}
+
+// NewBlobReader returns a reader of the plan's target, a blob of some size that belongs to imageRef.
+// The plan's first candidate is the manifest's location. The caller must call [BlobReader.Open], and
+// then Close whatever that returns.
+func (c *Client) NewBlobReader(ctx context.Context, imageRef string, plan Plan, size int64, history *BlobHistory) *BlobReader {
+	r := &BlobReader{
+		search: c.NewSearch(plan), history: history, imageRef: imageRef, size: size,
+		verifier: oci.NewVerifier(plan.Target.Digest, size), fruitless: map[Candidate]int{}, ruledOut: map[Candidate]bool{},
+	}
+	r.ctx, r.cancel = context.WithCancel(ctx) //nolint:gosec // Close calls it.
+	suspicion := history.suspicion(plan.Target.Digest)
+	r.readAlone = suspicion.readAlone
+	for _, known := range suspicion.corrupt {
+		r.ruleOut(known.Candidate, known.Err)
+	}
+	return r
+}
+
+// Open gets a body for the rest of the blob, from the best of the places that are left.
+func (r *BlobReader) Open() error {
+	plan, offset := r.search.plan, r.verifier.Offset()
+	plan.Candidates = slices.DeleteFunc(slices.Clone(plan.Candidates), func(c Candidate) bool { return r.ruledOut[c] })
+	r.history.sort(plan.Candidates, r.search.plan.Candidates[0])
+
+	ctx, cancel := context.WithCancel(r.ctx)
+	search := r.search.client.NewSearch(plan)
+	opened, served, ok := Do(ctx, search, func(ctx context.Context, repository *remote.Repository) (body, error) {
+		minRate := minLayerRate
+		if r.history.hasStalled(repository.Place()) {
+			minRate = 0 // It is asked last, and by then slow is better than nothing.
+		}
+		rest, err := repository.OpenBlob(ctx, plan.Target.Digest, r.size, offset, minRate)
+		return body{ReadCloser: rest, offset: offset, minRate: minRate, cancel: cancel}, err
+	})
+	for _, f := range search.Failures() {
+		r.search.fail(f.Candidate, f.Err)
+		// A place that has said no is not asked each time that another's body is cut.
+		r.ruledOut[f.Candidate] = f.Candidate != served && !metadata.Retryable(f.Err)
+	}
+	if !ok {
+		cancel()
+		return r.verdict(r.ctx.Err())
+	}
+	r.body, r.body.from = opened, served
+	return nil
+}
+
+func (r *BlobReader) Read(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.err == nil {
+		n, err := r.verifier.Read(r.body, p)
+		if r.verifier.Offset() > r.body.offset && !slices.Contains(r.suppliers, r.body.from) {
+			r.suppliers = append(r.suppliers, r.body.from)
+		}
+		if errors.Is(err, io.EOF) {
+			r.err = io.EOF
+		} else if err != nil {
+			r.err = r.resumeAfter(err)
+		}
+		if n > 0 || err == nil {
+			return n, nil
+		}
+	}
+	return 0, r.err
+}
+
+// resumeAfter returns nil if reading can go on from a new body.
+func (r *BlobReader) resumeAfter(err error) error {
+	ended := r.body
+	r.closeBody()
+	cause := failure.ErrCutShort
+	switch {
+	case r.ctx.Err() != nil:
+		return r.verdict(r.ctx.Err())
+	case errors.Is(err, oci.ErrMismatch):
+		return r.blame(ended.from)
+	case errors.Is(err, failure.ErrStalled):
+		cause = failure.ErrStalled
+	}
+	r.search.Log(r.ctx, "failed", ended.from, cause)
+	r.search.fail(ended.from, cause)
+
+	stalled, fruitless := cause == failure.ErrStalled, r.verifier.Offset() == ended.offset
+	if stalled || fruitless || !r.readAlone {
+		r.history.noteBreak(ended.from.Place, stalled)
+	}
+	// Only a body that brought no new bytes uses up a try, and a timeout uses up them all.
+	if fruitless {
+		r.fruitless[ended.from]++
+		r.ruledOut[ended.from] = stalled && ended.minRate == 0 || r.fruitless[ended.from] >= r.search.client.Tries
+	}
+	return r.Open()
+}
+
+// blame returns the error for a blob that is wrong. Its bytes have been handed out, so only a new
+// reader can put that right.
+func (r *BlobReader) blame(last Candidate) error {
+	d := r.search.plan.Target.Digest
+	if len(r.suppliers) <= 1 {
+		cause := failure.Mismatch("blob", d)
+		r.history.noteCorrupt(d, last, cause)
+		r.ruleOut(last, cause)
+		// Whatever else has failed, this is the class that tells the caller to open the blob again.
+		e := r.verdict(nil)
+		e.Err, e.RetryAfter = metadata.ErrInvalidContent, 0
+		return e
+	}
+	r.history.noteMixedUp(d)
+	var names []string
+	for _, c := range r.suppliers {
+		names = append(names, c.Locate(Target{}).String())
+	}
+	detail := "blob " + string(d) + ", put together from " + strings.Join(names, " and ") + ", does not match its digest"
+	return &metadata.Error{Ref: r.imageRef, Err: metadata.ErrInvalidContent, Detail: detail}
+}
+
+func (r *BlobReader) ruleOut(c Candidate, cause *failure.Error) {
+	r.search.fail(c, cause)
+	r.ruledOut[c] = true
+}
+
+func (r *BlobReader) verdict(ctxErr error) *metadata.Error {
+	return r.search.BlobVerdict(r.imageRef, ctxErr)
+}
+
+// Failures returns each candidate's latest failure.
+func (r *BlobReader) Failures() []Failure { return r.search.Failures() }
+
+// Suppliers returns the candidates that have brought the bytes so far.
+func (r *BlobReader) Suppliers() []Candidate {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.suppliers)
+}
+
+// Close may be called while a Read is waiting, and ends it.
+func (r *BlobReader) Close() error {
+	r.cancel()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closeBody()
+	if r.err == nil {
+		r.err = r.verdict(context.Canceled)
+	}
+	return nil
+}
+
+func (r *BlobReader) closeBody() {
+	if r.body.ReadCloser != nil {
+		_ = r.body.Close() // Nothing was written, so nothing can be lost.
+		r.body.cancel()
+		r.body = body{}
+	}
+}

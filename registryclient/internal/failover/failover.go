@@ -1,0 +1,90 @@
+// Package failover gets one thing from any of several places. It decides their order, hedges a
+// silent one with the next, tries again after transient failures, resumes a blob that was cut, and
+// sums up the failures in a verdict. Every request to a registry starts in [Do].
+package failover
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/auth"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// Client is what all searches share.
+type Client struct {
+	Health *health.Monitor
+	Auth   *auth.Client
+	// Tries is how often a place is asked after transient failures, the first time included.
+	Tries  int
+	Logger *slog.Logger
+}
+
+// Candidate is a place where the mirror rules say that an image may be.
+type Candidate struct {
+	transport.Place
+	// Registry is the host as the rules spell it.
+	Registry string
+	// Mirror is false for the source.
+	Mirror bool
+	// Rank is its position in the rules' order, from 0.
+	Rank int
+}
+
+// Locate returns a target's name at the candidate.
+func (c Candidate) Locate(t Target) metadata.Reference {
+	return metadata.Reference{Registry: c.Registry, Repository: c.Repository, Tag: t.Tag, Digest: t.Digest}
+}
+
+// Target is one thing to get. It has a tag or a digest, never both.
+type Target struct {
+	Kind   health.Kind
+	Tag    string
+	Digest digest.Digest
+}
+
+// Name returns the tag or the digest.
+func (t Target) Name() string { return t.Tag + string(t.Digest) }
+
+// Plan is what to get, for whom, and where to look.
+type Plan struct {
+	Credential *pullsecret.Credential
+	Target     Target
+	// Candidates are in the order to ask them.
+	Candidates []Candidate
+	// SourceReached says that the source has supplied another part of the image, so it is not beyond
+	// an air gap.
+	SourceReached bool
+	// HasStale says that the caller has a stale answer, so a hopeless place is not waited for.
+	HasStale bool
+	// NoRetry asks each candidate only once.
+	NoRetry bool
+}
+
+// Operation is what to do at one place. It may run at several at once.
+type Operation[T any] func(context.Context, *remote.Repository) (T, error)
+
+// Do runs an operation at the search's candidates until it succeeds at one, and returns which. If
+// it succeeds at none, or ctx ends, ok is false and the search has the failures.
+//
+// The winner's context stays alive, since the value may be a body: the caller must end ctx.
+func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
+	schedule := newRetrySchedule(search)
+	for candidates, turn := search.plan.Candidates, health.Early; ; turn = health.Retry {
+		started := time.Now()
+		if won, ok := runRace(ctx, search, operation, candidates, turn); ok {
+			return won.value, won.candidate, true
+		}
+		schedule.record(candidates, started)
+		if candidates = schedule.wait(ctx); len(candidates) == 0 {
+			return value, served, false
+		}
+	}
+}

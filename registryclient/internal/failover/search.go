@@ -1,0 +1,111 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+)
+
+// Search is a plan, and how its candidates have failed so far. It is safe for concurrent use, so a
+// caller that gives up can read the failures while [Do] goes on for others.
+type Search struct {
+	client *Client
+	plan   Plan
+
+	mu sync.Mutex
+	// failures has each candidate's latest, in the rules' order.
+	failures []Failure
+}
+
+// Failure is one candidate's failure. A candidate that is silent counts as one that has timed out.
+type Failure struct {
+	Candidate Candidate
+	Err       *failure.Error
+}
+
+// NewSearch returns a search that has not begun.
+func (c *Client) NewSearch(plan Plan) *Search { return &Search{client: c, plan: plan} }
+
+// Failures returns the failures so far, in the rules' order.
+func (s *Search) Failures() []Failure {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.failures)
+}
+
+// FailureOf returns a candidate's latest failure, or nil.
+func (s *Search) FailureOf(c Candidate) *failure.Error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i, found := s.position(c); found {
+		return s.failures[i].Err
+	}
+	return nil
+}
+
+func (s *Search) fail(c Candidate, err *failure.Error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i, found := s.position(c); found {
+		s.failures[i].Err = err
+	} else {
+		s.failures = slices.Insert(s.failures, i, Failure{c, err})
+	}
+}
+
+func (s *Search) position(c Candidate) (i int, found bool) {
+	return slices.BinarySearchFunc(s.failures, c.Rank, func(f Failure, rank int) int { return cmp.Compare(f.Candidate.Rank, rank) })
+}
+
+// Verdict sums up the failures as the error for an image. ctxErr is set if the caller gave up.
+func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
+	e := &metadata.Error{Ref: imageRef}
+	var deciding []*failure.Error
+	for _, f := range s.Failures() {
+		e.Attempts = append(e.Attempts, metadata.Attempt{Location: f.Candidate.Locate(s.plan.Target), Err: f.Err})
+		if s.decides(f) {
+			deciding = append(deciding, f.Err)
+		}
+	}
+	e.RetryAfter, e.Err = failure.Verdict(deciding)
+	e.Err = cmp.Or(ctxErr, e.Err)
+	return e
+}
+
+// BlobVerdict is [Search.Verdict] for a blob that the caller asked for, and names it.
+func (s *Search) BlobVerdict(imageRef string, ctxErr error) *metadata.Error {
+	e := s.Verdict(imageRef, ctxErr)
+	e.Detail = "blob " + string(s.plan.Target.Digest)
+	return e
+}
+
+// decides reports whether a failure counts in the verdict. That of a source that gave no answer does
+// not, if there were mirrors: in an air gap it would mask every real cause.
+func (s *Search) decides(f Failure) bool {
+	gaveAnswer := f.Err.Contact == failure.Answered || f.Err.PastRegistry || s.plan.SourceReached
+	if f.Candidate.Mirror || gaveAnswer || errors.Is(f.Err, metadata.ErrInvalidPullSecret) {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !slices.ContainsFunc(s.failures, func(other Failure) bool { return other.Candidate.Mirror })
+}
+
+// Log says at debug level what was done about a candidate, and why. cause may be nil.
+func (s *Search) Log(ctx context.Context, choice string, c Candidate, cause *failure.Error) {
+	logger := s.client.Logger
+	if !logger.Enabled(ctx, slog.LevelDebug) {
+		return
+	}
+	attrs := []slog.Attr{slog.String("location", c.Locate(s.plan.Target).String())}
+	if cause != nil {
+		attrs = append(attrs, slog.String("cause", cause.Text))
+	}
+	logger.LogAttrs(ctx, slog.LevelDebug, choice, attrs...)
+}

@@ -1,0 +1,146 @@
+// Package failure is the one place that classifies what went wrong at a registry. It writes its
+// own texts, because those of net/http hold signed URLs, ephemeral ports and foreign bytes.
+package failure
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// Contact is how far a request got.
+type Contact int
+
+const (
+	// Answered means that the host sent a response, or a certificate.
+	Answered Contact = iota
+	// NotAsked means that the client itself stopped the request.
+	NotAsked
+	// Unreachable means that connecting, the proxy or the handshake failed or timed out.
+	Unreachable
+	// Dropped means that the connection ended before a response.
+	Dropped
+	// Silent means that the response timeout ended the wait for a response, or for more of it.
+	Silent
+)
+
+// Error is one place's failure. It is immutable, so callers can share it.
+type Error struct {
+	// Class is one of package metadata's sentinels.
+	Class   error
+	Text    string
+	Contact Contact
+	// PastRegistry says that the registry had responded, and what failed came after that: the
+	// response's body, the token service or the target of a redirect.
+	PastRegistry bool
+	// Transient says that another try soon may succeed.
+	Transient bool
+	// Remembered says that no request was sent, and that this repeats an earlier request's failure.
+	Remembered bool
+	// Status is the HTTP status, if that was the failure.
+	Status     int
+	RetryAfter time.Duration
+	// Cause is for errors.As alone: its text is never shown.
+	Cause error
+}
+
+var (
+	// ErrNoAnswer is a host that kept a connection open and said nothing.
+	ErrNoAnswer = &Error{Class: metadata.ErrUnavailable, Text: "timed out waiting for an answer", Contact: Silent}
+	// ErrStalled is a body that stopped arriving, or arrived too slowly.
+	ErrStalled = &Error{Class: metadata.ErrUnavailable, Text: "its answer stalled", Contact: Silent, PastRegistry: true}
+	// ErrCutShort is a body that ended early.
+	ErrCutShort = &Error{Class: metadata.ErrUnavailable, Text: "its answer was cut short", Transient: true}
+)
+
+func (e *Error) Error() string { return e.Text }
+
+// Unwrap returns the failure's class.
+func (e *Error) Unwrap() error { return e.Class }
+
+// As finds the cause, such as an x509 error, without letting it change the class.
+func (e *Error) As(target any) bool { return e.Cause != nil && errors.As(e.Cause, target) }
+
+// At returns the failure as that of a party that the registry led to, such as its token service.
+func (e *Error) At(party string) *Error {
+	moved := *e
+	moved.Text, moved.PastRegistry = party+": "+e.Text, true
+	return &moved
+}
+
+// Repeated returns a copy of the failure that is marked as remembered.
+func (e *Error) Repeated() *Error {
+	repeated := *e
+	repeated.Remembered = true
+	return &repeated
+}
+
+// Refused returns the failure of a request that the client will not send.
+func Refused(text string) *Error {
+	return &Error{Class: metadata.ErrInvalidContent, Text: text, Contact: NotAsked}
+}
+
+// Invalid returns a failure of class ErrInvalidContent.
+func Invalid(format string, args ...any) *Error {
+	return &Error{Class: metadata.ErrInvalidContent, Text: fmt.Sprintf(format, args...)}
+}
+
+// Mismatch returns the failure of content that does not hash to its digest.
+func Mismatch(what string, d digest.Digest) *Error {
+	return Invalid("the %s that it sent does not match the digest %s", what, d)
+}
+
+// TooLarge returns the failure of a response that is past a limit on its size.
+func TooLarge(what string, limit int64) *Error {
+	if limit < 1<<20 {
+		return Invalid("the %s is larger than the limit of %d KiB", what, limit>>10)
+	}
+	return Invalid("the %s is larger than the limit of %d MiB", what, limit>>20)
+}
+
+// Of returns the failure in err, or else classifies err as an error from a transport.
+func Of(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	return fromTransport(err)
+}
+
+// FromResponse classifies an answer by its status alone. Bodies vary between registries, and a
+// HEAD has none, so quoting one would change the text from one try to the next.
+func FromResponse(resp *http.Response) *Error {
+	status := resp.StatusCode
+	e := &Error{Status: status, Text: strings.TrimSpace(strconv.Itoa(status) + " " + http.StatusText(status))}
+	switch {
+	case status == http.StatusNotFound:
+		e.Class = metadata.ErrNotFound
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		e.Class = metadata.ErrUnauthorized
+	case status == http.StatusTooManyRequests:
+		e.Class, e.Transient, e.RetryAfter = metadata.ErrRateLimited, true, retryAfter(resp.Header.Get("Retry-After"))
+	case status == http.StatusServiceUnavailable:
+		e.Class, e.Transient, e.RetryAfter = metadata.ErrUnavailable, true, retryAfter(resp.Header.Get("Retry-After"))
+	case status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
+		e.Class, e.Transient = metadata.ErrUnavailable, true
+	default:
+		e.Class = metadata.ErrInvalidContent
+	}
+	return e
+}
+
+// retryAfter parses seconds or a date. Anything else is 0.
+func retryAfter(header string) time.Duration {
+	if date, err := http.ParseTime(header); err == nil {
+		return max(time.Until(date), 0)
+	}
+	seconds, _ := strconv.ParseInt(strings.TrimSpace(header), 10, 64) // Out of range, it saturates.
+	return time.Duration(min(max(seconds, 0), math.MaxInt64/int64(time.Second))) * time.Second
+}

@@ -1,0 +1,153 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// Kind is what an attempt asks for.
+type Kind int
+
+const (
+	// Manifest is a manifest or an index.
+	Manifest Kind = iota
+	// Blob is a config, or whether a blob exists. Blobs may fail where manifests do not.
+	Blob
+	// Layer is a blob that is streamed. Layers get only a part of a credential's slots.
+	Layer
+)
+
+// Subject is who asks which place for what.
+type Subject struct {
+	Credential pullsecret.ID
+	Place      transport.Place
+	Kind       Kind
+	// Name is the tag or the digest.
+	Name string
+}
+
+// Attempt is the asking of one place for one thing, which may take several requests: a challenge,
+// a token, redirects. It is the [transport.Sender] for all of them.
+type Attempt struct {
+	monitor *Monitor
+	subject Subject
+	turn    Turn
+	// ctx ends when the caller has no more use for the attempt.
+	ctx context.Context
+	// onSilence is signalled, without blocking, when Status has changed.
+	onSilence chan<- struct{}
+
+	// The monitor's lock guards the rest.
+	slot        *slot
+	begun       time.Time
+	admitted    []*service
+	probes      []*probe
+	postponedTo Turn
+	// tripped has the services that this attempt could not connect to.
+	tripped []*service
+	// brief says that its requests get only the canary delay for their responses.
+	brief bool
+	// lastSent is the service of its latest request, and canaryAtOnce says that it was in doubt.
+	lastSent     checkpoint
+	canaryAtOnce bool
+	ended        bool
+
+	status     Status
+	hedgeDelay time.Duration
+	hedgeTimer *timer
+	lastHeard  time.Time
+	// pauses counts the waits under way that are the client's own, and so are no silence.
+	pauses int
+}
+
+// NewAttempt returns an attempt whose silence counts from now. The caller must call
+// [Attempt.Begin], and then [Attempt.End] and [Attempt.Release] whatever Begin returns.
+func (m *Monitor) NewAttempt(ctx context.Context, subject Subject, turn Turn, onSilence chan<- struct{}) *Attempt {
+	a := &Attempt{monitor: m, subject: subject, turn: turn, ctx: ctx, onSilence: onSilence, hedgeDelay: m.settings.HedgeDelay, lastHeard: time.Now()}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a.hedgeTimer = afterFunc(a.hedgeDelay, a.checkSilence)
+	return a
+}
+
+// Place returns the place that the attempt asks.
+func (a *Attempt) Place() transport.Place { return a.subject.Place }
+
+// Begin waits for a slot at the registry. It returns an error if the repository's circuit, for this
+// credential, stops the attempt.
+func (a *Attempt) Begin() error {
+	if err := a.acquireSlot(); err != nil {
+		return failure.Of(err)
+	}
+	m := a.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a.lastHeard, a.begun = a.silentSince(), time.Now()
+	if r, ok := m.repositories.Get(a.repositoryKey()); ok {
+		a.awaitProbe(a.ctx, &r.circuit)
+		if cause := a.pass(&r.circuit, r.mayAnswer(a.subject.Name)); cause != nil {
+			return cause
+		}
+	}
+	a.consultBackend()
+	return nil
+}
+
+// End records how the attempt ended. Only the first call counts. If the attempt's context has ended,
+// the attempt was abandoned, and err does not matter.
+func (a *Attempt) End(err error) {
+	m := a.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if a.ended {
+		return
+	}
+	a.ended = true
+	a.hedgeTimer.stop()
+	switch f, _ := errors.AsType[*failure.Error](err); {
+	case a.ctx.Err() != nil:
+		a.blame(a.unansweredSince(), a.timeLeft() <= 0)
+	case err == nil:
+		a.recordAnswer()
+		a.recordServed()
+	case f == nil || f.Remembered:
+	case f.Contact == failure.Silent:
+		a.blame(time.Now().Add(-m.settings.ResponseTimeout), true)
+	case f.Contact == failure.Answered:
+		a.recordAnswer()
+		if errors.Is(f, metadata.ErrRateLimited) {
+			a.slowDown()
+		}
+	}
+	for _, p := range a.probes {
+		p.end()
+	}
+}
+
+// recordAnswer closes the circuits that an answer from the place, even a refusal, proves wrong.
+func (a *Attempt) recordAnswer() {
+	if r, ok := a.monitor.repositories.Get(a.repositoryKey()); ok {
+		r.close()
+		a.monitor.repositories.Remove(a.repositoryKey())
+	}
+	// The answer came by another way, such as plain HTTP, and the next caller may need the first.
+	for _, s := range a.tripped {
+		s.close()
+	}
+}
+
+func (a *Attempt) timeLeft() time.Duration {
+	if deadline, ok := flight.Deadline(a.ctx); ok {
+		return time.Until(deadline)
+	}
+	return forever
+}
+
+func (a *Attempt) patience() patience { return a.monitor.settings.patience(a.timeLeft()) }

@@ -1,0 +1,106 @@
+package health
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// witnessesNeeded is how many credentials must time out before a backend is taken to hang for all.
+const witnessesNeeded = 3
+
+// repositoryKey is one credential's manifests, or its blobs, in one repository.
+type repositoryKey struct {
+	credential pullsecret.ID
+	place      transport.Place
+	blobs      bool
+}
+
+// repositoryCircuit is the circuit that every silent attempt counts against.
+type repositoryCircuit struct {
+	circuit
+	// onlyName is the tag or digest that was silent, or empty once there has been more than one.
+	onlyName string
+}
+
+// mayAnswer reports whether all the evidence is about another tag or digest than name.
+func (r *repositoryCircuit) mayAnswer(name string) bool {
+	return r.onlyName != "" && r.onlyName != name
+}
+
+// backendKey is one registry's manifests, or its blobs.
+type backendKey struct {
+	endpoint transport.Endpoint
+	blobs    bool
+}
+
+// backend is what lies behind a registry's /v2/. It may hang for everyone while canaries are
+// answered. Since tenants can cause its evidence, it stops no request, and only shortens waits.
+type backend struct {
+	circuit
+	// witnesses are the credentials that have timed out since anyone was served.
+	witnesses  []pullsecret.ID
+	lastServed time.Time
+	// nextFullWait is when a caller with a stale answer next waits in full, to find a slow recovery.
+	nextFullWait time.Time
+}
+
+func (a *Attempt) repositoryKey() repositoryKey {
+	return repositoryKey{a.subject.Credential, a.subject.Place, a.subject.Kind != Manifest}
+}
+
+func (a *Attempt) backend() *backend {
+	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, a.subject.Kind != Manifest})
+}
+
+// blame records that the attempt has heard nothing since some time. timedOut says that the response
+// timeout or the caller's deadline ended the wait.
+func (a *Attempt) blame(since time.Time, timedOut bool) {
+	length := time.Since(since)
+	if !a.isEvidence(length) {
+		return
+	}
+	const circuitBytes = 256
+	key, name := a.repositoryKey(), a.subject.Name
+	r := a.monitor.repositories.GetOrPut(key.credential, key, &repositoryCircuit{onlyName: strings.Clone(name)}, key.place.Size()+len(name)+circuitBytes)
+	r.recordSilence(since, length)
+	if r.onlyName != name {
+		r.onlyName = ""
+	}
+
+	b := a.backend()
+	b.recordSilence(since, length)
+	if timedOut && len(b.witnesses) < witnessesNeeded && !slices.Contains(b.witnesses, key.credential) {
+		b.witnesses = append(b.witnesses, key.credential)
+	}
+}
+
+// isEvidence reports whether a silence of some length says anything about the place. A short one
+// does only beside a canary, or an answer to someone else: otherwise the caller was just in a hurry.
+func (a *Attempt) isEvidence(length time.Duration) bool {
+	if reachedAService := len(a.admitted) > 0; !reachedAService || length <= 0 {
+		return false
+	}
+	return length >= a.monitor.settings.canaryDelay() || a.status.Doubtful || a.canaryAtOnce ||
+		a.lastSent.service != nil && a.lastSent.answeredSince()
+}
+
+func (a *Attempt) consultBackend() {
+	b, settings := a.backend(), a.monitor.settings
+	if len(b.witnesses) < witnessesNeeded || b.state(a.patience(), settings) != open {
+		return
+	}
+	a.expectSilence()
+	a.status.Hopeless = time.Now().Before(b.nextFullWait)
+	if !a.status.Hopeless {
+		b.nextFullWait = time.Now().Add(settings.ResponseTimeout + settings.Cooldown)
+	}
+}
+
+func (a *Attempt) recordServed() {
+	*a.backend() = backend{lastServed: time.Now()}
+	a.speedUp()
+}

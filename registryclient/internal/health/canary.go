@@ -1,0 +1,84 @@
+package health
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// canary is a request to a service that no tenant can shape: it has no credentials and names no
+// repository. All the requests that were sent since the service's last answer share one.
+type canary struct {
+	monitor *Monitor
+	// checkpoint and since are from when the request that called for it was sent.
+	checkpoint
+	since time.Time
+
+	sent time.Time
+	// verdict is set once Run has ended.
+	verdict verdict
+}
+
+type verdict int
+
+const (
+	unknown verdict = iota
+	alive
+	dead
+)
+
+// Run implements [flight.Job].
+func (c *canary) Run(ctx context.Context) {
+	m := c.monitor
+	req, err := transport.NewRequest(ctx, http.MethodGet, c.key.canaryURL())
+	if err != nil || !c.start() {
+		return
+	}
+	defer c.finish()
+	resp, err := m.transport.Send(transport.Hop{
+		Request: req, Purpose: transport.ForCanary, Registry: c.key.Endpoint, NewConnection: true,
+		// It times out with the request that called for it.
+		Timeout: max(m.settings.ResponseTimeout-time.Since(c.since), m.settings.ResponseTimeout/2),
+	})
+	if err == nil {
+		_ = resp.Body.Close()
+	} else if ctx.Err() != nil {
+		return
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c.record(err, m.settings)
+	switch {
+	case c.answeredSince():
+		c.verdict = alive
+	case failure.Of(err).Contact == failure.Silent:
+		c.verdict = dead
+		c.service.trip(failure.ErrNoAnswer, m.settings)
+	}
+}
+
+// start reports whether the canary is needed, which it is not if the service has answered anyone.
+func (c *canary) start() bool {
+	c.monitor.mu.Lock()
+	defer c.monitor.mu.Unlock()
+	if c.answeredSince() {
+		c.verdict = alive
+		return false
+	}
+	c.service.countCanary() // The last one may have been cancelled, and not have ended yet.
+	c.sent, c.service.canary = time.Now(), c
+	return true
+}
+
+func (c *canary) finish() {
+	c.monitor.mu.Lock()
+	defer c.monitor.mu.Unlock()
+	if c.service.canary == c {
+		c.service.countCanary()
+		c.service.canary = nil
+	}
+}

@@ -1,0 +1,135 @@
+package health
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+)
+
+// forever is the patience of a caller with no deadline.
+const forever = time.Duration(math.MaxInt64)
+
+// circuit is a circuit breaker. It keeps the evidence since the last answer, and not a state, because
+// the state depends on who asks: a wait that was cut short says nothing to a caller with more time.
+// The zero value is closed.
+type circuit struct {
+	// since is when the first unanswered request was sent.
+	since time.Time
+	// silences are the waits that ended without an answer. Each is shorter, and later, than the one
+	// before it.
+	silences []silence
+	// cause is what an open circuit fails with.
+	cause *failure.Error
+	probe *probe
+}
+
+type silence struct {
+	length time.Duration
+	ended  time.Time
+}
+
+// probe is the one attempt that is finding out whether a circuit can close.
+type probe struct {
+	circuit *circuit
+	started time.Time
+	// over is closed when the circuit has closed or the attempt has ended.
+	over chan struct{}
+}
+
+// state is a circuit's state for one caller.
+type state int
+
+const (
+	// closed circuits are asked in their turn.
+	closed state = iota
+	// suspect circuits are asked after the other mirrors.
+	suspect
+	// open circuits are not asked.
+	open
+)
+
+// patience is how long one caller would wait for a place.
+type patience struct {
+	// beforeHedge is its wait while it has another mirror to ask, and inAll while it has none.
+	beforeHedge, inAll time.Duration
+	// asProbe is its wait before it hedges a probe, which leaves it time for another place.
+	asProbe time.Duration
+}
+
+func (s Settings) patience(timeLeft time.Duration) patience {
+	// Callers with the same deadline arrive with slightly different times left.
+	about := timeLeft - timeLeft/10
+	return patience{beforeHedge: min(about, s.HedgeDelay, s.ResponseTimeout), inAll: min(about, s.ResponseTimeout), asProbe: min(about/2, s.HedgeDelay, s.ResponseTimeout)}
+}
+
+func (c *circuit) state(p patience, s Settings) state {
+	switch {
+	case c.lastSilence(p.beforeHedge).IsZero():
+		return closed
+	case c.lastSilence(p.inAll).IsZero() || time.Since(c.since) < s.ResponseTimeout:
+		return suspect
+	}
+	return open
+}
+
+// lastSilence returns when a wait of at least that length last ended unanswered, or the zero time.
+func (c *circuit) lastSilence(atLeast time.Duration) time.Time {
+	for _, s := range slices.Backward(c.silences) {
+		if s.length >= atLeast {
+			return s.ended
+		}
+	}
+	return time.Time{}
+}
+
+// hasCooledDown reports whether the cooldown has passed since anyone waited that long in vain.
+func (c *circuit) hasCooledDown(wait time.Duration, s Settings) bool {
+	return time.Since(c.lastSilence(wait)) >= s.Cooldown
+}
+
+// recordSilence records a wait of some length that has just ended, for a request sent at some time.
+func (c *circuit) recordSilence(sent time.Time, length time.Duration) {
+	if len(c.silences) == 0 || sent.Before(c.since) {
+		c.since = sent
+	}
+	// Merging those of about the same length keeps the list short.
+	longest := length
+	for last := len(c.silences) - 1; last >= 0 && c.silences[last].length-c.silences[last].length/20 <= length; last-- {
+		longest, c.silences = max(longest, c.silences[last].length), c.silences[:last]
+	}
+	c.silences = append(c.silences, silence{longest, time.Now()})
+	if c.cause == nil {
+		c.cause = failure.ErrNoAnswer
+	}
+}
+
+// trip opens the circuit for all callers at once.
+func (c *circuit) trip(cause *failure.Error, s Settings) {
+	c.recordSilence(time.Now().Add(-s.ResponseTimeout), s.ResponseTimeout)
+	c.cause = cause
+}
+
+func (c *circuit) close() {
+	if c.probe != nil {
+		c.probe.end()
+	}
+	*c = circuit{}
+}
+
+func (c *circuit) startProbe() *probe {
+	if c.cause.Transient {
+		// A refused connection costs no time, so if this probe is slow the others may try too.
+		*c = circuit{}
+	}
+	c.probe = &probe{circuit: c, started: time.Now(), over: make(chan struct{})}
+	return c.probe
+}
+
+func (p *probe) end() {
+	if p.circuit.probe == p {
+		p.circuit.probe = nil
+		close(p.over)
+	}
+}

@@ -1,0 +1,90 @@
+// Package health decides whether a request may be sent now. It keeps the circuit breakers, the
+// backoffs that registries ask for, and the limits on concurrency.
+//
+// A failure counts against the narrowest thing that it proves broken, so that one tenant's trouble
+// is not another's. A silent request alone proves little: it counts against its own credential in
+// its own repository. It counts against a whole service only if a canary, a request that no tenant
+// can shape, is silent too.
+//
+// Everything happens within an [Attempt]. Nothing runs in the background.
+package health
+
+import (
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/releasemeta/releasemeta/internal/budget"
+	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// maxServices bounds what is remembered about hosts, since tenants choose their names.
+const maxServices = 512
+
+// Settings are a Monitor's numbers.
+type Settings struct {
+	// HedgeDelay is how long a place may be silent before the next one is asked too.
+	HedgeDelay time.Duration
+	// ResponseTimeout is how long a place may be silent before its circuit opens.
+	ResponseTimeout time.Duration
+	// Cooldown is how long after the last silence a circuit is probed.
+	Cooldown time.Duration
+	// MaxPerHost caps the attempts in flight to one registry.
+	MaxPerHost int
+}
+
+// Monitor remembers how places have behaved. It is safe for concurrent use.
+type Monitor struct {
+	settings  Settings
+	transport *transport.Transport
+	canaries  flight.Group[checkpoint, *canary]
+
+	// mu guards these tables, all that they point to, and the state of every Attempt.
+	mu           sync.Mutex
+	services     *simplelru.LRU[serviceKey, *service]
+	backends     *simplelru.LRU[backendKey, *backend]
+	repositories *budget.Table[repositoryKey, *repositoryCircuit]
+	backoffs     *budget.Table[tenantKey, backoff]
+	throttles    *budget.Table[tenantKey, *throttle]
+	// busy has the registries that have an attempt in flight or queued.
+	busy map[transport.Endpoint]*slots
+}
+
+// tenantKey is one credential at one host.
+type tenantKey struct {
+	credential pullsecret.ID
+	endpoint   transport.Endpoint
+}
+
+// NewMonitor returns a monitor that sends through t, and keeps each tenant's records within memory.
+func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget) *Monitor {
+	return &Monitor{
+		settings: settings, transport: t,
+		services:     newLRU[serviceKey, service](),
+		backends:     newLRU[backendKey, backend](),
+		repositories: budget.NewTable[repositoryKey, *repositoryCircuit](memory),
+		backoffs:     budget.NewTable[tenantKey, backoff](memory),
+		throttles:    budget.NewTable[tenantKey, *throttle](memory),
+		busy:         map[transport.Endpoint]*slots{},
+	}
+}
+
+// Settings returns the monitor's numbers.
+func (m *Monitor) Settings() Settings { return m.settings }
+
+func newLRU[K comparable, V any]() *simplelru.LRU[K, *V] {
+	lru, _ := simplelru.NewLRU[K, *V](maxServices, nil) // It fails only for a size below 1.
+	return lru
+}
+
+func getOrAdd[K comparable, V any](lru *simplelru.LRU[K, *V], key K) *V {
+	value, ok := lru.Get(key)
+	if !ok {
+		value = new(V)
+		lru.Add(key, value)
+	}
+	return value
+}

@@ -1,0 +1,104 @@
+package health
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// maxBackoff outlives an honest Retry-After, but not a timestamp that was sent in its place.
+const maxBackoff = time.Hour
+
+// backoff is a Retry-After that a host has given to one credential.
+type backoff struct {
+	cause *failure.Error
+	given time.Time
+}
+
+func (m *Monitor) recordBackoff(key tenantKey, resp *http.Response) {
+	if resp.StatusCode < http.StatusBadRequest {
+		return
+	}
+	if f := failure.FromResponse(resp); f.RetryAfter > 0 {
+		const causeBytes = 160
+		next := backoff{f, time.Now()}
+		m.backoffs.PutUnless(key.credential, key, next, len(key.endpoint.Host)+causeBytes, func(present backoff) bool { return present.left() > next.left() })
+	}
+}
+
+func (b backoff) left() time.Duration {
+	return min(b.cause.RetryAfter, maxBackoff) - time.Since(b.given)
+}
+
+// backoffCause repeats a backoff that still holds, with the time that is left of it. Otherwise it
+// returns nil.
+func (m *Monitor) backoffCause(key tenantKey) *failure.Error {
+	b, ok := m.backoffs.Get(key)
+	if !ok || b.left() <= 0 {
+		return nil
+	}
+	cause := b.cause.Repeated()
+	cause.RetryAfter -= time.Since(b.given)
+	return cause
+}
+
+// throttle limits the concurrency of a credential that a registry has answered with 429, as TCP
+// limits its window: it halves on a 429, and grows by one for each window's worth of successes.
+type throttle struct {
+	window             float64
+	halved, lastServed time.Time
+}
+
+func (a *Attempt) tenantKey() tenantKey {
+	return tenantKey{a.subject.Credential, a.subject.Place.Endpoint}
+}
+
+// window returns how many attempts a credential may have in flight, as far as 429s decide that.
+func (m *Monitor) window(key tenantKey) int {
+	t, ok := m.throttles.Get(key)
+	if !ok || time.Since(t.halved) > m.settings.Cooldown+m.settings.ResponseTimeout {
+		return half(m.settings.MaxPerHost)
+	}
+	return min(int(t.window), half(m.settings.MaxPerHost))
+}
+
+func (a *Attempt) slowDown() {
+	const throttleBytes = 64
+	m, key := a.monitor, a.tenantKey()
+	window := m.window(key)
+	t := m.throttles.GetOrPut(key.credential, key, &throttle{}, len(key.endpoint.Host)+throttleBytes)
+	// The attempts that were in flight together are one sign of overload, and not one each.
+	if !a.begun.Before(t.halved) {
+		t.window, t.halved = float64(half(window)), time.Now()
+	}
+}
+
+func (a *Attempt) speedUp() {
+	if t, ok := a.monitor.throttles.Get(a.tenantKey()); ok {
+		t.window, t.lastServed = t.window+1/t.window, time.Now()
+	}
+}
+
+// ServedSince reports whether a credential that a registry is rate-limiting has had a success there
+// since some time.
+func (m *Monitor) ServedSince(credential pullsecret.ID, registry transport.Endpoint, since time.Time) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t, ok := m.throttles.Get(tenantKey{credential, registry})
+	return ok && !t.lastServed.Before(since)
+}
+
+// LastServed returns when a registry last served anyone, or the zero time.
+func (m *Monitor) LastServed(registry transport.Endpoint) (last time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, blobs := range []bool{false, true} {
+		if b, ok := m.backends.Peek(backendKey{registry, blobs}); ok && b.lastServed.After(last) {
+			last = b.lastServed
+		}
+	}
+	return last
+}

@@ -1,0 +1,173 @@
+package health
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/panics"
+	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// exchange is one request of an attempt, and the watch that is kept while it waits for headers.
+type exchange struct {
+	attempt    *Attempt
+	hop        transport.Hop
+	connection transport.Connection
+	sent       time.Time
+	// services are those to send a canary to if it is silent. The first is the one that it goes to.
+	services []checkpoint
+	// outcome is set once, by the request or by the watch, whichever is first.
+	outcome       atomic.Pointer[outcome]
+	cancelRequest context.CancelCauseFunc
+	cancelWatch   context.CancelFunc
+}
+
+type outcome struct {
+	resp     *http.Response
+	err      error
+	panicked *panics.Panic
+}
+
+// Send implements [transport.Sender]. It sends a request if its service's circuit allows, finds out
+// what is to blame if it is silent, and records the result.
+func (a *Attempt) Send(hop transport.Hop) (*http.Response, error) {
+	key := a.monitor.serviceOf(hop)
+	s, err := a.admit(hop.Context(), key)
+	if err != nil {
+		return nil, err
+	}
+	x, canaryDelay := a.newExchange(hop, key, s)
+	result := x.run(canaryDelay)
+	result.panicked.Raise()
+	x.record(result)
+	if result.err != nil {
+		return nil, result.err
+	}
+	result.resp.Body = &watchedBody{ReadCloser: result.resp.Body, attempt: a}
+	return result.resp, nil
+}
+
+func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x *exchange, canaryDelay time.Duration) {
+	m := a.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	x = &exchange{attempt: a, hop: hop, sent: time.Now(), services: []checkpoint{s.checkpoint(key)}}
+	if key.realm != "" {
+		// A warm client asks for a token first, and must not wait a second time to find the registry
+		// down as well.
+		registryKey := m.serviceAt(hop.Registry, key.scheme, hop.Registry.Host, "")
+		x.services = append(x.services, getOrAdd(m.services, registryKey).checkpoint(registryKey))
+	}
+	// After a request that has timed out, the next is not worth as long again.
+	if a.brief || time.Since(a.unansweredSince()) >= m.settings.ResponseTimeout && !a.ended {
+		x.hop.Timeout = m.settings.canaryDelay()
+	}
+	a.lastSent, a.canaryAtOnce = x.services[0], s.inDoubt()
+	if a.canaryAtOnce {
+		return x, 0
+	}
+	return x, m.settings.canaryDelay()
+}
+
+// canaryDelay is the hedge delay, unless that would leave a canary no time.
+func (s Settings) canaryDelay() time.Duration { return min(s.HedgeDelay, s.ResponseTimeout/2) }
+
+func (x *exchange) run(canaryDelay time.Duration) *outcome {
+	// Only the loser is cancelled. The winner's body needs its context, which ends with the attempt's.
+	var requestCtx, watchCtx context.Context
+	requestCtx, x.cancelRequest = context.WithCancelCause(x.hop.Context())
+	watchCtx, x.cancelWatch = context.WithCancel(x.hop.Context())
+	defer afterFunc(canaryDelay, func() {
+		var result *outcome
+		if panicked := panics.Catch(func() { result = x.watch(watchCtx) }); panicked != nil {
+			result = &outcome{panicked: panicked}
+		}
+		if result != nil && x.outcome.CompareAndSwap(nil, result) {
+			x.cancelRequest(result.err)
+		}
+	}).stop()
+
+	hop := x.hop
+	hop.Request, hop.Connection = hop.WithContext(requestCtx), &x.connection
+	own := &outcome{}
+	own.panicked = panics.Catch(func() { own.resp, own.err = x.attempt.monitor.transport.Send(hop) })
+	if x.outcome.CompareAndSwap(nil, own) {
+		x.convictIfTimedOut(own.err) // While the canary is still in flight.
+		x.cancelWatch()
+	} else if x.outcome.Load().resp != nil {
+		x.attempt.monitor.transport.DropPool(&x.connection)
+	}
+	return x.outcome.Load()
+}
+
+// watch runs once the request is silent. It returns an outcome if it has one for the request.
+func (x *exchange) watch(ctx context.Context) *outcome {
+	m := x.attempt.monitor
+	var result *outcome
+	parallel.For(len(x.services), len(x.services), func(i int) {
+		c, err := m.canaries.Do(ctx, x.services[i], &canary{monitor: m, checkpoint: x.services[i], since: x.sent})
+		switch {
+		case i > 0 || err != nil:
+		case c.verdict == dead:
+			result = &outcome{err: failure.ErrNoAnswer}
+		case c.verdict == alive && x.connection.Reused():
+			result = x.resend(ctx)
+		}
+	})
+	return result
+}
+
+// resend races the request with a copy on a new connection, in case the pooled one has died without
+// a word. Only a response to the copy shows that: a request that hangs would hang on any connection.
+func (x *exchange) resend(ctx context.Context) *outcome {
+	hop := x.hop
+	hop.Request, hop.NewConnection = hop.Clone(ctx), true
+	if hop.GetBody != nil {
+		var err error
+		if hop.Body, err = hop.GetBody(); err != nil {
+			return nil
+		}
+	}
+	if resp, err := x.attempt.monitor.transport.Send(hop); err == nil {
+		return &outcome{resp: resp}
+	}
+	return nil
+}
+
+// convictIfTimedOut opens the circuit of each service whose canary has been silent beside a request
+// that has timed out.
+func (x *exchange) convictIfTimedOut(err error) {
+	if err == nil || x.hop.Context().Err() != nil || failure.Of(err).Contact != failure.Silent {
+		return
+	}
+	m := x.attempt.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, atSend := range x.services {
+		if c := atSend.service.canary; c != nil && !atSend.answeredSince() && time.Since(c.sent) >= m.settings.ResponseTimeout/2 {
+			atSend.service.trip(failure.ErrNoAnswer, m.settings)
+		}
+	}
+}
+
+func (x *exchange) record(result *outcome) {
+	a, atSend := x.attempt, x.services[0]
+	m := a.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if result.err != nil && x.hop.Context().Err() != nil {
+		atSend.service.abandoned = atSend.service.abandoned || !atSend.answeredSince()
+		return
+	}
+	if atSend.record(result.err, m.settings) {
+		a.tripped = append(a.tripped, atSend.service)
+	}
+	if result.err == nil {
+		a.heard()
+		m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
+	}
+}

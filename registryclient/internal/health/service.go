@@ -1,0 +1,94 @@
+package health
+
+import (
+	"net/url"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// serviceKey is a registry, a token service or a blob store, on one scheme.
+type serviceKey struct {
+	transport.Endpoint
+	scheme string
+	// realm is a token service's URL. It may share a host with its registry, and fail alone.
+	realm string
+}
+
+func (m *Monitor) serviceOf(hop transport.Hop) serviceKey {
+	return m.serviceAt(hop.Registry, hop.URL.Scheme, hop.URL.Host, hop.Realm)
+}
+
+func (m *Monitor) serviceAt(registry transport.Endpoint, scheme, host, realm string) serviceKey {
+	if host = address.CanonicalHost(host); host == address.DockerHubAPI {
+		host = address.DockerHub
+	}
+	return serviceKey{transport.Endpoint{Host: host, Insecure: m.transport.Insecure(registry, host)}, scheme, realm}
+}
+
+func (k serviceKey) canaryURL() *url.URL {
+	if realm, err := url.Parse(k.realm); err == nil && k.realm != "" {
+		return realm
+	}
+	return &url.URL{Scheme: k.scheme, Host: address.APIHost(k.Host), Path: "/v2/"}
+}
+
+// service is the health of one service, for all tenants. Any HTTP response closes its circuit.
+type service struct {
+	circuit
+	// answers counts its responses, so that a request can tell whether there has been one since it
+	// was sent.
+	answers uint64
+	// abandoned says that its last request was given up on, unanswered.
+	abandoned bool
+	// canary is the one in flight, unless the service has answered since that was sent.
+	canary *canary
+}
+
+// inDoubt reports whether a request should not wait for the hedge delay before it sends a canary.
+// A refused connection needs no canary.
+func (s *service) inDoubt() bool { return s.abandoned || s.cause != nil && !s.cause.Transient }
+
+func (s *service) recordAnswer() {
+	s.answers++
+	s.abandoned, s.canary = false, nil
+	s.close()
+}
+
+// countCanary records how long the canary in flight has been silent so far.
+func (s *service) countCanary() {
+	if c := s.canary; c != nil && time.Since(c.sent) > 0 {
+		s.recordSilence(c.since, time.Since(c.sent))
+	}
+}
+
+// checkpoint is a service at the moment when a request was sent.
+type checkpoint struct {
+	key     serviceKey
+	service *service
+	answers uint64
+}
+
+func (s *service) checkpoint(key serviceKey) checkpoint { return checkpoint{key, s, s.answers} }
+
+// answeredSince reports whether the service has answered anyone since the checkpoint.
+func (c checkpoint) answeredSince() bool { return c.service.answers != c.answers }
+
+// record notes what the request's result says about the service, and reports whether that has
+// opened its circuit.
+func (c checkpoint) record(err error, settings Settings) (tripped bool) {
+	if err == nil {
+		c.service.recordAnswer()
+		return false
+	}
+	switch f := failure.Of(err); {
+	case f.Contact == failure.Answered: // A bad certificate.
+		c.service.recordAnswer()
+	case f.Contact == failure.Unreachable && !c.answeredSince():
+		c.service.trip(f, settings)
+		return true
+	}
+	return false
+}

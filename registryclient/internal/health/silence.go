@@ -1,0 +1,121 @@
+package health
+
+import (
+	"io"
+	"time"
+)
+
+// bytesThatCount is how much of a body is a sign of life, so that a trickle is silence.
+const bytesThatCount = 1 << 10
+
+// Status is what failover needs to know about an attempt that is still running.
+type Status struct {
+	// Silent says that it has been silent for its hedge delay, so the next mirror should be asked.
+	Silent bool
+	// Doubtful says that the place was failing before this attempt began, so once it is Silent the
+	// source should be asked too.
+	Doubtful bool
+	// Hopeless says that the place has been timing out for everyone, so once it is Silent a stale
+	// answer is better than waiting.
+	Hopeless bool
+}
+
+// Status returns the attempt's status.
+func (a *Attempt) Status() Status {
+	a.monitor.mu.Lock()
+	defer a.monitor.mu.Unlock()
+	return a.status
+}
+
+// Pause keeps a wait that is the client's own, such as for a credential helper, from being taken
+// for the place's silence. It returns what to call after the wait.
+func (a *Attempt) Pause() (resume func()) {
+	a.monitor.mu.Lock()
+	defer a.monitor.mu.Unlock()
+	a.pauses++
+	return func() {
+		a.monitor.mu.Lock()
+		defer a.monitor.mu.Unlock()
+		a.resume()
+	}
+}
+
+func (a *Attempt) resume() {
+	a.pauses--
+	a.lastHeard = time.Now()
+}
+
+// Heard records a sign of life, such as the response to a request that was shared with another attempt.
+func (a *Attempt) Heard() {
+	a.monitor.mu.Lock()
+	defer a.monitor.mu.Unlock()
+	a.heard()
+}
+
+func (a *Attempt) heard() {
+	a.lastHeard = time.Now()
+	if a.slot != nil {
+		a.slot.host.lastHeard = a.lastHeard
+	}
+}
+
+func (a *Attempt) silentSince() time.Time {
+	switch {
+	case a.pauses > 0:
+		return time.Now()
+	// A queue is the client's own doing, so while the attempt is in one, what others hear counts.
+	case a.begun.IsZero() && a.slot != nil && a.slot.host.lastHeard.After(a.lastHeard):
+		return a.slot.host.lastHeard
+	}
+	return a.lastHeard
+}
+
+// unansweredSince is silentSince without the time in the queue, which is no evidence against anyone.
+func (a *Attempt) unansweredSince() time.Time {
+	if since := a.silentSince(); since.After(a.begun) {
+		return since
+	}
+	return a.begun
+}
+
+// expectSilence marks the attempt as doubtful, and hedges it in time for another place to answer.
+func (a *Attempt) expectSilence() {
+	a.status.Doubtful = true
+	a.hedgeDelay = min(a.hedgeDelay, a.timeLeft()/2)
+	a.hedgeTimer.Reset(a.hedgeDelay - time.Since(a.silentSince()))
+}
+
+// checkSilence runs when the hedge timer fires.
+func (a *Attempt) checkSilence() {
+	a.monitor.mu.Lock()
+	defer a.monitor.mu.Unlock()
+	if a.ended {
+		return
+	}
+	if left := a.hedgeDelay - time.Since(a.silentSince()); left > 0 {
+		a.hedgeTimer.Reset(left)
+		return
+	}
+	a.status.Silent = true
+	a.blame(a.unansweredSince(), false)
+	select {
+	case a.onSilence <- struct{}{}:
+	default:
+	}
+}
+
+// watchedBody tells its attempt each time that another bytesThatCount have arrived.
+type watchedBody struct {
+	io.ReadCloser
+	attempt    *Attempt
+	unreported int
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.unreported += n; b.unreported >= bytesThatCount {
+		b.unreported = 0
+		b.attempt.Heard()
+	}
+	return n, err
+}

@@ -1,0 +1,62 @@
+// Package remote reads one repository over HTTP, with one function for each endpoint of the
+// distribution API. It verifies manifests and configs, and knows nothing of mirrors, retries or
+// caching. Every error that it returns is a *failure.Error.
+package remote
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/registryclient/internal/auth"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// Repository is one attempt's access to one place, with its credential bound.
+type Repository struct {
+	auth       *auth.Client
+	attempt    *health.Attempt
+	credential *pullsecret.Credential
+}
+
+// NewRepository returns the repository at the attempt's place.
+func NewRepository(client *auth.Client, attempt *health.Attempt, credential *pullsecret.Credential) *Repository {
+	return &Repository{client, attempt, credential}
+}
+
+// Place returns where the repository is.
+func (r *Repository) Place() transport.Place { return r.attempt.Place() }
+
+// request is a request for a path under /v2/<repository>/.
+type request struct {
+	method, path string
+	purpose      transport.Purpose
+	header       http.Header
+	minRate      int
+}
+
+func (r *Repository) send(ctx context.Context, request request) (*http.Response, error) {
+	place := r.Place()
+	target := &url.URL{Scheme: "https", Host: address.APIHost(place.Host), Path: "/v2/" + place.Repository + "/" + request.path}
+	req, err := transport.NewRequest(ctx, request.method, target)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(req.Header, request.header)
+	return r.auth.Do(r.attempt, r.credential, transport.Hop{Request: req, Purpose: request.purpose, Registry: place.Endpoint, MinRate: request.minRate})
+}
+
+func headUnsupported(err error) bool {
+	f, ok := errors.AsType[*failure.Error](err)
+	return ok && (f.Status == http.StatusMethodNotAllowed || f.Status == http.StatusNotImplemented)
+}
+
+func hashesTo(raw []byte, d digest.Digest) bool { return d.Algorithm().FromBytes(raw) == d }

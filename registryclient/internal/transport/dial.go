@@ -1,0 +1,65 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+)
+
+func newHTTPTransport(config Config) *http.Transport {
+	transport := &http.Transport{
+		DialContext:            newDialer(config.ConnectTimeout).DialContext,
+		TLSHandshakeTimeout:    config.ConnectTimeout,
+		ForceAttemptHTTP2:      true,
+		MaxIdleConns:           4 * config.MaxPerHost,
+		MaxIdleConnsPerHost:    config.MaxPerHost,
+		IdleConnTimeout:        90 * time.Second,
+		MaxResponseHeaderBytes: 256 << 10,
+		// Without pings, every later request would be sent into an HTTP/2 connection that has died.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 15 * time.Second},
+	}
+	// http.ProxyFromEnvironment would keep the first environment that the process showed it.
+	useProxy(transport, httpproxy.FromEnvironment())
+	return transport
+}
+
+func useProxy(transport *http.Transport, config *httpproxy.Config) {
+	proxyFor := config.ProxyFunc()
+	transport.Proxy = func(req *http.Request) (*url.URL, error) { return proxyFor(req.URL) }
+	transport.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
+		if resp.StatusCode == http.StatusOK {
+			return nil
+		}
+		// The status is the proxy's, and says nothing about the image or the login.
+		text := fmt.Sprintf("the proxy answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+		return &failure.Error{Class: metadata.ErrUnavailable, Text: text, Contact: failure.Unreachable, Transient: true}
+	}
+}
+
+func newDialer(timeout time.Duration) *net.Dialer {
+	// Control sees the address after DNS, so no name can lead to a cloud's metadata service.
+	return &net.Dialer{Timeout: timeout, Control: func(_, hostPort string, _ syscall.RawConn) error { return refuseLinkLocal(hostPort) }}
+}
+
+// refuseLinkLocal returns a failure if host[:port] is a link-local address.
+func refuseLinkLocal(host string) error {
+	if addr, ok := address.Literal(host); ok && isLinkLocal(addr.Unmap()) {
+		return failure.Refused("its address is link-local, which is refused")
+	}
+	return nil
+}
+
+func isLinkLocal(addr netip.Addr) bool {
+	return addr.IsLinkLocalUnicast() || addr.IsLinkLocalMulticast()
+}

@@ -1,0 +1,192 @@
+// Package transport sends HTTP requests: it decides which hosts may be contacted, through which
+// proxy and trusting whom, limits the waits, and follows redirects. It knows nothing of logins or
+// images. Every error that it returns from a request is a *failure.Error.
+package transport
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/budget"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+)
+
+// Config is what stays fixed for a Transport's life.
+type Config struct {
+	// Base, if set, is used in place of an http.Transport of this package's own.
+	Base http.RoundTripper
+	// Proxy, if set, is used in place of the environment's, or Base's.
+	Proxy *httpproxy.Config
+	// ResponseTimeout limits the wait for a response's headers, and for each piece of its body.
+	ConnectTimeout, ResponseTimeout time.Duration
+	// MaxPerHost is the cap on requests in flight to one host, which sizes the connection pools.
+	MaxPerHost int
+	// AllowHost, if set, is asked before every request, and Observe is told of each.
+	AllowHost func(host string) bool
+	Observe   func(context.Context, Exchange)
+}
+
+// Purpose is what a request is for.
+type Purpose string
+
+// The purposes, as an observer sees them.
+const (
+	ForManifest Purpose = "manifest"
+	ForBlob     Purpose = "blob"
+	ForToken    Purpose = "token"
+	ForCanary   Purpose = "canary"
+)
+
+// Hop is exactly one request, whose redirects are not followed.
+type Hop struct {
+	*http.Request
+	Purpose Purpose
+	// Registry is the registry on whose behalf it is sent.
+	Registry Endpoint
+	// Realm is the URL of the token service that it goes to, if it goes to one.
+	Realm string
+
+	// Timeout, if set, replaces the response timeout for the headers.
+	Timeout time.Duration
+	// MinRate, if set, is the bytes a second below which the body counts as stalled.
+	MinRate int
+	// NewConnection keeps the request off pooled connections, where the transport allows that.
+	NewConnection bool
+	// Connection, if set, is told which connection the request got.
+	Connection *Connection
+}
+
+// Sender sends hops. A [Transport] is one, and package health wraps it in another.
+type Sender interface {
+	Send(Hop) (*http.Response, error)
+}
+
+// Exchange is one request, up to the headers of its response. It holds no URL, since one may be signed.
+type Exchange struct {
+	Purpose      Purpose
+	Method, Host string
+	Status       int
+	Duration     time.Duration
+	// Err is set if there was no response, or if its status is an error.
+	Err error
+}
+
+// Transport is a client's connections. It is safe for concurrent use.
+type Transport struct {
+	config Config
+	pools
+	// plainHTTPUntil has the insecure registries that have lately answered on plain HTTP alone.
+	plainHTTPUntil *budget.Table[Endpoint, time.Time]
+}
+
+// New returns a transport that has the given trust, and remembers what it learns within memory.
+func New(config Config, trust Trust, memory *budget.Budget) (*Transport, error) {
+	t := &Transport{config: config, plainHTTPUntil: budget.NewCheapTable[Endpoint, time.Time](memory)}
+	if err := t.setBase(config); err != nil {
+		return nil, err
+	}
+	return t, t.SetTrust(trust)
+}
+
+// Insecure reports whether host[:port] may be reached, on behalf of a registry, with unverified TLS
+// or plain HTTP.
+func (t *Transport) Insecure(registry Endpoint, host string) bool {
+	return registry.Insecure && address.CanonicalHost(host) == registry.Host || t.trustsAnyCertificateOf(host)
+}
+
+// Send sends one request. Every request of every kind comes through here, so this is where hosts are
+// refused, time is limited and the observer is told.
+func (t *Transport) Send(hop Hop) (*http.Response, error) {
+	insecure := t.Insecure(hop.Registry, hop.URL.Host)
+	if err := t.permit(hop.URL, insecure); err != nil {
+		return nil, err
+	}
+	started := time.Now()
+	resp, err := t.sendWithTimeout(hop, insecure)
+	if t.config.Observe == nil {
+		return resp, err
+	}
+	exchange := Exchange{Purpose: hop.Purpose, Method: hop.Method, Host: address.CanonicalHost(hop.URL.Host), Duration: time.Since(started), Err: err}
+	switch {
+	case err == nil:
+		exchange.Status = resp.StatusCode
+		if resp.StatusCode >= http.StatusBadRequest {
+			exchange.Err = failure.FromResponse(resp)
+		}
+	case hop.Context().Err() != nil && !errors.Is(err, failure.ErrNoAnswer):
+		exchange.Err = hop.Context().Err()
+	}
+	t.config.Observe(hop.Context(), exchange)
+	return resp, err
+}
+
+func (t *Transport) permit(target *url.URL, insecure bool) error {
+	host := address.CanonicalHost(target.Host)
+	// net/http maps other characters to ASCII, and would reach a host that was never checked.
+	if name, _ := address.SplitHost(host); name == "" || !isASCII(host) {
+		return failure.Refused("its URL has no valid host")
+	}
+	switch allow := t.config.AllowHost; {
+	case target.Scheme != "https" && target.Scheme != "http":
+		return failure.Refused("its URL is not HTTPS")
+	case target.Scheme == "http" && !insecure:
+		return failure.Refused("plain HTTP to " + printable.Short(host) + " is refused, since that host is not declared insecure")
+	case allow != nil && !allow(host):
+		return failure.Refused("the host " + printable.Short(host) + " is not allowed")
+	}
+	return refuseLinkLocal(host) // The dialer checks too, but a proxy would dial it for us.
+}
+
+func isASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] > '~' {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *Transport) sendWithTimeout(hop Hop, insecure bool) (*http.Response, error) {
+	timeout := t.config.ResponseTimeout
+	if hop.Timeout != 0 {
+		timeout = hop.Timeout
+	}
+	ctx, cancel := context.WithCancelCause(hop.Context())
+	timer := time.AfterFunc(timeout, func() { cancel(failure.ErrNoAnswer) })
+	defer timer.Stop()
+
+	hop.Request = hop.WithContext(ctx)
+	resp, err := t.roundTrip(hop, insecure)
+	if err != nil {
+		defer cancel(nil)
+		if errors.Is(context.Cause(ctx), failure.ErrNoAnswer) {
+			return nil, failure.ErrNoAnswer
+		}
+		return nil, failure.Of(err)
+	}
+	resp.Body = newTimedBody(ctx, cancel, resp.Body, timer, t.config.ResponseTimeout, hop.MinRate)
+	return resp, nil
+}
+
+// NewRequest returns a request with the headers that all of the client's have.
+func NewRequest(ctx context.Context, method string, target *url.URL) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, target.String(), http.NoBody)
+	if err != nil {
+		return nil, failure.Invalid("its name does not make a URL")
+	}
+	SetCommonHeaders(req)
+	return req, nil
+}
+
+// SetCommonHeaders gives a request that was made elsewhere the headers of [NewRequest].
+func SetCommonHeaders(req *http.Request) {
+	req.Header.Set("User-Agent", "releasemeta")
+	req.Header.Set("Accept-Encoding", "identity") // Digests are of the bytes as stored.
+}

@@ -1,0 +1,122 @@
+package transport
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/userfile"
+)
+
+// Trust is documented as registryclient.Trust.
+type Trust struct {
+	CABundle           []byte
+	HostCABundles      map[string]string
+	ClientCertificates map[string]tls.Certificate
+	CertsDirs          []string
+	InsecureHosts      []string
+}
+
+// loadedTrust is Trust, checked and with its files read. Its maps are by trustKey.
+type loadedTrust struct {
+	all      material
+	hosts    map[string]*material
+	insecure map[string]bool
+}
+
+type material struct {
+	authorities  [][]byte // PEM.
+	certificates []tls.Certificate
+}
+
+func (t Trust) load() (*loadedTrust, error) {
+	loaded := &loadedTrust{hosts: map[string]*material{}, insecure: map[string]bool{}}
+	if err := loaded.all.addAuthorities(t.CABundle); err != nil {
+		return nil, fmt.Errorf("CA bundle: %w", err)
+	}
+	for _, host := range slices.Sorted(maps.Keys(t.HostCABundles)) {
+		err := loaded.forHost(host, func(m *material) error { return m.addAuthorities([]byte(t.HostCABundles[host])) })
+		if err != nil {
+			return nil, fmt.Errorf("CA bundle for %w", err)
+		}
+	}
+	for _, host := range slices.Sorted(maps.Keys(t.ClientCertificates)) {
+		err := loaded.forHost(host, func(m *material) error { return m.addCertificate(t.ClientCertificates[host]) })
+		if err != nil {
+			return nil, fmt.Errorf("client certificate for %w", err)
+		}
+	}
+	if err := loaded.addCertsDirs(t.CertsDirs); err != nil {
+		return nil, err
+	}
+	for _, host := range t.InsecureHosts {
+		if err := address.CheckHost(host); err != nil {
+			return nil, fmt.Errorf("insecure host %s: %w", printable.Quote(address.Redact(host)), err)
+		}
+		loaded.insecure[trustKey(host)] = true
+	}
+	return loaded, nil
+}
+
+// forHost takes host[:port], or host..port since a ConfigMap's keys cannot hold a colon.
+func (l *loadedTrust) forHost(name string, add func(*material) error) error {
+	host := strings.Replace(name, "..", ":", 1)
+	err := address.CheckHost(host)
+	if key := trustKey(host); err == nil {
+		if l.hosts[key] == nil {
+			l.hosts[key] = &material{}
+		}
+		err = add(l.hosts[key])
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", printable.Quote(address.Redact(name)), err)
+	}
+	return nil
+}
+
+// CheckBundle returns an error unless pem is blank or holds a certificate.
+func CheckBundle(pem []byte) error { return new(material).addAuthorities(pem) }
+
+func (m *material) addAuthorities(pem []byte) error {
+	pem = userfile.TrimBOM(pem)
+	if len(bytes.TrimSpace(pem)) == 0 {
+		return nil
+	}
+	if !x509.NewCertPool().AppendCertsFromPEM(pem) {
+		return errors.New("it holds no PEM certificate")
+	}
+	m.authorities = append(m.authorities, pem)
+	return nil
+}
+
+func (m *material) addCertificate(certificate tls.Certificate) error {
+	if len(certificate.Certificate) == 0 || certificate.PrivateKey == nil {
+		return errors.New("it needs a certificate and a private key")
+	}
+	m.certificates = append(m.certificates, certificate)
+	return nil
+}
+
+func (m *material) addTo(config *tls.Config) {
+	config.Certificates = slices.Concat(m.certificates, config.Certificates)
+	if len(m.authorities) == 0 {
+		return
+	}
+	if config.RootCAs != nil {
+		config.RootCAs = config.RootCAs.Clone()
+	} else if system, err := x509.SystemCertPool(); err == nil {
+		config.RootCAs = system
+	} else {
+		config.RootCAs = x509.NewCertPool() // A scratch container has no roots of its own.
+	}
+	for _, pem := range m.authorities {
+		config.RootCAs.AppendCertsFromPEM(pem)
+	}
+}
