@@ -125,7 +125,7 @@ func (c *chaos) call(ctx context.Context, random *rand.Rand) (served bool, wrong
 	}
 	switch {
 	case err == nil:
-		return true, c.checkBytes(image, imageRef, string(files["version"]))
+		return true, checkBytes(c.versions, image, imageRef, string(files["version"]))
 	case lookupError(err) == nil, errors.Is(err, context.Canceled) && ctx.Err() == nil:
 		return false, fmt.Errorf("an error that is not the call's own: %w", err)
 	case c.well != "" && caller == owner && ctx.Err() == nil:
@@ -134,9 +134,10 @@ func (c *chaos) call(ctx context.Context, random *rand.Rand) (served bool, wrong
 	return false, nil
 }
 
-func (c *chaos) checkBytes(image *metadata.Image, imageRef, file string) error {
+// checkBytes returns an error unless an image and a file from it are all of the version that was asked for.
+func checkBytes(versions map[digest.Digest]string, image *metadata.Image, imageRef, file string) error {
 	index, manifest, asked := image.Index, image.Manifest, must(metadata.ParseReference(imageRef))
-	version := c.versions[digest.FromBytes(index.Raw)]
+	version := versions[digest.FromBytes(index.Raw)]
 	if version == "" || image.Config.Config.Labels["version"] != version || file != version || image.Config.Architecture != "arm64" ||
 		asked.Digest != "" && asked.Digest != index.Ref.Digest || "tenant-"+version[:1] != asked.Repository ||
 		digest.FromBytes(manifest.Raw) != manifest.Ref.Digest || digest.FromBytes(image.RawConfig) != manifest.Config.Digest {

@@ -20,7 +20,7 @@ func TestStaleAnswers(t *testing.T) {
 		time.Sleep(ttl)
 		return s, secret
 	}
-	beStale := And(HaveField("Manifest.Stale", true), HaveField("Index.Stale", true), HaveField("Manifest.Location.Registry", m1Host))
+	beWhollyStale := And(HaveField("Manifest.Stale", true), HaveField("Index.Stale", true), HaveField("Manifest.Location.Registry", m1Host))
 
 	for name, fault := range map[string]fake.Fault{
 		"answers 503": fake.Status(503), "refuses connections": fake.Refuse(), "hangs": fake.Hang(), "rate-limits": fake.RateLimit(time.Minute),
@@ -28,8 +28,8 @@ func TestStaleAnswers(t *testing.T) {
 		inBubble(t, "they are served for 12 hours while the mirror "+name, func(t *testing.T, g *WithT) {
 			s, secret := expired(t)
 			s.Fail(m1Host, fault)
-			g.Expect(s.client.GetMetadata(t.Context(), tagged, secret)).To(beStale)
-			g.Expect(timed(func() { g.Expect(s.client.GetMetadata(t.Context(), tagged, secret)).To(beStale) })).To(BeZero(), "the next caller does not wait")
+			g.Expect(s.client.GetMetadata(t.Context(), tagged, secret)).To(beWhollyStale)
+			g.Expect(timed(func() { g.Expect(s.client.GetMetadata(t.Context(), tagged, secret)).To(beWhollyStale) })).To(BeZero(), "the next caller does not wait")
 			g.Expect(errorOf(s.client.GetMetadata(t.Context(), tagged, secret, metadata.Fresh()))).To(Satisfy(metadata.Retryable))
 			g.Expect(errorOf(s.client.GetMetadata(t.Context(), tagged, nil))).To(Satisfy(metadata.Retryable), "another credential has none")
 
@@ -49,7 +49,7 @@ func TestStaleAnswers(t *testing.T) {
 		s.Fail(m1Host, fake.Hang())
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
-		g.Expect(s.client.GetMetadata(ctx, tagged, secret)).To(beStale)
+		g.Expect(s.client.GetMetadata(ctx, tagged, secret)).To(beWhollyStale)
 	})
 
 	inBubble(t, "none is served because a deadline is too short for a healthy mirror", func(t *testing.T, g *WithT) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -40,13 +39,7 @@ func listening(t testing.TB, names ...string) (*fake.Registry, *fake.Server) {
 // serving starts another kind of server on loopback, with the same image. A nil config is plain HTTP.
 func serving(t *testing.T, config *tls.Config) (host string) {
 	r := fake.NewRegistry()
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		resp := must(r.Transport().RoundTrip(req))
-		defer resp.Body.Close()
-		maps.Copy(w.Header(), resp.Header)
-		w.WriteHeader(resp.StatusCode)
-		must(io.Copy(w, resp.Body))
-	}))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { relay(r.Transport(), w, req) }))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	if server.TLS = config; config == nil {
 		server.Start()

@@ -29,31 +29,33 @@ type document struct {
 
 // get returns a target: from the cache if a grant allows that, and otherwise from a registry.
 func (v view) get(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
-	if cached := v.cached(target, parent); cached != nil {
+	if cached := v.cached(ctx, target, parent); cached != nil {
 		return cached, nil
 	}
 	return v.fetch(ctx, target, parent)
 }
 
 // cached returns a target that may be served without a request, or nil.
-func (v *view) cached(target failover.Target, parent *document) *document {
+func (v *view) cached(ctx context.Context, target failover.Target, parent *document) *document {
 	if v.fresh {
 		return nil
 	}
-	if current := v.current(target, parent); current != nil || parent == nil {
+	if current := v.current(ctx, target, parent); current != nil || parent == nil {
 		return current
 	}
 	return v.inherit(target, parent)
 }
 
 // current returns a target whose own grant is within the TTL, or nil.
-func (v *view) current(target failover.Target, parent *document) *document {
+func (v *view) current(ctx context.Context, target failover.Target, parent *document) *document {
 	last, content, _ := v.recall(target)
-	if content == nil || time.Since(last.asked) >= v.cache.TTL {
+	if content == nil || time.Since(last.asked) >= v.cache.TTL || last.hurried && !v.inAHurry(ctx) {
 		return nil
 	}
 	return &document{view: *v, parent: parent, content: content, grant: last}
 }
+
+func (v *view) inAHurry(ctx context.Context) bool { return v.cache.Failover.Health.InAHurry(ctx) }
 
 // inherit returns a target under its parent's grant, or nil. The right to read a manifest covers
 // what it lists, in the same repository.
@@ -68,7 +70,7 @@ func (v *view) inherit(target failover.Target, parent *document) *document {
 	}
 	v.cache.contents.Share(contentKey{place, target.Digest, target.Kind}, v.credential.ID)
 	child := &document{view: *v, parent: parent, content: content, grant: parent.grant}
-	child.grant.digest = content.Digest
+	child.grant.digest, child.grant.hurried = content.Digest, false
 	child.record(target)
 	return child
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -21,6 +22,8 @@ type fetchKey struct {
 	grantKey
 	// hasStale keeps a caller with no stale answer out of a fetch that gives up early.
 	hasStale bool
+	// unhurried keeps out the callers who are in a hurry.
+	unhurried bool
 }
 
 // fetch gets one target from the registries, on behalf of all with one credential who want it.
@@ -34,22 +37,18 @@ type fetch struct {
 
 	// result is nil if the fetch has failed.
 	result *document
+	// hurried says that its callers were in a hurry, and that more time might have changed the result.
+	hurried bool
 }
 
 // fetch gets a target from the registries, or failing that returns it stale.
 func (v view) fetch(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
-	last, _, _ := v.recall(target)
-	hasStale := v.stale(target, parent) != nil
-	key, client := fetchKey{v.grantKey(target), hasStale}, v.cache.Failover
-	if v.fresh {
-		// A fetch that is under way may have been answered before this call began.
-		v.cache.fetches.Outwait(ctx, key, client.Health.Settings().HedgeDelay)
+	key := fetchKey{grantKey: v.grantKey(target), hasStale: v.stale(target, parent) != nil}
+	shared, ctxErr := v.join(ctx, key, parent)
+	if ctxErr == nil && shared.hurried && !v.inAHurry(ctx) {
+		key.unhurried = true
+		shared, ctxErr = v.join(ctx, key, parent)
 	}
-	search := client.NewSearch(failover.Plan{
-		Credential: v.credential, Target: target, Candidates: v.order(target, parent),
-		SourceReached: parent.sourceReached(), HasStale: hasStale, NoRetry: hasStale && last.inOutage,
-	})
-	shared, ctxErr := v.cache.fetches.Do(ctx, key, &fetch{view: v, target: target, parent: parent, lastDigest: last.digest, search: search})
 	if ctxErr == nil && shared.result != nil {
 		own := *shared.result
 		own.view, own.parent, own.fetched = v, parent, true
@@ -60,11 +59,26 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 	if stale := v.stale(target, parent); stale != nil && !errors.Is(ctxErr, context.Canceled) {
 		if cause := shared.search.FailureOf(stale.candidate()); cause != nil && metadata.Retryable(cause) {
 			v.cache.grants.Update(key.grantKey, func(g *grant) { g.inOutage = true })
-			search.Log(ctx, "serving a stale answer", stale.candidate(), cause)
+			shared.search.Log(ctx, "serving a stale answer", stale.candidate(), cause)
 			return stale, nil
 		}
 	}
 	return nil, shared.search.Verdict(v.route.imageRef, ctxErr)
+}
+
+// join waits for the fetch that is under way for key, and starts one if there is none.
+func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch, error) {
+	client, target := v.cache.Failover, key.target
+	if v.fresh {
+		// A fetch that is under way may have been answered before this call began.
+		v.cache.fetches.Outwait(ctx, key, client.Health.Settings().HedgeDelay)
+	}
+	last, _, _ := v.recall(target)
+	search := client.NewSearch(failover.Plan{
+		Credential: v.credential, Target: target, Candidates: v.order(target, parent),
+		SourceReached: parent.sourceReached(), HasStale: key.hasStale, NoRetry: key.hasStale && last.inOutage,
+	})
+	return v.cache.fetches.Do(ctx, key, &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, search: search})
 }
 
 // stale returns a target under a grant that is not too old for an outage, or nil.
@@ -93,14 +107,18 @@ func (v *view) order(target failover.Target, parent *document) []failover.Candid
 
 // Run implements [flight.Job].
 func (f *fetch) Run(ctx context.Context) {
-	if f.result = f.cached(f.target, f.parent); f.result != nil {
+	inAHurry := f.inAHurry(ctx)
+	if f.result = f.cached(ctx, f.target, f.parent); f.result != nil {
+		f.hurried = f.result.grant.hurried
 		return
 	}
 	sticky, isSticky := f.sticky(f.target, f.parent)
 	got, from, ok := f.runSearch(ctx, f.search)
 	if !ok {
+		f.hurried = inAHurry && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Remembered })
 		return
 	}
+	f.hurried = inAHurry && f.target.Tag != "" && from.Rank > 0
 	// The rules' order has decided the digest, but the location need not move for that.
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
@@ -108,6 +126,7 @@ func (f *fetch) Run(ctx context.Context) {
 		}
 	}
 	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked)}
+	f.result.grant.hurried = f.hurried
 	if isSticky && from != sticky {
 		f.result.movedFrom = &sticky
 	}

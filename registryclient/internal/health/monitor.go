@@ -10,6 +10,7 @@
 package health
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -74,6 +75,13 @@ func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget
 
 // Settings returns the monitor's numbers.
 func (m *Monitor) Settings() Settings { return m.settings }
+
+// InAHurry reports whether a caller has so little time that a circuit may stop it on evidence that
+// would not stop others.
+func (m *Monitor) InAHurry(ctx context.Context) bool {
+	deadline, ok := flight.Deadline(ctx)
+	return ok && time.Until(deadline) < 2*m.settings.HedgeDelay
+}
 
 func newLRU[K comparable, V any]() *simplelru.LRU[K, *V] {
 	lru, _ := simplelru.NewLRU[K, *V](maxServices, nil) // It fails only for a size below 1.

@@ -160,7 +160,9 @@ func (x *exchange) record(result *outcome) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if result.err != nil && x.hop.Context().Err() != nil {
-		atSend.service.abandoned = atSend.service.abandoned || !atSend.answeredSince()
+		// Answers to others say nothing for a pooled connection that has been silent for long.
+		mayBeDead := x.connection.Reused() && time.Since(x.sent) >= m.settings.canaryDelay()
+		atSend.service.abandoned = atSend.service.abandoned || !atSend.answeredSince() || mayBeDead
 		return
 	}
 	if atSend.record(result.err, m.settings) {
