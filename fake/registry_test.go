@@ -108,6 +108,39 @@ func TestStrictness(t *testing.T) {
 	})
 }
 
+func TestRanges(t *testing.T) {
+	r := fake.NewRegistry()
+	url := "https://r.example/v2/a/blobs/" + string(r.AddBlob("r.example/a", "", []byte("0123456789")).Digest)
+	for _, test := range []struct {
+		header                string
+		fault                 fake.Fault
+		status                int
+		contentRange, content string
+	}{
+		{"bytes=4-", fake.Fault{}, 206, "bytes 4-9/10", "^456789$"},
+		{"bytes=4-5", fake.Fault{}, 206, "bytes 4-5/10", "^45$"},
+		{"bytes=8-99", fake.Fault{}, 206, "bytes 8-9/10", "^89$"},
+		{"bytes=10-", fake.Fault{}, 416, "bytes */10", "RANGE_INVALID"},
+		{"lines=4-", fake.Fault{}, 200, "", "^0123456789$"},
+		{"bytes=2-", fake.CutBody(), 206, "bytes 2-9/10", "^234$"},
+		{"bytes=6-", fake.CutBody(), 206, "bytes 6-9/10", "^$"},
+		{"bytes=6-", fake.CutBodyAfter(3), 206, "bytes 6-9/10", "^678$"},
+		{"bytes=2-", fake.CorruptBody(), 206, "bytes 2-9/10", "^23446789$"},
+		{"bytes=6-", fake.CorruptBody(), 206, "bytes 6-9/10", "^6789$"},
+	} {
+		r.Fail("r.example", test.fault)
+		req := must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))
+		req.Header.Set("Range", test.header)
+		resp := must(r.Transport().RoundTrip(req))
+		body, _ := io.ReadAll(resp.Body)
+		resp.Body.Close()
+		r.Heal("r.example")
+		g := NewWithT(t)
+		g.Expect(resp).To(And(HaveHTTPStatus(test.status), HaveHTTPHeaderWithValue("Content-Range", test.contentRange)), test.header)
+		g.Expect(string(body)).To(MatchRegexp(test.content), test.header)
+	}
+}
+
 func TestChangingContent(t *testing.T) {
 	g, r := NewWithT(t), fake.NewRegistry()
 	client := r.Client(registryclient.WithTTL(0))

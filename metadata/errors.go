@@ -49,7 +49,7 @@ type Error struct {
 	Detail string
 	// Attempts are the places that failed, in the order of the mirror rules.
 	Attempts []Attempt
-	// RetryAfter is how long a rate-limiting registry asked to be left alone, or 0.
+	// RetryAfter is how long a registry asked to be left alone, with a 429 or a 503, or 0.
 	RetryAfter time.Duration
 	// DigestOnlyRule is the source of a digest-only rule that a failed tag would have matched.
 	// To word the hint yourself, clear it in a copy of the error and print the copy.

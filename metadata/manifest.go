@@ -67,7 +67,8 @@ func (m *Manifest) References() []distribution.Descriptor {
 type Blobs interface {
 	// Open returns a blob, from the manifest's Location or else from another mirror. The blob is
 	// verified as it is read: what was read can be trusted only once the reader returns io.EOF.
-	// After a blob has failed verification, the next Open of it leaves that place out.
+	// After a blob has failed verification, Open it again: a place that has sent all of it wrong is
+	// then left out.
 	Open(context.Context, ocispec.Descriptor) (io.ReadCloser, error)
 
 	// Stat asks the manifest's Location, and no other place, whether it has a blob.

@@ -149,17 +149,17 @@ func TestAnOutageIsFoundOnceForAllTenants(t *testing.T) {
 		inBubble(t, name+", and 1,000 tenants get their stale answers in under 5 minutes", func(_ *testing.T, g *WithT) {
 			f := newFleet(onlyM1())
 			tenants := f.tenants(1000)
-			f.pass(tagged, tenants, 0)
+			f.pass(tenants, 0)
 			time.Sleep(ttl)
 			begin(f)
-			calls, took := f.pass(tagged, tenants, 0)
+			calls, took := f.pass(tenants, 0)
 			g.Expect(calls).To(HaveEach(beStale()))
 			g.Expect(took).To(BeNumerically("<", 5*time.Minute))
 
 			f.Heal(m1Host)
 			f.everyLoginHangs.Store(false)
 			time.Sleep(timeout + cooldown)
-			calls, _ = f.pass(tagged, tenants[:50], 0)
+			calls, _ = f.pass(tenants[:50], 0)
 			g.Expect(calls).To(HaveEach(beFreshWithin(hedgeDelay)))
 		})
 
@@ -168,7 +168,7 @@ func TestAnOutageIsFoundOnceForAllTenants(t *testing.T) {
 			f.Copy(m1, source)
 			tenants := f.tenants(1000)
 			begin(f)
-			calls, _ := f.pass(tagged, tenants, 10*time.Second)
+			calls, _ := f.pass(tenants, 10*time.Second)
 			g.Expect(countFresh(calls)).To(BeNumerically(">=", 900))
 		})
 	}
@@ -176,10 +176,10 @@ func TestAnOutageIsFoundOnceForAllTenants(t *testing.T) {
 	inBubble(t, "a backend that comes back slower than the hedge delay is found again", func(_ *testing.T, g *WithT) {
 		f := newFleet(onlyM1())
 		tenants := f.tenants(50)
-		f.pass(tagged, tenants, 0)
+		f.pass(tenants, 0)
 		time.Sleep(ttl)
 		outages["every manifest hangs"](f)
-		f.pass(tagged, tenants, 0)
+		f.pass(tenants, 0)
 		f.Heal(m1Host)
 		f.Delay(m1Host, 2*hedgeDelay)
 		time.Sleep(timeout + cooldown)
@@ -223,7 +223,7 @@ func TestAnOutageIsFoundOnceForAllTenants(t *testing.T) {
 		f.Fail(m1Host, fake.Hang())
 		for range 3 {
 			g.Expect(f.get(tagged, f.tenant(), 0)).To(And(HaveField("Err", MatchError(metadata.ErrUnavailable)), HaveField("Took", timeout)))
-			calls, took := f.pass(tagged, f.tenants(20), 0)
+			calls, took := f.pass(f.tenants(20), 0)
 			g.Expect(calls).To(HaveEach(HaveField("Err", MatchError(metadata.ErrUnavailable))))
 			g.Expect(took).To(BeZero())
 			time.Sleep(cooldown)
@@ -238,7 +238,7 @@ func TestAnOutageIsFoundOnceForAllTenants(t *testing.T) {
 			g.Expect(f.get(tagged, f.tenant(), 0).Host()).To(Equal(m2Host))
 		}
 		time.Sleep(time.Hour)
-		calls, _ := f.pass(tagged, f.tenants(20), 0)
+		calls, _ := f.pass(f.tenants(20), 0)
 		g.Expect(calls).To(HaveEach(HaveField("Host()", m1Host)))
 	})
 }

@@ -178,6 +178,17 @@ func TestMovingTags(t *testing.T) {
 	})
 }
 
+// deadlineHook is a context that calls a function whenever it is asked for its deadline.
+type deadlineHook struct {
+	context.Context
+	hook func()
+}
+
+func (c deadlineHook) Deadline() (time.Time, bool) {
+	c.hook()
+	return c.Context.Deadline()
+}
+
 func TestSharedFetches(t *testing.T) {
 	for _, kind := range []fake.RequestKind{fake.ManifestRequest, fake.TokenRequest, fake.BlobRequest} {
 		inBubble(t, "the first caller's cancellation during a "+string(kind)+" request does not fail the second", func(t *testing.T, g *WithT) {
@@ -198,6 +209,22 @@ func TestSharedFetches(t *testing.T) {
 			g.Expect(s.Requests()).To(HaveLen(5))
 		})
 	}
+
+	inBubble(t, "a caller who misses the cache just before another's fetch ends sends nothing", func(t *testing.T, g *WithT) {
+		for pauseAt := range 3 {
+			s := newSite()
+			asked := 0
+			// A caller is asked for its deadline as it joins a fetch: for the index, the manifest and the config.
+			ctx := deadlineHook{t.Context(), func() {
+				if asked++; asked == pauseAt+1 {
+					must(s.client.ImageMetadata(t.Context(), tagged, nil))
+				}
+			}}
+			g.Expect(s.client.ImageMetadata(ctx, tagged, nil)).NotTo(BeNil())
+			g.Expect(asked).To(BeNumerically(">", pauseAt))
+			g.Expect(s.Requests()).To(HaveLen(3))
+		}
+	})
 
 	inBubble(t, "each caller keeps its own deadline", func(t *testing.T, g *WithT) {
 		s := newSite()

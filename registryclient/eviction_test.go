@@ -104,7 +104,7 @@ func TestEviction(t *testing.T) {
 	inBubble(t, "a tenant needs one token for 20 images when old grants fill the cache", func(_ *testing.T, g *WithT) {
 		f := newFleet(onlyM1(), registryclient.WithCacheSize(256<<10))
 		names := f.addImages(20)
-		f.pass(tagged, f.tenants(400), 0)
+		f.pass(f.tenants(400), 0)
 		time.Sleep(time.Hour)
 		tenant := f.tenant()
 		f.TakeRequests()

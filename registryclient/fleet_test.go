@@ -130,11 +130,11 @@ func (s *site) get(imageRef string, pullSecret []byte, deadline time.Duration, o
 	return c
 }
 
-// pass has ten workers make one look-up for each tenant, as an operator's resync does.
-func (s *site) pass(imageRef string, tenants [][]byte, deadline time.Duration) (calls []call, took time.Duration) {
+// pass has ten workers look the tag up for each tenant, as an operator's resync does.
+func (s *site) pass(tenants [][]byte, deadline time.Duration) (calls []call, took time.Duration) {
 	calls = make([]call, len(tenants))
 	took = timed(func() {
-		parallel.For(len(tenants), 10, func(i int) { calls[i] = s.get(imageRef, tenants[i], deadline) })
+		parallel.For(len(tenants), 10, func(i int) { calls[i] = s.get(tagged, tenants[i], deadline) })
 	})
 	return calls, took
 }

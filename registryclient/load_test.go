@@ -52,7 +52,7 @@ func TestSlots(t *testing.T) {
 		layer := must(image.Manifest.Blobs.Open(t.Context(), image.Manifest.Layers[0]))
 		defer layer.Close()
 		f.TakeRequests()
-		calls, took := f.pass(tagged, tenants, 0)
+		calls, took := f.pass(tenants, 0)
 		g.Expect(calls).To(HaveEach(HaveField("Host()", m1Host)))
 		g.Expect(took).To(Equal(time.Duration(len(f.Requests()))*latency), "one at a time")
 	})

@@ -133,6 +133,21 @@ func TestWhereCredentialsGo(t *testing.T) {
 		g.Expect(users).To(Equal([]string{"team", "host-a", "host-b", "user"}))
 	})
 
+	for logins, want := range map[int]error{64: metadata.ErrUnauthorized, 65: metadata.ErrInvalidPullSecret, 15_000: metadata.ErrInvalidPullSecret} {
+		t.Run(fmt.Sprint("of ", logins, " logins for one host, at most 64 are tried"), func(t *testing.T) {
+			g, s := NewWithT(t), newSite()
+			s.RequireLogin(m1Host)
+			entries := make([]string, logins)
+			for i := range entries {
+				entries[i] = fmt.Sprintf(`"s%d://%s":{"username":"u%[1]d"}`, i, m1Host)
+			}
+			secret := []byte(`{"auths":{` + strings.Join(entries, ",") + `}}`)
+			g.Expect(errorOf(s.servedBy(t, m1+":v1", secret))).To(MatchError(want))
+			g.Expect(len(s.Requests())).To(BeNumerically("<=", 1+64))
+			g.Expect(s.servedBy(t, tagged, secret)).To(Equal(m2Host), "other hosts are not affected")
+		})
+	}
+
 	t.Run("an outdated login does not close a public repository, whoever asked first", func(t *testing.T) {
 		g, s := NewWithT(t), newSite()
 		s.RequireBasicLogin(m1Host + "/private")

@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	xhttp2 "golang.org/x/net/http2"
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/selfsigned"
@@ -132,6 +133,16 @@ func TestAuthorities(t *testing.T) {
 		g.Expect(client.SetTrust(registryclient.Trust{})).To(Succeed())
 		g.Expect(ask()).To(untrusted, "the open connection is not used")
 	})
+}
+
+func TestATransportWithItsOwnHTTP2PoolSharesNoUnverifiedConnection(t *testing.T) {
+	_, server := listening(t)
+	g, transport := NewWithT(t), &http.Transport{}
+	must(xhttp2.ConfigureTransports(transport)) //nolint:staticcheck // client-go still does this.
+	client := realClient(t, registryclient.WithTransport(transport))
+	insecure := must(mirror.New(mirror.Rule{Source: source, NeverContactSource: true, Mirrors: []mirror.Mirror{{Location: server.Host + "/app", Insecure: true}}}))
+	g.Expect(client.ForMirrors(insecure).GetManifest(t.Context(), tagged, nil)).NotTo(BeNil())
+	g.Expect(errorOf(client.GetManifest(t.Context(), server.Host+"/app:v1", nil))).To(MatchError(metadata.ErrTLS))
 }
 
 func TestClientCertificates(t *testing.T) {

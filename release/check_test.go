@@ -2,15 +2,19 @@ package release_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -114,6 +118,23 @@ func TestCheck(t *testing.T) {
 		g.Expect(heads).To(And(HaveLen(1+4*3), HaveEach(1)), "a shared base, and for four images a layer and two configs")
 		g.Expect(gets).To(HaveLen(3), "the release's two configs, and its payload")
 	})
+
+	for mediaType, want := range map[string]release.Status{
+		"application/vnd.docker.image.rootfs.foreign.diff.tar.gzip":    release.Present,
+		"application/vnd.oci.image.layer.nondistributable.v1.tar+gzip": release.Present,
+		ocispec.MediaTypeImageLayerGzip:                                release.Missing,
+	} {
+		inBubble(t, "a component that lacks a layer of type "+mediaType+" is "+string(want), func(t *testing.T, g *WithT) {
+			m := newMirrored(t, "a")
+			absent := ocispec.Descriptor{MediaType: mediaType, Digest: digest.FromString("absent"), Size: 6}
+			manifest := ocispec.Manifest{Config: m.arm["a"].Manifest.Config, Layers: []ocispec.Descriptor{absent}}
+			manifest.SchemaVersion = 2
+			component := m.AddManifest(m1, ocispec.MediaTypeImageManifest, must(json.Marshal(manifest)))
+			tags := fmt.Sprintf(`,"spec":{"tags":[{"name":"a","from":{"kind":"DockerImage","name":"%s@%s"}}]}}`, source, component.Digest)
+			m.AddImage(m1+":v1", fake.Image{Files: map[string]string{payload.ReferencesPath: strings.TrimSuffix(references, "}") + tags}})
+			g.Expect(m.check(t, mirrorsOf(m1)).Components).To(HaveExactElements(HaveField("Status", want)))
+		})
+	}
 
 	inBubble(t, "an image that no rule covers is missing, and with no rules it is checked where it is named", func(t *testing.T, g *WithT) {
 		m := newMirrored(t, "a")

@@ -58,7 +58,7 @@ func (c *Client) NewBlobReader(ctx context.Context, imageRef string, plan Plan, 
 		search: c.NewSearch(plan), history: history, imageRef: imageRef, size: size,
 		verifier: oci.NewVerifier(plan.Target.Digest, size), fruitless: map[Candidate]int{}, ruledOut: map[Candidate]bool{},
 	}
-	r.ctx, r.cancel = context.WithCancel(ctx) //nolint:gosec // Close calls it.
+	r.ctx, r.cancel = context.WithCancel(ctx)
 	suspicion := history.suspicion(plan.Target.Digest)
 	r.readAlone = suspicion.readAlone
 	for _, known := range suspicion.corrupt {

@@ -111,7 +111,7 @@ func (r *race[T]) startNext(ctx context.Context) {
 	r.search.Log(ctx, "asking", next.candidate, nil)
 
 	subject := health.Subject{Credential: plan.Credential.ID, Place: next.candidate.Place, Kind: plan.Target.Kind, Name: plan.Target.Name()}
-	ctx, next.cancel = context.WithCancel(ctx) //nolint:gosec // receive or abandonRest calls it, or it ends with its parent.
+	ctx, next.cancel = context.WithCancel(ctx)
 	next.attempt = client.Health.NewAttempt(ctx, subject, next.turn, r.silence)
 	r.running = append(r.running, next)
 	go func() {

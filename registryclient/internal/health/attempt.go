@@ -123,7 +123,7 @@ func (a *Attempt) End(err error) {
 	case f.Contact == failure.Answered:
 		a.recordAnswer()
 		if errors.Is(f, metadata.ErrRateLimited) {
-			a.slowDown()
+			a.slowDown(f.RetryAfter)
 		}
 	}
 	for _, p := range a.probes {

@@ -50,6 +50,9 @@ func (m *Monitor) backoffCause(key tenantKey) *failure.Error {
 type throttle struct {
 	window             float64
 	halved, lastServed time.Time
+	// growsFrom is when the window may grow again. Each overshoot costs a whole Retry-After, so the
+	// window stays for as long again after one.
+	growsFrom time.Time
 }
 
 func (a *Attempt) tenantKey() tenantKey {
@@ -65,20 +68,23 @@ func (m *Monitor) window(key tenantKey) int {
 	return min(int(t.window), half(m.settings.MaxPerHost))
 }
 
-func (a *Attempt) slowDown() {
+func (a *Attempt) slowDown(retryAfter time.Duration) {
 	const throttleBytes = 64
 	m, key := a.monitor, a.tenantKey()
 	window := m.window(key)
 	t := m.throttles.GetOrPut(key.credential, key, &throttle{}, len(key.endpoint.Host)+throttleBytes)
 	// The attempts that were in flight together are one sign of overload, and not one each.
 	if !a.begun.Before(t.halved) {
-		t.window, t.halved = float64(half(window)), time.Now()
+		t.window, t.halved, t.growsFrom = float64(half(window)), time.Now(), time.Now().Add(2*min(retryAfter, maxBackoff))
 	}
 }
 
 func (a *Attempt) speedUp() {
 	if t, ok := a.monitor.throttles.Get(a.tenantKey()); ok {
-		t.window, t.lastServed = t.window+1/t.window, time.Now()
+		t.lastServed = time.Now()
+		if !t.lastServed.Before(t.growsFrom) {
+			t.window += 1 / t.window
+		}
 	}
 }
 
