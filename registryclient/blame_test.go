@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -126,6 +127,57 @@ func TestOneTenantsTroubleIsItsOwn(t *testing.T) {
 			g.Expect(f.get(tagged, tenant, 0)).To(beFreshWithin(hedgeDelay))
 		})
 	}
+
+	inBubble(t, "its repository has a token service of its own, which hangs", func(_ *testing.T, g *WithT) {
+		s := newSite()
+		s.Fail("auth.example", fake.Hang())
+		s.client = editing(s.Registry, func(req *http.Request, resp *http.Response) {
+			if strings.Contains(req.URL.Path, "stuck") {
+				resp.Header.Set("WWW-Authenticate", `Bearer realm="https://auth.example/token"`)
+			}
+		})
+		g.Expect(s.get(stuck+":v1", s.RequireLogin(m1Host), 10*time.Second).Err).To(HaveOccurred())
+		g.Expect(s.get(m1+":v1", s.RequireLogin(m1Host), 10*time.Second)).To(beFreshWithin(hedgeDelay))
+	})
+
+	inBubble(t, "its registry redirects to docker.io, which is not the host that serves Docker Hub", func(_ *testing.T, g *WithT) {
+		s := newSite()
+		s.AddImage("tool:1", fake.Image{})
+		s.RedirectBlobs(m1Host, "docker.io")
+		s.client = s.Client(registryclient.WithTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Host == "docker.io" {
+				return nil, syscall.ECONNREFUSED
+			}
+			return s.Transport().RoundTrip(req)
+		})))
+		g.Expect(s.get(m1+":v1", nil, 0).Err).To(MatchError(metadata.ErrUnavailable))
+		g.Expect(s.get("tool:1", nil, 0).Err).To(Succeed())
+	})
+
+	inBubble(t, "its login is revoked at a registry that then answers 404", func(_ *testing.T, g *WithT) {
+		f := newFleet(onlyM1())
+		pinned, revoked, other := source+"@"+string(f.index), f.tenant(), f.tenant()
+		must(0, f.get(pinned, revoked, 0).Err)
+		must(0, f.get(pinned, other, 0).Err)
+		f.Fail(m1, fake.Status(404))
+		g.Expect(f.get(pinned, revoked, 0, metadata.Fresh()).Err).To(MatchError(metadata.ErrNotFound))
+		g.Expect(f.get(pinned, other, 0)).To(beFreshWithin(latency))
+	})
+
+	inBubble(t, "it and two more hang at a registry that is slower than the hedge delay", func(_ *testing.T, g *WithT) {
+		f := newFleet(onlyM1())
+		f.Delay(m1Host, 1200*time.Millisecond)
+		f.Fail(stuck, fake.Hang().When(forKind(fake.ManifestRequest)))
+		warm := f.tenant()
+		must(0, f.get(tagged, warm, 0).Err)
+		for _, unlucky := range f.tenants(3) {
+			defer meanwhile(func() { every(2*time.Second, 20*time.Minute, func() { f.get(stuck+":v1", unlucky, time.Minute) }) })()
+		}
+		for range 25 {
+			time.Sleep(47 * time.Second)
+			g.Expect(f.get(tagged, warm, 0)).To(HaveField("Fresh()", true))
+		}
+	})
 
 	inBubble(t, "a blob store that hangs does not move its tags to the next mirror", func(t *testing.T, g *WithT) {
 		f := newFleet()

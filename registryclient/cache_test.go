@@ -178,15 +178,15 @@ func TestMovingTags(t *testing.T) {
 	})
 }
 
-// deadlineHook is a context that calls a function whenever it is asked for its deadline.
-type deadlineHook struct {
+// errHook is a context that calls a function whenever it is asked for its error.
+type errHook struct {
 	context.Context
 	hook func()
 }
 
-func (c deadlineHook) Deadline() (time.Time, bool) {
+func (c errHook) Err() error {
 	c.hook()
-	return c.Context.Deadline()
+	return c.Context.Err()
 }
 
 func TestSharedFetches(t *testing.T) {
@@ -214,14 +214,15 @@ func TestSharedFetches(t *testing.T) {
 		for pauseAt := range 3 {
 			s := newSite()
 			asked := 0
-			// A caller is asked for its deadline as it joins a fetch: for the index, the manifest and the config.
-			ctx := deadlineHook{t.Context(), func() {
-				if asked++; asked == pauseAt+1 {
+			// A caller's context is checked as the call begins, and then before it joins each fetch:
+			// for the index, the manifest and the config.
+			ctx := errHook{t.Context(), func() {
+				if asked++; asked == pauseAt+2 {
 					must(s.client.ImageMetadata(t.Context(), tagged, nil))
 				}
 			}}
 			g.Expect(s.client.ImageMetadata(ctx, tagged, nil)).NotTo(BeNil())
-			g.Expect(asked).To(BeNumerically(">", pauseAt))
+			g.Expect(asked).To(Equal(pauseAt + 2))
 			g.Expect(s.Requests()).To(HaveLen(3))
 		}
 	})

@@ -2,6 +2,7 @@ package registryclient_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -73,20 +74,20 @@ func TestConnections(t *testing.T) {
 		g.Expect(dials).To(Equal(1))
 	})
 
-	inBubble(t, "2,000 calls with 700 ms deadlines to a host whose handshake hangs stay within the cap", func(t *testing.T, g *WithT) {
-		network := &pipeNetwork{hangHandshakes: true}
-		f := newPipedFleet(t, network, http1)
-		tenants, next := f.tenants(100), make(chan int, 2000)
-		for i := range cap(next) {
-			next <- i
-		}
-		every(5*time.Millisecond, 10*time.Second, func() {
-			i := <-next
-			f.get(fmt.Sprint(m1, ":v", i), tenants[i%len(tenants)], 700*time.Millisecond)
+	for name, proxy := range map[string]string{"handshake": "", "proxy": "http://proxy.example:3128"} {
+		inBubble(t, "2,000 calls with 700 ms deadlines to a host whose "+name+" hangs stay within the cap", func(t *testing.T, g *WithT) {
+			network := &pipeNetwork{hangHandshakes: true}
+			f := newPipedFleet(t, network, http1, registryclient.WithProxy(proxy, ""))
+			tenants := f.tenants(100)
+			var calls atomic.Int32
+			every(5*time.Millisecond, 10*time.Second, func() {
+				i := int(calls.Add(1))
+				f.get(fmt.Sprint(m1, ":v", i), tenants[i%len(tenants)], 700*time.Millisecond)
+			})
+			_, mostOpen := network.counts()
+			g.Expect(mostOpen).To(And(BeNumerically(">", 1), BeNumerically("<=", 128)))
 		})
-		_, mostOpen := network.counts()
-		g.Expect(mostOpen).To(And(BeNumerically(">", 1), BeNumerically("<=", 128)))
-	})
+	}
 
 	inBubble(t, "one tenant's open layers leave connections for the others", func(t *testing.T, g *WithT) {
 		f := newPipedFleet(t, &pipeNetwork{}, noTLS, onlyM1(), registryclient.WithMaxRequestsPerHost(4))

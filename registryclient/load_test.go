@@ -2,6 +2,7 @@ package registryclient_test
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"sync"
 	"testing"
@@ -55,6 +56,10 @@ func TestSlots(t *testing.T) {
 		calls, took := f.pass(tenants, 0)
 		g.Expect(calls).To(HaveEach(HaveField("Host()", m1Host)))
 		g.Expect(took).To(Equal(time.Duration(len(f.Requests()))*latency), "one at a time")
+	})
+
+	inBubble(t, "the largest cap works", func(_ *testing.T, g *WithT) {
+		g.Expect(newFleet(registryclient.WithMaxRequestsPerHost(math.MaxInt)).get(tagged, nil, time.Minute).Err).To(Succeed())
 	})
 
 	inBubble(t, "190 images at once take 572 requests", func(t *testing.T, g *WithT) {

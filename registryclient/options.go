@@ -146,7 +146,10 @@ func WithTries(tries int) Option {
 // WithMaxRequestsPerHost caps the requests in flight to one registry. One pull secret gets at most
 // half of what the others leave free. The default is 128.
 func WithMaxRequestsPerHost(requests int) Option {
-	return func(c *config) error { return setAtLeast(&c.health.MaxPerHost, requests, 1, "the requests per host") }
+	const asGoodAsNoCap = 1 << 20 // Arithmetic on math.MaxInt would overflow.
+	return func(c *config) error {
+		return setAtLeast(&c.health.MaxPerHost, min(requests, asGoodAsNoCap), 1, "the requests per host")
+	}
 }
 
 func setAtLeast[N int | int64 | time.Duration](field *N, value, least N, name string) error {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -94,6 +95,9 @@ func (n *pipeNetwork) dial(ctx context.Context, _, address string) (net.Conn, er
 	case <-time.After(n.connectTime):
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+	if trace := httptrace.ContextClientTrace(ctx); trace != nil && trace.ConnectDone != nil && n.hangHandshakes {
+		trace.ConnectDone("tcp", address, nil) // As a net.Dialer does.
 	}
 	client, server := net.Pipe()
 	host, _, _ := net.SplitHostPort(address)

@@ -3,8 +3,11 @@ package release
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/budget"
@@ -14,14 +17,14 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// maxSharedDownloads is how many other tenants' downloads may let a tenant down before it makes one
-// of its own. With two, one tenant's trouble does not set off a download for each of the others.
-const maxSharedDownloads = 2
+// firstPatience is how long tenants wait for another's download that is silent.
+const firstPatience = time.Second
 
 // payloadCache has one parsed copy of each payload, and the grants that say who may have it.
 type payloadCache struct {
+	// payloads is keyed by a digest of the layers' digests, which is what a grant leads to.
 	payloads *budget.Table[digest.Digest, *parsedPayload]
-	grants   *budget.Table[grantKey, struct{}]
+	grants   *budget.Table[grantKey, digest.Digest]
 
 	// reads merges the callers with one pull secret, and downloads merges the tenants.
 	reads     flight.Group[grantKey, *tenantRead]
@@ -45,11 +48,12 @@ func (k grantKey) forEveryone() grantKey {
 
 func newPayloadCache(size int64) *payloadCache {
 	memory := budget.New(size)
-	return &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, struct{}](memory)}
+	return &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, digest.Digest](memory)}
 }
 
 // get returns the payload of a manifest that a provider has just given to a pull secret.
-func (c *payloadCache) get(ctx context.Context, manifest *metadata.Manifest, pullSecret []byte) (*parsedPayload, error) {
+// lookupTime is how long that took.
+func (c *payloadCache) get(ctx context.Context, manifest *metadata.Manifest, pullSecret []byte, lookupTime time.Duration) (*parsedPayload, error) {
 	location := manifest.Location
 	key := grantKey{address.CanonicalHost(location.Registry), location.Repository, manifest.Descriptor.Digest, pullsecret.IDOf(pullSecret)}
 	if cached, _ := c.granted(key); cached != nil {
@@ -57,7 +61,7 @@ func (c *payloadCache) get(ctx context.Context, manifest *metadata.Manifest, pul
 	}
 	// The read may outlast this caller, who is free to change the manifest.
 	own := &metadata.Manifest{Ref: manifest.Ref, Layers: oci.CloneDescriptors(manifest.Layers), Blobs: manifest.Blobs}
-	read, err := c.reads.Do(ctx, key, &tenantRead{cache: c, key: key, manifest: own})
+	read, err := c.reads.Do(ctx, key, &tenantRead{cache: c, key: key, manifest: own, lookupTime: lookupTime})
 	if err != nil {
 		return nil, err
 	}
@@ -66,52 +70,61 @@ func (c *payloadCache) get(ctx context.Context, manifest *metadata.Manifest, pul
 
 // granted returns the payload if it is cached and the key's tenant may have it, or nil.
 func (c *payloadCache) granted(key grantKey) (cached *parsedPayload, forEveryone bool) {
-	_, forEveryone = c.grants.Get(key.forEveryone())
-	if _, forTenant := c.grants.Get(key); !forEveryone && !forTenant {
-		return nil, false
+	id, forEveryone := c.grants.Get(key.forEveryone())
+	if !forEveryone {
+		id, _ = c.grants.Get(key)
 	}
-	c.payloads.Share(key.digest, key.tenant)
-	cached, _ = c.payloads.Get(key.digest)
+	c.payloads.Share(id, key.tenant)
+	cached, _ = c.payloads.Get(id)
 	return cached, forEveryone
 }
 
-// keep stores a payload that a tenant has read, and returns the one copy that all share.
-func (c *payloadCache) keep(key grantKey, read *parsedPayload, forEveryone bool) *parsedPayload {
-	tenant := key.tenant
-	read = c.payloads.GetOrPut(tenant, key.digest, read, len(key.digest)+len(read.notRelease)+read.contents.footprint())
-	c.payloads.Share(key.digest, tenant)
+// keep stores a payload that a tenant has read from some layers, and returns the one copy that all share.
+func (c *payloadCache) keep(key grantKey, layers []ocispec.Descriptor, read *parsedPayload, forEveryone bool) *parsedPayload {
+	digester := digest.Canonical.Digester()
+	for i := range layers {
+		fmt.Fprintln(digester.Hash(), layers[i].Digest)
+	}
+	id, tenant := digester.Digest(), key.tenant
+	read = c.payloads.GetOrPut(tenant, id, read, len(id)+len(read.notRelease)+read.contents.footprint())
+	c.payloads.Share(id, tenant)
 	if forEveryone {
 		key = key.forEveryone()
 	}
-	c.grants.GetOrPut(key.tenant, key, struct{}{}, len(key.host)+len(key.repository)+len(key.digest))
+	c.grants.GetOrPut(key.tenant, key, id, len(key.host)+len(key.repository)+len(key.digest)+len(id))
 	return read
 }
 
 // tenantRead gets a payload for one tenant: from another's download if it can, or else from its own.
 type tenantRead struct {
-	cache    *payloadCache
-	key      grantKey
-	manifest *metadata.Manifest
+	cache      *payloadCache
+	key        grantKey
+	manifest   *metadata.Manifest
+	lookupTime time.Duration
 
 	result *parsedPayload
 	err    error
 }
 
-// Run implements [flight.Job].
+// Run implements [flight.Job]. It joins two shared downloads before it starts one of its own, so that
+// one tenant's trouble does not set off a download for each of the others.
 func (r *tenantRead) Run(ctx context.Context) {
-	for joined := 0; ; joined++ {
-		key := r.key.forEveryone()
-		if joined >= maxSharedDownloads {
-			key = r.key
-		}
-		shared, err := r.cache.downloads.Do(ctx, key, &download{cache: r.cache, key: r.key, manifest: r.manifest})
-		if err == nil {
-			r.result, r.err = shared.result, shared.err
-		} else {
-			r.err = err
-		}
-		if !errors.Is(err, flight.ErrDisbanded) {
-			return
-		}
+	// If the first was silent the registry may just be slow or busy, as this look-up's time shows.
+	secondPatience := max(2*firstPatience, r.lookupTime)
+	if r.join(ctx, firstPatience) || r.join(ctx, secondPatience) {
+		return
 	}
+	own := &download{cache: r.cache, key: r.key, manifest: r.manifest}
+	r.result, _, r.err = own.read(ctx, func() {})
+}
+
+// join starts or joins the shared download, and reports whether that has settled the read.
+func (r *tenantRead) join(ctx context.Context, maxSilence time.Duration) bool {
+	shared, err := r.cache.downloads.Do(ctx, r.key.forEveryone(), &download{cache: r.cache, key: r.key, manifest: r.manifest, maxSilence: maxSilence})
+	if err != nil {
+		r.err = err
+		return !errors.Is(err, flight.ErrDisbanded)
+	}
+	r.result, r.err = shared.result, shared.err
+	return true
 }

@@ -14,12 +14,8 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// A download that goes for maxSilence without bringing another minProgress bytes is not waited for
-// by other tenants.
-const (
-	maxSilence  = time.Second
-	minProgress = 1 << 10
-)
+// minProgress is how much of a layer is a sign of life, so that a trickle is silence.
+const minProgress = 1 << 10
 
 // parsedPayload is what an image's layers hold. It is immutable.
 type parsedPayload struct {
@@ -35,6 +31,8 @@ type download struct {
 	cache    *payloadCache
 	key      grantKey
 	manifest *metadata.Manifest
+	// maxSilence is how long it may go without progress before the others stop waiting for it.
+	maxSilence time.Duration
 
 	result *parsedPayload
 	err    error
@@ -43,16 +41,18 @@ type download struct {
 // Run implements [flight.Job].
 func (d *download) Run(ctx context.Context) {
 	var forEveryone bool
-	if d.result, forEveryone, d.err = d.read(ctx); !forEveryone {
-		flight.Disband(ctx)
+	stopSharing := func() { flight.Disband(ctx) }
+	d.result, forEveryone, d.err = d.read(ctx, stopSharing)
+	if !forEveryone {
+		stopSharing()
 	}
 }
 
-func (d *download) read(ctx context.Context) (read *parsedPayload, forEveryone bool, err error) {
+func (d *download) read(ctx context.Context, stopSharing func()) (read *parsedPayload, forEveryone bool, err error) {
 	if cached, forEveryone := d.cache.granted(d.key); cached != nil {
 		return cached, forEveryone, nil
 	}
-	blobs := &watchedBlobs{Blobs: d.manifest.Blobs, silence: time.AfterFunc(maxSilence, func() { flight.Disband(ctx) })}
+	blobs := &watchedBlobs{Blobs: d.manifest.Blobs, stopSharing: stopSharing, maxSilence: d.maxSilence, silence: time.AfterFunc(d.maxSilence, stopSharing)}
 	image := &metadata.Image{Manifest: &metadata.Manifest{Ref: d.manifest.Ref, Layers: d.manifest.Layers, Blobs: blobs}}
 	files, err := layers.Read(ctx, image, []string{payload.ReferencesPath}, []string{payload.MetadataPath, payload.BootImagesPath})
 	blobs.silence.Stop()
@@ -66,7 +66,7 @@ func (d *download) read(ctx context.Context) (read *parsedPayload, forEveryone b
 		return nil, false, err
 	}
 	forEveryone = !blobs.fromElsewhere
-	return d.cache.keep(d.key, read, forEveryone), forEveryone, nil
+	return d.cache.keep(d.key, d.manifest.Layers, read, forEveryone), forEveryone, nil
 }
 
 func parsePayload(files map[string][]byte) (*parsedPayload, error) {
@@ -83,9 +83,11 @@ func parsePayload(files map[string][]byte) (*parsedPayload, error) {
 // watchedBlobs notices whether layers keep coming, and where from.
 type watchedBlobs struct {
 	metadata.Blobs
-	// silence is put off by every sign of life.
-	silence *time.Timer
-	// fromElsewhere says that some layer is not known to have come from its manifest's location.
+	stopSharing func()
+	// silence calls stopSharing after maxSilence without progress.
+	silence    *time.Timer
+	maxSilence time.Duration
+	// fromElsewhere says that some layer is not known to come from its manifest's location.
 	fromElsewhere bool
 }
 
@@ -97,8 +99,16 @@ func (w *watchedBlobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadC
 	if err != nil {
 		return nil, err
 	}
-	w.silence.Reset(maxSilence)
+	w.silence.Reset(w.maxSilence)
+	w.checkProvenance(blob)
 	return &watchedBlob{ReadCloser: blob, blobs: w}, nil
+}
+
+func (w *watchedBlobs) checkProvenance(blob io.Reader) {
+	if known, ok := blob.(layers.Provenance); !w.fromElsewhere && (!ok || !known.AllFromLocation()) {
+		w.fromElsewhere = true
+		w.stopSharing()
+	}
 }
 
 type watchedBlob struct {
@@ -109,16 +119,11 @@ type watchedBlob struct {
 
 func (b *watchedBlob) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.unreported += n; b.unreported >= minProgress {
+	b.blobs.checkProvenance(b.ReadCloser)
+	b.unreported += n
+	if b.unreported >= minProgress {
 		b.unreported = 0
-		b.blobs.silence.Reset(maxSilence)
+		b.blobs.silence.Reset(b.blobs.maxSilence)
 	}
 	return n, err
-}
-
-func (b *watchedBlob) Close() error {
-	if known, ok := b.ReadCloser.(layers.Provenance); !ok || !known.AllFromLocation() {
-		b.blobs.fromElsewhere = true
-	}
-	return b.ReadCloser.Close()
 }

@@ -124,6 +124,40 @@ func TestTenantsShareADownload(t *testing.T) {
 		})
 	}
 
+	inBubble(t, "1,000 who queue for a distant registry's slots", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 1000)
+		f.Delay("m1.example", 400*time.Millisecond)
+		g.Expect(f.lookUpAtOnce(t.Context(), always(release.New(f.client)))).To(Succeed())
+		g.Expect(f.downloads()).To(BeNumerically("<=", 2))
+	})
+
+	inBubble(t, "but do not wait for one that has moved to another mirror", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 2, numbered(190)...)
+		f.Fail(m1, fake.RateLimit(time.Minute).Times(1).When(func(r fake.Request) bool { return r.Name == f.layer }))
+		f.Fail(m2, fake.SlowBody(4<<10))
+		releases := release.New(f.client)
+		var limited sync.WaitGroup
+		defer limited.Wait()
+		limited.Go(func() { must(releases.Lookup(t.Context(), tagged, f.secrets[0])) })
+		time.Sleep(15 * latency)
+		soon, cancel := context.WithTimeout(t.Context(), 10*latency)
+		defer cancel()
+		g.Expect(releases.Lookup(soon, tagged, f.secrets[1])).NotTo(BeNil())
+	})
+
+	inBubble(t, "which is tried again for a patient caller, though a hasty one began it", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 1)
+		f.client.SetMirrors(mirrorsOf(m1))
+		must(f.client.GetMetadata(t.Context(), tagged, f.secrets[0]))
+		f.Fail(m1, fake.Status(503).Times(1))
+		releases := release.New(f.client)
+		hasty, cancel := context.WithTimeout(t.Context(), 2*latency)
+		defer cancel()
+		go func() { _, _ = releases.Lookup(hasty, tagged, f.secrets[0]) }()
+		time.Sleep(latency / 2)
+		g.Expect(releases.Lookup(t.Context(), tagged, f.secrets[0])).NotTo(BeNil())
+	})
+
 	inBubble(t, "which goes on when the tenant that began it gives up", func(t *testing.T, g *WithT) {
 		f := newFleet(t, 10)
 		f.Fail(m1, fake.Hang().When(func(r fake.Request) bool { return r.Name == f.layer }))

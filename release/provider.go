@@ -6,6 +6,7 @@ package release
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/releasemeta/releasemeta/internal/sentinel"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -52,11 +53,12 @@ func (p *Provider) For(images metadata.ImageMetadataProvider) *Provider {
 // call asks the image provider, which decides whether this pull secret may read the release; only
 // the first for a digest downloads the payload's layer. Every error is a [*metadata.Error].
 func (p *Provider) Lookup(ctx context.Context, imageRef string, pullSecret []byte, opts ...metadata.Option) (*Release, error) {
+	started := time.Now()
 	image, err := p.images.GetMetadata(ctx, imageRef, pullSecret, opts...)
 	if err != nil {
 		return nil, err
 	}
-	read, err := p.cache.get(ctx, image.Manifest, pullSecret)
+	read, err := p.cache.get(ctx, image.Manifest, pullSecret, time.Since(started))
 	switch typed, isTyped := errors.AsType[*metadata.Error](err); {
 	case isTyped:
 		own := *typed // Other callers may have been given the same one.

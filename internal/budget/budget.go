@@ -11,7 +11,7 @@ import (
 	"sync"
 )
 
-// fairShares is how many owners, or cheap tables together, may fill the budget and lose nothing.
+// fairShares divides the budget. An owner, or the cheap tables, with over one share is evicted first.
 const fairShares = 8
 
 // Budget is the bytes that its tables share. It and its tables are safe for concurrent use.

@@ -12,8 +12,8 @@ type callers struct {
 	disbanded chan struct{}
 
 	mu sync.Mutex
-	// deadline is the latest of theirs, or zero for none.
-	deadline time.Time
+	// contexts are kept, and not their deadlines, since a caller may be a job whose own callers change.
+	contexts []context.Context
 }
 
 type callersKey struct{}
@@ -24,12 +24,22 @@ func Deadline(ctx context.Context) (deadline time.Time, ok bool) {
 	if deadline, ok = ctx.Deadline(); ok {
 		return deadline, true
 	}
-	if c, inJob := ctx.Value(callersKey{}).(*callers); inJob {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		deadline = c.deadline
+	c, inJob := ctx.Value(callersKey{}).(*callers)
+	if !inJob {
+		return deadline, false
 	}
-	return deadline, !deadline.IsZero()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, caller := range c.contexts {
+		own, ok := Deadline(caller)
+		if !ok {
+			return time.Time{}, false
+		}
+		if own.After(deadline) {
+			deadline = own
+		}
+	}
+	return deadline, true
 }
 
 // Disband leaves the job that runs under ctx to the caller that started it. Those who joined it get
@@ -52,10 +62,8 @@ func (c *callers) isDisbanded() bool {
 	}
 }
 
-func (c *callers) extendTo(deadline time.Time) {
+func (c *callers) add(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.deadline.IsZero() && (deadline.IsZero() || deadline.After(c.deadline)) {
-		c.deadline = deadline
-	}
+	c.contexts = append(c.contexts, ctx)
 }

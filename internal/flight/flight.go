@@ -58,9 +58,9 @@ func (g *Group[K, J]) Do(ctx context.Context, key K, job J) (J, error) {
 	return job, ctx.Err()
 }
 
-// Outwait waits up to limit for the job that is running for key, and then leaves it to those who
-// have joined it. A Do after that shares only a job that began after Outwait was called.
-func (g *Group[K, J]) Outwait(ctx context.Context, key K, limit time.Duration) {
+// WaitOrDetach waits up to limit for the job that is running for key, and then leaves it to those who
+// have joined it. A Do after that shares only a job that began after WaitOrDetach was called.
+func (g *Group[K, J]) WaitOrDetach(ctx context.Context, key K, limit time.Duration) {
 	g.mu.Lock()
 	f := g.flights[key]
 	g.mu.Unlock()
@@ -78,16 +78,15 @@ func (g *Group[K, J]) Outwait(ctx context.Context, key K, limit time.Duration) {
 }
 
 func (g *Group[K, J]) join(ctx context.Context, key K, job J) (f *flight[K, J], isStarter bool) {
-	deadline, _ := Deadline(ctx)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if f = g.flights[key]; f != nil && !f.callers.isDisbanded() {
 		f.waiting++
-		f.callers.extendTo(deadline)
+		f.callers.add(ctx)
 		return f, false
 	}
 	f = &flight[K, J]{group: g, key: key, job: job, waiting: 1, done: make(chan struct{})}
-	f.callers = &callers{deadline: deadline, disbanded: make(chan struct{})}
+	f.callers = &callers{contexts: []context.Context{ctx}, disbanded: make(chan struct{})}
 	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
 	if g.flights == nil {
 		g.flights = map[K]*flight[K, J]{}

@@ -92,7 +92,8 @@ func (w *walk[M, R]) followAll(ctx context.Context, index M, entries []*ocispec.
 
 func (w *walk[M, R]) follow(ctx context.Context, index M, entry *ocispec.Descriptor, depth int) (results []R, stop bool) {
 	child := Leaf[M]{Index: index, Entry: entry}
-	if child.Manifest, child.FetchErr = w.visitor.Fetch(ctx, index, entry); child.FetchErr != nil {
+	child.Manifest, child.FetchErr = w.visitor.Fetch(ctx, index, entry)
+	if child.FetchErr != nil {
 		return w.visitor.Visit(ctx, child)
 	}
 	return w.descend(ctx, child, depth+1)

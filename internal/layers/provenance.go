@@ -3,6 +3,6 @@ package layers
 // Provenance is implemented by the readers of a [metadata.Blobs] that can tell where their bytes
 // came from. A reader that does not implement it may have got them anywhere.
 type Provenance interface {
-	// AllFromLocation reports whether every byte so far came from the manifest's Location.
+	// AllFromLocation reports whether every byte so far, and the next, comes from the manifest's Location.
 	AllFromLocation() bool
 }

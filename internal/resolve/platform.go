@@ -131,7 +131,7 @@ func (p *platformPicker) consider(ctx context.Context, image Document, entry *oc
 	return result{manifest: image, config: config}, nil
 }
 
-// fetchListed fetches what a descriptor in parent describes, and holds it to the descriptor.
+// fetchListed fetches what a descriptor in parent describes, and checks its size.
 func (p *platformPicker) fetchListed(ctx context.Context, parent Document, d *ocispec.Descriptor, isConfig bool) (Document, error) {
 	limit, fetch := int64(oci.MaxManifestSize), Document.Manifest
 	if isConfig {

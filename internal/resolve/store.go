@@ -18,7 +18,8 @@ type Query struct {
 	Options    metadata.Options
 }
 
-// Store is where images are kept. It is safe for concurrent use.
+// Store is where images are kept. It must check every document and blob against its digest, and be
+// safe for concurrent use.
 type Store interface {
 	// Resolve returns the manifest or index that the query names.
 	Resolve(context.Context, Query) (Document, *metadata.Error)

@@ -30,9 +30,9 @@ type Config struct {
 type Client struct {
 	config Config
 
-	challenges *budget.Table[transport.Endpoint, challenge]
-	learners   learners
-	tokens     *budget.Table[tokenKey, token]
+	challenges    *budget.Table[transport.Endpoint, challenge]
+	firstRequests firstRequests
+	tokens        *budget.Table[tokenKey, token]
 	// accepted has the login that worked, where a credential has several for a repository.
 	accepted *budget.Table[accessKey, pullsecret.Login]
 	ambient  *budget.Table[transport.Place, ambientLogins]
@@ -47,7 +47,7 @@ type accessKey struct {
 	place      transport.Place
 }
 
-// NewClient returns a client that keeps what it learns within memory.
+// NewClient returns a client whose tokens and challenges count against a budget.
 func NewClient(config Config, memory *budget.Budget) *Client {
 	return &Client{
 		config:     config,

@@ -11,14 +11,14 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
-// learners has the first request to each host whose challenge is not known. The others wait for
+// firstRequests has the first request to each host whose challenge is not known. The others wait for
 // it, so that a burst is challenged once and, on HTTP/2, shares one connection.
-type learners struct {
+type firstRequests struct {
 	mu         sync.Mutex
-	byEndpoint map[transport.Endpoint]*learner
+	byEndpoint map[transport.Endpoint]*firstRequest
 }
 
-type learner struct {
+type firstRequest struct {
 	started time.Time
 	done    chan struct{}
 }
@@ -28,14 +28,15 @@ type learner struct {
 func (c *call) findChallenge(ctx context.Context) (*http.Response, error) {
 	endpoint, challenges := c.place.Endpoint, c.client.challenges
 	if _, known := challenges.Get(endpoint); !known {
-		first, isOwn := c.client.learners.join(endpoint)
+		first, isOwn := c.client.firstRequests.join(endpoint)
 		if isOwn {
-			defer c.client.learners.finish(endpoint)
+			defer c.client.firstRequests.finish(endpoint)
 		} else {
 			c.await(ctx, first)
 		}
 	}
-	if c.challenge, _ = challenges.Get(endpoint); c.challenge != (challenge{}) {
+	c.challenge, _ = challenges.Get(endpoint)
+	if c.challenge != (challenge{}) {
 		return nil, nil
 	}
 	resp, err := c.sendAnonymously()
@@ -47,7 +48,7 @@ func (c *call) findChallenge(ctx context.Context) (*http.Response, error) {
 }
 
 // await waits only briefly, since the first request may be another tenant's, and hang.
-func (c *call) await(ctx context.Context, first *learner) {
+func (c *call) await(ctx context.Context, first *firstRequest) {
 	wait := c.client.config.ChallengeWait - time.Since(first.started)
 	if wait <= 0 {
 		return
@@ -60,20 +61,20 @@ func (c *call) await(ctx context.Context, first *learner) {
 	}
 }
 
-func (l *learners) join(endpoint transport.Endpoint) (first *learner, isOwn bool) {
+func (l *firstRequests) join(endpoint transport.Endpoint) (first *firstRequest, isOwn bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if first, ok := l.byEndpoint[endpoint]; ok {
 		return first, false
 	}
 	if l.byEndpoint == nil {
-		l.byEndpoint = map[transport.Endpoint]*learner{}
+		l.byEndpoint = map[transport.Endpoint]*firstRequest{}
 	}
-	l.byEndpoint[endpoint] = &learner{started: time.Now(), done: make(chan struct{})}
+	l.byEndpoint[endpoint] = &firstRequest{started: time.Now(), done: make(chan struct{})}
 	return l.byEndpoint[endpoint], true
 }
 
-func (l *learners) finish(endpoint transport.Endpoint) {
+func (l *firstRequests) finish(endpoint transport.Endpoint) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	close(l.byEndpoint[endpoint].done)

@@ -48,7 +48,7 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 			if refusalStands := errors.Is(err, metadata.ErrUnauthorized) && anonymousErr != nil; !c.confirmed && !refusalStands {
 				return resp, anonymousErr
 			}
-			if c.challenge != used {
+			if c.challenge != used || errors.Is(err, errConfirmChallenge) {
 				continue
 			}
 		}

@@ -48,7 +48,7 @@ func (c *call) send(authorization string) (*http.Response, *refusal, error) {
 	return nil, nil, f
 }
 
-// sendAnonymously sends the request with no login. Unless c is then confirmed, that was the answer.
+// sendAnonymously sends the request with no login. If the response has no challenge, it is final.
 func (c *call) sendAnonymously() (*http.Response, error) {
 	c.sentAnonymously = true
 	resp, _, err := c.send("")

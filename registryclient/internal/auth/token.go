@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"time"
@@ -29,6 +30,10 @@ type tokenFetchKey struct {
 	challenge challenge
 }
 
+// errConfirmChallenge says that a remembered token service is failing. It is not waited for until the
+// registry has named it again, since another repository may have another.
+var errConfirmChallenge = errors.New("the challenge needs confirming")
+
 // bearer returns the login's token for the repository. All who need a new one share one request.
 func (c *call) bearer(ctx context.Context, login pullsecret.Login) (authorization, error) {
 	key := tokenKey{c.accessKey, login}
@@ -41,6 +46,9 @@ func (c *call) bearer(ctx context.Context, login pullsecret.Login) (authorizatio
 	}
 	hop := transport.Hop{
 		Request: (&http.Request{URL: realm}).WithContext(ctx), Purpose: transport.ForToken, Registry: c.place.Endpoint, Realm: c.challenge.realm,
+	}
+	if !c.confirmed && c.attempt.IsFailing(hop) {
+		return authorization{}, errConfirmChallenge
 	}
 	if err := c.attempt.Admit(hop); err != nil {
 		return authorization{}, atTokenService(hop, failure.Of(err))
@@ -98,7 +106,8 @@ func (f *tokenFetch) Run(ctx context.Context) {
 		return
 	}
 	var t token
-	if t, f.err = f.exchange(ctx); f.err == nil {
+	t, f.err = f.exchange(ctx)
+	if f.err == nil {
 		f.client.tokens.Put(f.tokenKey, t, f.place.Size()+f.login.Size()+len(t.header))
 		f.result = authorization{header: t.header}
 	}

@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"io"
-	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -96,9 +95,7 @@ type blobReader struct {
 
 var _ layers.Provenance = (*blobReader)(nil)
 
-func (r *blobReader) AllFromLocation() bool {
-	return !slices.ContainsFunc(r.Suppliers(), func(c failover.Candidate) bool { return c != r.blobs.location })
-}
+func (r *blobReader) AllFromLocation() bool { return r.OnlyFrom(r.blobs.location) }
 
 func (r *blobReader) Close() error {
 	defer r.revokeRefused()

@@ -34,6 +34,9 @@ type Cache struct {
 	routes      *budget.Table[routeKey, *route]
 	contents    *budget.Table[contentKey, *oci.Content]
 	grants      *budget.Table[grantKey, grant]
+	// missing has the content that a place has since told a credential that it lacks. That credential
+	// does not inherit it.
+	missing *budget.Table[missingKey, struct{}]
 	// generations has a number for each credential in each repository, which its grants there carry.
 	// When the repository refuses the credential the number is dropped, which invalidates them all.
 	generations    *budget.Table[generationKey, uint64]
@@ -47,7 +50,7 @@ type Cache struct {
 	self func() *Cache
 }
 
-// New returns an empty cache that lives within memory.
+// New returns an empty cache whose entries count against a budget.
 func New(config Config, memory *budget.Budget) *Cache {
 	c := &Cache{
 		Config:      config,
@@ -55,6 +58,7 @@ func New(config Config, memory *budget.Budget) *Cache {
 		routes:      budget.NewCheapTable[routeKey, *route](memory),
 		contents:    budget.NewTable[contentKey, *oci.Content](memory),
 		grants:      budget.NewTable[grantKey, grant](memory),
+		missing:     budget.NewTable[missingKey, struct{}](memory),
 		generations: budget.NewTable[generationKey, uint64](memory),
 	}
 	c.self = func() *Cache { return c }

@@ -61,14 +61,15 @@ func (v *view) inAHurry(ctx context.Context) bool { return v.cache.Failover.Heal
 // what it lists, in the same repository.
 func (v *view) inherit(target failover.Target, parent *document) *document {
 	place := parent.candidate().Place
-	content := v.content(place, target.Digest, target.Kind)
-	if content == nil {
+	key := contentKey{place, target.Digest, target.Kind}
+	content, _ := v.cache.contents.Get(key)
+	if _, isMissing := v.cache.missing.Get(missingKey{v.credential.ID, key}); content == nil || isMissing {
 		return nil
 	}
 	if sticky, ok := v.sticky(target, parent); ok && sticky.Place != place {
 		return nil
 	}
-	v.cache.contents.Share(contentKey{place, target.Digest, target.Kind}, v.credential.ID)
+	v.cache.contents.Share(key, v.credential.ID)
 	child := &document{view: *v, parent: parent, content: content, grant: parent.grant}
 	child.grant.digest, child.grant.hurried = content.Digest, false
 	child.record(target)

@@ -22,8 +22,8 @@ type fetchKey struct {
 	grantKey
 	// hasStale keeps a caller with no stale answer out of a fetch that gives up early.
 	hasStale bool
-	// unhurried keeps out the callers who are in a hurry.
-	unhurried bool
+	// again is set by callers who joined another's fetch, and could not use its result.
+	again bool
 }
 
 // fetch gets one target from the registries, on behalf of all with one credential who want it.
@@ -39,14 +39,16 @@ type fetch struct {
 	result *document
 	// hurried says that its callers were in a hurry, and that more time might have changed the result.
 	hurried bool
+	// wasCached says that another fetch had just ended, so this one sent nothing.
+	wasCached bool
 }
 
 // fetch gets a target from the registries, or failing that returns it stale.
 func (v view) fetch(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
 	key := fetchKey{grantKey: v.grantKey(target), hasStale: v.stale(target, parent) != nil}
 	shared, ctxErr := v.join(ctx, key, parent)
-	if ctxErr == nil && shared.hurried && !v.inAHurry(ctx) {
-		key.unhurried = true
+	if ctxErr == nil && (shared.hurried && !v.inAHurry(ctx) || shared.wasCached && v.fresh) {
+		key.again = true
 		shared, ctxErr = v.join(ctx, key, parent)
 	}
 	if ctxErr == nil && shared.result != nil {
@@ -71,7 +73,7 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 	client, target := v.cache.Failover, key.target
 	if v.fresh {
 		// A fetch that is under way may have been answered before this call began.
-		v.cache.fetches.Outwait(ctx, key, client.Health.Settings().HedgeDelay)
+		v.cache.fetches.WaitOrDetach(ctx, key, client.Health.Settings().HedgeDelay)
 	}
 	last, _, _ := v.recall(target)
 	search := client.NewSearch(failover.Plan{
@@ -90,8 +92,8 @@ func (v *view) stale(target failover.Target, parent *document) *document {
 	return &document{view: *v, parent: parent, content: content, grant: last, stale: true}
 }
 
-// order returns the candidates in the order to ask them for a target. A tag goes by the rules alone,
-// as on a node, or a mirror that lags would keep it for good. A digest is the same everywhere.
+// order returns the candidates in the order to ask them for a target. A tag follows the rules' order,
+// or a mirror that lags would serve an old digest for ever. A digest starts where it was last served.
 func (v *view) order(target failover.Target, parent *document) []failover.Candidate {
 	var preferred []failover.Candidate
 	if sticky, ok := v.sticky(target, parent); ok && target.Tag == "" {
@@ -108,8 +110,9 @@ func (v *view) order(target failover.Target, parent *document) []failover.Candid
 // Run implements [flight.Job].
 func (f *fetch) Run(ctx context.Context) {
 	inAHurry := f.inAHurry(ctx)
-	if f.result = f.cached(ctx, f.target, f.parent); f.result != nil {
-		f.hurried = f.result.grant.hurried
+	f.result = f.cached(ctx, f.target, f.parent)
+	if f.result != nil {
+		f.wasCached, f.hurried = true, f.result.grant.hurried
 		return
 	}
 	sticky, isSticky := f.sticky(f.target, f.parent)
@@ -119,7 +122,7 @@ func (f *fetch) Run(ctx context.Context) {
 		return
 	}
 	f.hurried = inAHurry && f.target.Tag != "" && from.Rank > 0
-	// The rules' order has decided the digest, but the location need not move for that.
+	// If the mirror that served the tag last time has the same digest, the location stays there.
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
 			got, from = confirmed, sticky
@@ -144,7 +147,7 @@ func (f *fetch) runSearch(ctx context.Context, search *failover.Search) (answer,
 	got, from, ok := failover.Do(ctx, search, f.readAt)
 	failures := search.Failures()
 	f.revokeRefused(failures)
-	f.forgetMissing(f.target, f.parent, failures)
+	f.forgetMissing(f.target, failures)
 	return got, from, ok
 }
 

@@ -3,7 +3,6 @@ package cache
 import (
 	"errors"
 	"time"
-	"unique"
 
 	"github.com/opencontainers/go-digest"
 
@@ -25,7 +24,7 @@ type contentKey struct {
 // grantKey is a credential's question: one target, from one list of candidates.
 type grantKey struct {
 	credential pullsecret.ID
-	candidates unique.Handle[string]
+	candidates candidatesID
 	target     failover.Target
 }
 
@@ -42,6 +41,11 @@ type grant struct {
 	// hurried says that a caller with little time got this tag from a later mirror, where one with
 	// more might have waited for the first. It holds only for callers who are in a hurry too.
 	hurried bool
+}
+
+type missingKey struct {
+	credential pullsecret.ID
+	contentKey
 }
 
 type generationKey struct {
@@ -76,15 +80,15 @@ func (v *view) recall(target failover.Target) (last grant, content *oci.Content,
 func (v *view) keep(from failover.Candidate, kind health.Kind, content *oci.Content, asked time.Time) grant {
 	c, tenant := v.cache, v.credential.ID
 	key := contentKey{from.Place, content.Digest, kind}
-	held := c.contents.GetOrPut(tenant, key, content, from.Size()+content.Footprint())
+	c.contents.GetOrPut(tenant, key, content, from.Size()+content.Footprint())
 	c.contents.Share(key, tenant)
+	c.missing.Remove(missingKey{tenant, key})
 	generation := c.generations.GetOrPut(tenant, generationKey{tenant, from.Place}, c.lastGeneration.Add(1), from.Size())
-	return grant{rank: from.Rank, digest: held.Digest, asked: asked, generation: generation}
+	return grant{rank: from.Rank, digest: content.Digest, asked: asked, generation: generation}
 }
 
 // record stores a grant, unless there is one from a request that began later.
 func (v *view) record(target failover.Target, g grant) {
-	// The list of candidates is shared by all who ask for the image, and counted with its route.
 	size := len(target.Tag) + len(g.digest)
 	v.cache.grants.PutUnless(v.credential.ID, v.grantKey(target), g, size, func(present grant) bool { return present.asked.After(g.asked) })
 }
@@ -98,19 +102,18 @@ func (v *view) revokeRefused(failures []failover.Failure) {
 	}
 }
 
-// forgetMissing erases what is known of a target at each place that no longer has it. parent is the
-// document that lists it, or nil.
-func (v *view) forgetMissing(target failover.Target, parent *document, failures []failover.Failure) {
+// forgetMissing erases the credential's grant for a target at each place that no longer has it. The
+// content stays for other tenants, since some registries say "not found" to a login that is revoked.
+func (v *view) forgetMissing(target failover.Target, failures []failover.Failure) {
 	for _, f := range failures {
 		if !errors.Is(f.Err, metadata.ErrNotFound) {
 			continue
 		}
-		rank := f.Candidate.Rank
-		hadGrant := v.cache.grants.RemoveIf(v.grantKey(target), func(g grant) bool { return g.rank == rank })
-		// The content goes too, or it would be inherited from its index again. Some registries say
-		// "not found" to strangers, so only a credential that could read there is believed.
-		if target.Digest != "" && (hadGrant || parent != nil && parent.grant.rank == rank) {
-			v.cache.contents.Remove(contentKey{f.Candidate.Place, target.Digest, target.Kind})
+		at := f.Candidate
+		v.cache.grants.RemoveIf(v.grantKey(target), func(g grant) bool { return g.rank == at.Rank })
+		if v.content(at.Place, target.Digest, target.Kind) != nil {
+			key := missingKey{v.credential.ID, contentKey{at.Place, target.Digest, target.Kind}}
+			v.cache.missing.GetOrPut(key.credential, key, struct{}{}, at.Size()+len(target.Digest))
 		}
 	}
 }

@@ -2,10 +2,11 @@ package cache
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
 	"log/slog"
 	"slices"
 	"strings"
-	"unique"
 	"weak"
 
 	"github.com/releasemeta/releasemeta/internal/address"
@@ -25,8 +26,11 @@ type route struct {
 	candidates []failover.Candidate
 	// key is equal for equal candidates, whichever set of rules they came from. Grants are kept under
 	// it, so they survive a change of rules exactly when the change does not concern them.
-	key unique.Handle[string]
+	key candidatesID
 }
+
+// candidatesID is the hash of a list of candidates.
+type candidatesID [sha256.Size]byte
 
 type routeKey struct {
 	// rules is weak so that a set that has been replaced can be freed.
@@ -35,7 +39,7 @@ type routeKey struct {
 	direct   bool
 }
 
-func (s *Store) route(ctx context.Context, imageRef string, direct bool) (*route, error) {
+func (s *Store) route(ctx context.Context, imageRef string, direct bool) (*route, *metadata.Error) {
 	key := routeKey{s.rulesKey, imageRef, direct}
 	if r, ok := s.cache.routes.Get(key); ok {
 		return r, nil
@@ -43,7 +47,8 @@ func (s *Store) route(ctx context.Context, imageRef string, direct bool) (*route
 	key.imageRef = strings.Clone(imageRef) // It may be part of something large.
 	ref, err := metadata.ParseReference(key.imageRef)
 	if err != nil {
-		return nil, err
+		invalid, _ := errors.AsType[*metadata.Error](err) // ParseReference returns no other kind.
+		return nil, invalid
 	}
 	explanation := mirror.Explanation{Candidates: []mirror.Candidate{s.rules.Direct(ref)}}
 	if !direct {
@@ -53,7 +58,7 @@ func (s *Store) route(ctx context.Context, imageRef string, direct bool) (*route
 	r := newRoute(key.imageRef, ref, explanation)
 
 	const routeBytes, candidateBytes = 320, 96
-	s.cache.routes.Put(key, r, routeBytes+2*len(imageRef)+len(r.candidates)*(candidateBytes+len(imageRef))+len(r.key.Value()))
+	s.cache.routes.Put(key, r, routeBytes+2*len(imageRef)+len(r.candidates)*(candidateBytes+len(imageRef)))
 	return r, nil
 }
 
@@ -71,7 +76,7 @@ func newRoute(imageRef string, ref metadata.Reference, x mirror.Explanation) *ro
 			key = append(key, "(source)")
 		}
 	}
-	r.key = unique.Make(strings.Join(key, " "))
+	r.key = sha256.Sum256([]byte(strings.Join(key, " ")))
 	return r
 }
 

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"weak"
 
@@ -36,8 +35,8 @@ type view struct {
 }
 
 func (s *Store) view(ctx context.Context, query resolve.Query) (view, *metadata.Error) {
-	route, err := s.route(ctx, query.ImageRef, query.Options.Direct)
-	if invalid, ok := errors.AsType[*metadata.Error](err); ok {
+	route, invalid := s.route(ctx, query.ImageRef, query.Options.Direct)
+	if invalid != nil {
 		return view{}, invalid
 	}
 	credential, err := s.cache.credential(query.PullSecret)

@@ -52,7 +52,7 @@ type body struct {
 
 // NewBlobReader returns a reader of the plan's target, a blob of some size that belongs to imageRef.
 // The plan's first candidate is the manifest's location. The caller must call [BlobReader.Open], and
-// then Close whatever that returns.
+// must call Close even if that fails.
 func (c *Client) NewBlobReader(ctx context.Context, imageRef string, plan Plan, size int64, history *BlobHistory) *BlobReader {
 	r := &BlobReader{
 		search: c.NewSearch(plan), history: history, imageRef: imageRef, size: size,
@@ -136,7 +136,8 @@ func (r *BlobReader) resumeAfter(err error) error {
 	if stalled || fruitless || !r.readAlone {
 		r.history.noteBreak(ended.from.Place, stalled)
 	}
-	// Only a body that brought no new bytes uses up a try, and a timeout uses up them all.
+	// Only a body that brought no new bytes uses up a try. A place that has stalled before, and now
+	// times out with nothing, gets no more.
 	if fruitless {
 		r.fruitless[ended.from]++
 		r.ruledOut[ended.from] = stalled && ended.minRate == 0 || r.fruitless[ended.from] >= r.search.client.Tries
@@ -157,7 +158,7 @@ func (r *BlobReader) blame(last Candidate) error {
 		e.Err, e.RetryAfter = metadata.ErrInvalidContent, 0
 		return e
 	}
-	r.history.noteMixedUp(d)
+	r.history.noteMixedSources(d)
 	var names []string
 	for _, c := range r.suppliers {
 		names = append(names, c.Locate(Target{}).String())
@@ -178,11 +179,11 @@ func (r *BlobReader) verdict(ctxErr error) *metadata.Error {
 // Failures returns each candidate's latest failure.
 func (r *BlobReader) Failures() []Failure { return r.search.Failures() }
 
-// Suppliers returns the candidates that have brought the bytes so far.
-func (r *BlobReader) Suppliers() []Candidate {
+// OnlyFrom reports whether all the bytes so far, and the body that is open, are from one candidate.
+func (r *BlobReader) OnlyFrom(c Candidate) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Clone(r.suppliers)
+	return (r.body.ReadCloser == nil || r.body.from == c) && !slices.ContainsFunc(r.suppliers, func(other Candidate) bool { return other != c })
 }
 
 // Close may be called while a Read is waiting, and ends it.

@@ -57,7 +57,7 @@ func (h *BlobHistory) noteCorrupt(d digest.Digest, c Candidate, cause *failure.E
 	blob.corrupt = append(slices.Clip(blob.corrupt), Failure{c, cause})
 }
 
-func (h *BlobHistory) noteMixedUp(d digest.Digest) {
+func (h *BlobHistory) noteMixedSources(d digest.Digest) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	entryOf(&h.blobs, d).readAlone = true

@@ -1,4 +1,4 @@
-// Package failover gets one thing from any of several places. It decides their order, hedges a
+// Package failover gets one thing from any of several places. It asks them in order, hedges a
 // silent one with the next, tries again after transient failures, resumes a blob that was cut, and
 // sums up the failures in a verdict. Every request to a registry starts in [Do].
 package failover

@@ -94,7 +94,7 @@ func lineUp(candidates []Candidate, turn health.Turn) []entrant {
 // a mirror that is merely slow, since a site with mirrors wants as few requests there as it can have.
 func (r *race[T]) mayStartNext() bool {
 	return len(r.queue) > 0 && !slices.ContainsFunc(r.running, func(other *runner) bool {
-		return !other.status.Silent || !r.queue[0].candidate.Mirror && !other.status.Doubtful
+		return !other.status.Silent || !r.queue[0].candidate.Mirror && !other.status.WasFailing
 	})
 }
 
@@ -118,7 +118,8 @@ func (r *race[T]) startNext(ctx context.Context) {
 		res := result[T]{runner: next}
 		res.panicked = panics.Catch(func() {
 			defer next.attempt.Release()
-			if res.err = next.attempt.Begin(); res.err == nil {
+			res.err = next.attempt.Begin()
+			if res.err == nil {
 				res.value, res.err = r.operation(ctx, remote.NewRepository(client.Auth, next.attempt, plan.Credential))
 			}
 			next.attempt.End(res.err)

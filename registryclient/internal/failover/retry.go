@@ -20,7 +20,7 @@ const (
 	rateLimitPeriod = time.Second
 )
 
-// retrySchedule has every rule on whether a candidate is asked again, and when.
+// retrySchedule decides which candidates [Do] asks again, and when.
 type retrySchedule struct {
 	search  *Search
 	started time.Time

@@ -1,5 +1,5 @@
-// Package failure is the one place that classifies what went wrong at a registry. It writes its
-// own texts, because those of net/http hold signed URLs, ephemeral ports and foreign bytes.
+// Package failure classifies what went wrong at a registry, from a status or a transport's error. It
+// writes its own texts, because those of net/http hold signed URLs, ephemeral ports and foreign bytes.
 package failure
 
 import (
@@ -28,8 +28,8 @@ const (
 	Unreachable
 	// Dropped means that the connection ended before a response.
 	Dropped
-	// Silent means that the response timeout ended the wait for a response, or for more of it.
-	Silent
+	// TimedOut means that the response timeout ended the wait for a response, or for more of it.
+	TimedOut
 )
 
 // Error is one place's failure. It is immutable, so callers can share it.
@@ -41,6 +41,8 @@ type Error struct {
 	// PastRegistry says that the registry had responded, and what failed came after that: the
 	// response's body, the token service or the target of a redirect.
 	PastRegistry bool
+	// ConnectTimedOut says that it is Unreachable because the connect timeout passed.
+	ConnectTimedOut bool
 	// Transient says that another try soon may succeed.
 	Transient bool
 	// Remembered says that no request was sent, and that this repeats an earlier request's failure.
@@ -54,11 +56,11 @@ type Error struct {
 
 var (
 	// ErrNoAnswer is a host that kept a connection open and said nothing.
-	ErrNoAnswer = &Error{Class: metadata.ErrUnavailable, Text: "timed out waiting for an answer", Contact: Silent}
+	ErrNoAnswer = &Error{Class: metadata.ErrUnavailable, Text: "timed out waiting for an answer", Contact: TimedOut}
 	// ErrStalled is a body that stopped arriving, or arrived too slowly.
-	ErrStalled = &Error{Class: metadata.ErrUnavailable, Text: "its answer stalled", Contact: Silent, PastRegistry: true}
+	ErrStalled = &Error{Class: metadata.ErrUnavailable, Text: "its answer stalled", Contact: TimedOut, PastRegistry: true}
 	// ErrCutShort is a body that ended early.
-	ErrCutShort = &Error{Class: metadata.ErrUnavailable, Text: "its answer was cut short", Transient: true}
+	ErrCutShort = &Error{Class: metadata.ErrUnavailable, Text: "its answer was cut short", PastRegistry: true, Transient: true}
 )
 
 func (e *Error) Error() string { return e.Text }
@@ -83,8 +85,8 @@ func (e *Error) Repeated() *Error {
 	return &repeated
 }
 
-// Refused returns the failure of a request that the client will not send.
-func Refused(text string) *Error {
+// Blocked returns the failure of a request that the client will not send.
+func Blocked(text string) *Error {
 	return &Error{Class: metadata.ErrInvalidContent, Text: text, Contact: NotAsked}
 }
 

@@ -29,9 +29,9 @@ func fromTransport(err error) *Error {
 		e.Class, e.Text = metadata.ErrTLS, tlsText
 	// net/http does not export the type of its handshake timeout.
 	case isTimeout && (isDial || isDNS || strings.Contains(err.Error(), "TLS handshake timeout")):
-		e.Contact, e.Text = Unreachable, "timed out while connecting"
+		e.Contact, e.ConnectTimedOut, e.Text = Unreachable, true, "timed out while connecting"
 	case isTimeout:
-		e.Contact, e.Text = Silent, ErrNoAnswer.Text // A limit of the caller's own transport.
+		e.Contact, e.Text = TimedOut, ErrNoAnswer.Text // A limit of the caller's own transport.
 	case isDNS && dns.IsNotFound:
 		e.Contact, e.Transient, e.Text = Unreachable, true, "no such host in DNS"
 	case isDNS:

@@ -31,6 +31,17 @@ func (a *Attempt) Admit(hop transport.Hop) error {
 	return err
 }
 
+// IsFailing reports whether the service that a hop goes to has been silent or unreachable since its
+// last answer.
+func (a *Attempt) IsFailing(hop transport.Hop) bool {
+	key := a.monitor.serviceOf(hop)
+	a.monitor.mu.Lock()
+	defer a.monitor.mu.Unlock()
+	s := getOrAdd(a.monitor.services, key)
+	s.countCanary()
+	return s.cause != nil
+}
+
 func (a *Attempt) admit(ctx context.Context, key serviceKey) (*service, error) {
 	m := a.monitor
 	m.mu.Lock()
@@ -44,7 +55,7 @@ func (a *Attempt) admit(ctx context.Context, key serviceKey) (*service, error) {
 	}
 	a.awaitProbe(ctx, &s.circuit)
 	s.countCanary()
-	if cause := a.pass(&s.circuit, false); cause != nil {
+	if cause := a.obey(&s.circuit, a.decide(&s.circuit, false)); cause != nil {
 		return nil, cause
 	}
 	a.admitted = append(a.admitted, s)
@@ -76,33 +87,69 @@ func (a *Attempt) awaitProbe(ctx context.Context, c *circuit) {
 	}
 }
 
-// pass returns nil if a circuit lets the attempt through. unproven says that the evidence against
-// the circuit may not apply to what this attempt asks for, which is then worth a brief try.
-func (a *Attempt) pass(c *circuit, unproven bool) *failure.Error {
+// decision is what a circuit says to an attempt.
+type decision int
+
+const (
+	proceed decision = iota
+	// proceedAsProbe makes it the circuit's probe.
+	proceedAsProbe
+	// proceedBriefly gives its requests only a short timeout.
+	proceedBriefly
+	// afterOtherMirrors and afterAllOthers stop it, but a later turn would get through.
+	afterOtherMirrors
+	afterAllOthers
+	stop
+)
+
+// decide applies a circuit to the attempt. onlyOthersHung says that all the evidence is about another
+// image than the one that it asks for.
+func (a *Attempt) decide(c *circuit, onlyOthersHung bool) decision {
 	settings, patience := a.monitor.settings, a.patience()
-	state := c.state(patience, settings)
-	if state == closed || a.turn == Retry || a.ended {
-		return nil
+	state, noProbeYet := c.state(patience, settings), c.probe == nil
+	switch {
+	case state == closed || a.turn == Retry || a.ended:
+		return proceed
+	case noProbeYet && c.hasCooledDown(patience.asProbe, settings):
+		return proceedAsProbe
+	case state == suspect && a.turn == Early:
+		return afterOtherMirrors
+	case state == suspect:
+		return proceed
 	}
-	// Probes that another place soon answers never find a slow recovery, so a caller with nowhere
-	// else to go gets a probe of its own.
-	needsLongProbe := state == open && c.hasCooledDown(patience.inAll, settings)
-	switch canProbe := c.probe == nil; {
-	case canProbe && (c.hasCooledDown(patience.asProbe, settings) || needsLongProbe && a.turn == LastResort):
+	// The circuit is open. A hedged probe is cancelled too soon to see a slow recovery, so a caller
+	// with no other place left may send one that waits for the whole timeout.
+	longProbeIsDue := noProbeYet && c.hasCooledDown(patience.total, settings)
+	switch {
+	case !longProbeIsDue && !onlyOthersHung:
+		return stop
+	case a.turn != LastResort:
+		return afterAllOthers
+	case longProbeIsDue:
+		return proceedAsProbe
+	}
+	return proceedBriefly
+}
+
+// obey carries out a circuit's decision. It returns the circuit's cause if the attempt must stop.
+func (a *Attempt) obey(c *circuit, d decision) *failure.Error {
+	switch d {
+	case proceed:
+	case proceedAsProbe:
 		a.probes = append(a.probes, c.startProbe())
 		a.expectSilence()
-		return nil
-	case state == suspect && a.turn == Early:
-		a.postponedTo = Normal
-	case state == suspect:
-		return nil
-	case unproven && a.turn == LastResort:
+	case proceedBriefly:
 		a.brief = true
-		return nil
-	case unproven, needsLongProbe && canProbe:
+	case afterOtherMirrors:
+		a.postponedTo = Normal
+		return c.cause.Repeated()
+	case afterAllOthers:
 		a.postponedTo = LastResort
+		return c.cause.Repeated()
+	case stop:
+		return c.cause.Repeated()
 	}
-	return c.cause.Repeated()
+	return nil
 }
 
 // PostponedTo returns the later turn at which a circuit that has stopped the attempt would let

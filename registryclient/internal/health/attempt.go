@@ -54,7 +54,7 @@ type Attempt struct {
 	tripped []*service
 	// brief says that its requests get only the canary delay for their responses.
 	brief bool
-	// lastSent is the service of its latest request, and canaryAtOnce says that it was in doubt.
+	// lastSent is the service of its latest request, and canaryAtOnce says that a canary went with it.
 	lastSent     checkpoint
 	canaryAtOnce bool
 	ended        bool
@@ -92,7 +92,7 @@ func (a *Attempt) Begin() error {
 	a.lastHeard, a.begun = a.silentSince(), time.Now()
 	if r, ok := m.repositories.Get(a.repositoryKey()); ok {
 		a.awaitProbe(a.ctx, &r.circuit)
-		if cause := a.pass(&r.circuit, r.mayAnswer(a.subject.Name)); cause != nil {
+		if cause := a.obey(&r.circuit, a.decide(&r.circuit, r.onlyOthersHung(a.subject.Name))); cause != nil {
 			return cause
 		}
 	}
@@ -118,7 +118,7 @@ func (a *Attempt) End(err error) {
 		a.recordAnswer()
 		a.recordServed()
 	case f == nil || f.Remembered:
-	case f.Contact == failure.Silent:
+	case f.Contact == failure.TimedOut:
 		a.blame(time.Now().Add(-m.settings.ResponseTimeout), true)
 	case f.Contact == failure.Answered:
 		a.recordAnswer()
@@ -137,7 +137,8 @@ func (a *Attempt) recordAnswer() {
 		r.close()
 		a.monitor.repositories.Remove(a.repositoryKey())
 	}
-	// The answer came by another way, such as plain HTTP, and the next caller may need the first.
+	// The attempt got through another way, such as plain HTTP, so the circuits that it opened on the
+	// way must not stop the next one.
 	for _, s := range a.tripped {
 		s.close()
 	}

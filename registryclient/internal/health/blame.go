@@ -26,8 +26,8 @@ type repositoryCircuit struct {
 	onlyName string
 }
 
-// mayAnswer reports whether all the evidence is about another tag or digest than name.
-func (r *repositoryCircuit) mayAnswer(name string) bool {
+// onlyOthersHung reports whether all the evidence is about another tag or digest than name.
+func (r *repositoryCircuit) onlyOthersHung(name string) bool {
 	return r.onlyName != "" && r.onlyName != name
 }
 
@@ -44,8 +44,9 @@ type backend struct {
 	// witnesses are the credentials that have timed out since anyone was served.
 	witnesses  []pullsecret.ID
 	lastServed time.Time
-	// nextFullWait is when a caller with a stale answer next waits in full, to find a slow recovery.
-	nextFullWait time.Time
+	// nextFullWait is when a caller with a stale answer next waits the whole timeout, to find a slow
+	// recovery. Callers that have hung there before have their own, so that they cannot use up the others'.
+	nextFullWait, nextFullWaitOfHung time.Time
 }
 
 func (a *Attempt) repositoryKey() repositoryKey {
@@ -79,12 +80,12 @@ func (a *Attempt) blame(since time.Time, timedOut bool) {
 }
 
 // isEvidence reports whether a silence of some length says anything about the place. A short one
-// does only beside a canary, or an answer to someone else: otherwise the caller was just in a hurry.
+// does only if the place was failing already, or has answered others meanwhile.
 func (a *Attempt) isEvidence(length time.Duration) bool {
 	if reachedAService := len(a.admitted) > 0; !reachedAService || length <= 0 {
 		return false
 	}
-	return length >= a.monitor.settings.canaryDelay() || a.status.Doubtful || a.canaryAtOnce ||
+	return length >= a.monitor.settings.canaryDelay() || a.status.WasFailing || a.canaryAtOnce ||
 		a.lastSent.service != nil && a.lastSent.answeredSince()
 }
 
@@ -94,9 +95,13 @@ func (a *Attempt) consultBackend() {
 		return
 	}
 	a.expectSilence()
-	a.status.Hopeless = time.Now().Before(b.nextFullWait)
+	next := &b.nextFullWait
+	if r, ok := a.monitor.repositories.Get(a.repositoryKey()); ok && !r.lastSilence(2*settings.HedgeDelay).IsZero() {
+		next = &b.nextFullWaitOfHung
+	}
+	a.status.Hopeless = time.Now().Before(*next)
 	if !a.status.Hopeless {
-		b.nextFullWait = time.Now().Add(settings.ResponseTimeout + settings.Cooldown)
+		*next = time.Now().Add(settings.ResponseTimeout + settings.Cooldown)
 	}
 }
 

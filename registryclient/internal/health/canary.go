@@ -55,7 +55,7 @@ func (c *canary) Run(ctx context.Context) {
 	switch {
 	case c.answeredSince():
 		c.verdict = alive
-	case failure.Of(err).Contact == failure.Silent:
+	case failure.Of(err).Contact == failure.TimedOut:
 		c.verdict = dead
 		c.service.trip(failure.ErrNoAnswer, m.settings)
 	}

@@ -52,8 +52,8 @@ const (
 
 // patience is how long one caller would wait for a place.
 type patience struct {
-	// beforeHedge is its wait while it has another mirror to ask, and inAll while it has none.
-	beforeHedge, inAll time.Duration
+	// beforeHedge is its wait while it has another mirror to ask, and total while it has none.
+	beforeHedge, total time.Duration
 	// asProbe is its wait before it hedges a probe, which leaves it time for another place.
 	asProbe time.Duration
 }
@@ -61,14 +61,14 @@ type patience struct {
 func (s Settings) patience(timeLeft time.Duration) patience {
 	// Callers with the same deadline arrive with slightly different times left.
 	about := timeLeft - timeLeft/10
-	return patience{beforeHedge: min(about, s.HedgeDelay, s.ResponseTimeout), inAll: min(about, s.ResponseTimeout), asProbe: min(about/2, s.HedgeDelay, s.ResponseTimeout)}
+	return patience{beforeHedge: min(about, s.HedgeDelay, s.ResponseTimeout), total: min(about, s.ResponseTimeout), asProbe: min(about/2, s.HedgeDelay, s.ResponseTimeout)}
 }
 
 func (c *circuit) state(p patience, s Settings) state {
 	switch {
 	case c.lastSilence(p.beforeHedge).IsZero():
 		return closed
-	case c.lastSilence(p.inAll).IsZero() || time.Since(c.since) < s.ResponseTimeout:
+	case c.lastSilence(p.total).IsZero() || time.Since(c.since) < s.ResponseTimeout:
 		return suspect
 	}
 	return open
@@ -111,6 +111,12 @@ func (c *circuit) trip(cause *failure.Error, s Settings) {
 	c.cause = cause
 }
 
+// failsFast reports whether the circuit was opened by a failure that takes no time, such as a refused
+// connection, and not by a timeout.
+func (c *circuit) failsFast() bool {
+	return c.cause != nil && c.cause.Contact == failure.Unreachable && !c.cause.ConnectTimedOut
+}
+
 func (c *circuit) close() {
 	if c.probe != nil {
 		c.probe.end()
@@ -119,7 +125,7 @@ func (c *circuit) close() {
 }
 
 func (c *circuit) startProbe() *probe {
-	if c.cause.Transient {
+	if c.failsFast() {
 		// A refused connection costs no time, so if this probe is slow the others may try too.
 		*c = circuit{}
 	}

@@ -60,7 +60,7 @@ type tenantKey struct {
 	endpoint   transport.Endpoint
 }
 
-// NewMonitor returns a monitor that sends through t, and keeps each tenant's records within memory.
+// NewMonitor returns a monitor that sends through t. Its records of tenants count against a budget.
 func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget) *Monitor {
 	return &Monitor{
 		settings: settings, transport: t,

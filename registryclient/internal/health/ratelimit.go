@@ -9,7 +9,7 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
-// maxBackoff outlives an honest Retry-After, but not a timestamp that was sent in its place.
+// maxBackoff caps a Retry-After, in case a server sends a Unix time in place of seconds.
 const maxBackoff = time.Hour
 
 // backoff is a Retry-After that a host has given to one credential.
@@ -50,8 +50,8 @@ func (m *Monitor) backoffCause(key tenantKey) *failure.Error {
 type throttle struct {
 	window             float64
 	halved, lastServed time.Time
-	// growsFrom is when the window may grow again. Each overshoot costs a whole Retry-After, so the
-	// window stays for as long again after one.
+	// growsFrom is when the window may grow again. It waits for twice the last Retry-After, since
+	// growing too far costs another.
 	growsFrom time.Time
 }
 

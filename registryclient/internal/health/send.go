@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/panics"
 	"github.com/releasemeta/releasemeta/internal/parallel"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -57,16 +58,16 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 	defer m.mu.Unlock()
 	x = &exchange{attempt: a, hop: hop, sent: time.Now(), services: []checkpoint{s.checkpoint(key)}}
 	if key.realm != "" {
-		// A warm client asks for a token first, and must not wait a second time to find the registry
-		// down as well.
-		registryKey := m.serviceAt(hop.Registry, key.scheme, hop.Registry.Host, "")
+		// With a cached challenge the token request goes first. The registry gets a canary too, or a
+		// host that is down would take two timeouts to find out.
+		registryKey := m.serviceAt(hop.Registry, key.scheme, address.APIHost(hop.Registry.Host), "")
 		x.services = append(x.services, getOrAdd(m.services, registryKey).checkpoint(registryKey))
 	}
-	// After a request that has timed out, the next is not worth as long again.
+	// An attempt that has already waited a whole timeout gives its next request a short one.
 	if a.brief || time.Since(a.unansweredSince()) >= m.settings.ResponseTimeout && !a.ended {
 		x.hop.Timeout = m.settings.canaryDelay()
 	}
-	a.lastSent, a.canaryAtOnce = x.services[0], s.inDoubt()
+	a.lastSent, a.canaryAtOnce = x.services[0], s.needsCanaryAtOnce()
 	if a.canaryAtOnce {
 		return x, 0
 	}
@@ -141,7 +142,7 @@ func (x *exchange) resend(ctx context.Context) *outcome {
 // convictIfTimedOut opens the circuit of each service whose canary has been silent beside a request
 // that has timed out.
 func (x *exchange) convictIfTimedOut(err error) {
-	if err == nil || x.hop.Context().Err() != nil || failure.Of(err).Contact != failure.Silent {
+	if err == nil || x.hop.Context().Err() != nil || failure.Of(err).Contact != failure.TimedOut {
 		return
 	}
 	m := x.attempt.monitor
@@ -160,7 +161,7 @@ func (x *exchange) record(result *outcome) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if result.err != nil && x.hop.Context().Err() != nil {
-		// Answers to others say nothing for a pooled connection that has been silent for long.
+		// A reused connection may be dead even though the service answers others.
 		mayBeDead := x.connection.Reused() && time.Since(x.sent) >= m.settings.canaryDelay()
 		atSend.service.abandoned = atSend.service.abandoned || !atSend.answeredSince() || mayBeDead
 		return

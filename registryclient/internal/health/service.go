@@ -22,9 +22,7 @@ func (m *Monitor) serviceOf(hop transport.Hop) serviceKey {
 }
 
 func (m *Monitor) serviceAt(registry transport.Endpoint, scheme, host, realm string) serviceKey {
-	if host = address.CanonicalHost(host); host == address.DockerHubAPI {
-		host = address.DockerHub
-	}
+	host = address.CanonicalHost(host)
 	return serviceKey{transport.Endpoint{Host: host, Insecure: m.transport.Insecure(registry, host)}, scheme, realm}
 }
 
@@ -32,7 +30,7 @@ func (k serviceKey) canaryURL() *url.URL {
 	if realm, err := url.Parse(k.realm); err == nil && k.realm != "" {
 		return realm
 	}
-	return &url.URL{Scheme: k.scheme, Host: address.APIHost(k.Host), Path: "/v2/"}
+	return &url.URL{Scheme: k.scheme, Host: k.Host, Path: "/v2/"}
 }
 
 // service is the health of one service, for all tenants. Any HTTP response closes its circuit.
@@ -47,9 +45,9 @@ type service struct {
 	canary *canary
 }
 
-// inDoubt reports whether a request should not wait for the hedge delay before it sends a canary.
+// needsCanaryAtOnce reports whether a request should not wait for the hedge delay before it sends a canary.
 // A refused connection needs no canary.
-func (s *service) inDoubt() bool { return s.abandoned || s.cause != nil && !s.cause.Transient }
+func (s *service) needsCanaryAtOnce() bool { return s.abandoned || s.cause != nil && !s.failsFast() }
 
 func (s *service) recordAnswer() {
 	s.answers++

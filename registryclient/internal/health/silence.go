@@ -12,9 +12,9 @@ const bytesThatCount = 1 << 10
 type Status struct {
 	// Silent says that it has been silent for its hedge delay, so the next mirror should be asked.
 	Silent bool
-	// Doubtful says that the place was failing before this attempt began, so once it is Silent the
+	// WasFailing says that the place was failing before this attempt began, so once it is Silent the
 	// source should be asked too.
-	Doubtful bool
+	WasFailing bool
 	// Hopeless says that the place has been timing out for everyone, so once it is Silent a stale
 	// answer is better than waiting.
 	Hopeless bool
@@ -78,9 +78,9 @@ func (a *Attempt) unansweredSince() time.Time {
 	return a.begun
 }
 
-// expectSilence marks the attempt as doubtful, and hedges it in time for another place to answer.
+// expectSilence marks the attempt as one at a failing place, and hedges it in time for another place to answer.
 func (a *Attempt) expectSilence() {
-	a.status.Doubtful = true
+	a.status.WasFailing = true
 	a.hedgeDelay = min(a.hedgeDelay, a.timeLeft()/2)
 	a.hedgeTimer.Reset(a.hedgeDelay - time.Since(a.silentSince()))
 }

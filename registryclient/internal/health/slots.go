@@ -54,7 +54,7 @@ func (a *Attempt) acquireSlot() error {
 	}
 	s := host.enqueue(key, a.subject.Kind)
 	a.slot = s
-	m.grantSlots(host)
+	m.handOutSlots(host)
 	m.mu.Unlock()
 
 	select {
@@ -82,7 +82,7 @@ func (a *Attempt) Release() {
 		s.host.held--
 	}
 	s.host.tidy(s.share)
-	m.grantSlots(s.host)
+	m.handOutSlots(s.host)
 	if len(s.host.shares) == 0 {
 		delete(m.busy, a.subject.Place.Endpoint)
 	}
@@ -104,8 +104,8 @@ func (h *slots) enqueue(key tenantKey, kind Kind) *slot {
 	return s
 }
 
-// grantSlots hands out the free slots, one to each waiting share in turn.
-func (m *Monitor) grantSlots(h *slots) {
+// handOutSlots hands out the free slots, one to each waiting share in turn.
+func (m *Monitor) handOutSlots(h *slots) {
 	for turn := h.waiting.Front(); turn != nil && h.held < m.settings.MaxPerHost; {
 		own := turn.Value.(*share)
 		leftFree := m.settings.MaxPerHost - (h.held - own.held())

@@ -32,10 +32,8 @@ type dialPermit struct {
 	release func()
 	longest time.Duration
 
-	mu sync.Mutex
-	// steps counts the TCP connects and TLS handshakes that are under way.
-	steps       int
-	requestDone bool
+	mu                    sync.Mutex
+	dialling, requestDone bool
 }
 
 func (l *dialLimiter) acquire(ctx context.Context, host string) (*dialPermit, error) {
@@ -68,30 +66,35 @@ func (l *dialLimiter) addUser(host string, change int) *hostDials {
 	return dials
 }
 
-// follow has trace report the request's dial. It returns what to call when the request no longer
-// waits for a connection.
-func (p *dialPermit) follow(trace *httptrace.ClientTrace) (requestDone func()) {
-	trace.ConnectStart = func(_, _ string) { p.addStep(1) }
-	trace.ConnectDone = func(_, _ string, _ error) { p.addStep(-1) }
-	trace.TLSHandshakeStart = func() { p.addStep(1) }
-	trace.TLSHandshakeDone = func(tls.ConnectionState, error) { p.addStep(-1) }
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		switch {
-		case p.steps == 0:
-			p.release()
-		case !p.requestDone:
-			time.AfterFunc(p.longest, p.release)
-		}
-		p.requestDone = true
+// follow has trace report the request's dial. With TLS the dial lasts until the handshake ends, which
+// covers a proxy's CONNECT too.
+func (p *dialPermit) follow(trace *httptrace.ClientTrace, withTLS bool) {
+	trace.ConnectStart = func(_, _ string) { p.setDialling(true) }
+	trace.ConnectDone = func(_, _ string, err error) { p.setDialling(withTLS && err == nil) }
+	trace.TLSHandshakeStart = func() { p.setDialling(true) }
+	trace.TLSHandshakeDone = func(tls.ConnectionState, error) { p.setDialling(false) }
+}
+
+func (p *dialPermit) setDialling(dialling bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dialling = dialling
+	if !dialling && p.requestDone {
+		p.release()
 	}
 }
 
-func (p *dialPermit) addStep(change int) {
+// endRequest says that the request no longer waits for a connection. Only the first call counts. If
+// the request was abandoned, its dial may go on.
+func (p *dialPermit) endRequest(abandoned bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.steps += change; p.steps == 0 && p.requestDone {
+	switch {
+	case p.requestDone:
+	case abandoned && p.dialling:
+		time.AfterFunc(p.longest, p.release)
+	default:
 		p.release()
 	}
+	p.requestDone = true
 }

@@ -158,8 +158,9 @@ func (p *pools) roundTrip(hop Hop, unverified bool) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		gotConnection = permit.follow(&trace)
-		defer gotConnection()
+		permit.follow(&trace, hop.URL.Scheme == "https")
+		gotConnection = func() { permit.endRequest(false) }
+		defer func() { permit.endRequest(hop.Context().Err() != nil) }()
 	}
 	trace.GotConn = func(info httptrace.GotConnInfo) {
 		gotConnection()

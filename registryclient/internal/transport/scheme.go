@@ -29,7 +29,7 @@ func (t *Transport) FollowOnEitherScheme(sender Sender, hop Hop) (resp *http.Res
 		Discard(resp)
 	}
 	resp, redirected, tlsErr := Follow(sender, hop)
-	if tlsErr == nil || redirected || hop.Context().Err() != nil || failure.Of(tlsErr).Contact == failure.Silent {
+	if tlsErr == nil || redirected || hop.Context().Err() != nil || failure.Of(tlsErr).Contact == failure.TimedOut {
 		return resp, redirected, tlsErr
 	}
 	resp, redirected, err = Follow(sender, plain)

@@ -86,7 +86,7 @@ type Transport struct {
 	plainHTTPUntil *budget.Table[Endpoint, time.Time]
 }
 
-// New returns a transport that has the given trust, and remembers what it learns within memory.
+// New returns a transport that has the given trust. What it remembers counts against a budget.
 func New(config Config, trust Trust, memory *budget.Budget) (*Transport, error) {
 	t := &Transport{config: config, plainHTTPUntil: budget.NewCheapTable[Endpoint, time.Time](memory)}
 	if err := t.setBase(config); err != nil {
@@ -131,15 +131,15 @@ func (t *Transport) permit(target *url.URL, insecure bool) error {
 	host := address.CanonicalHost(target.Host)
 	// net/http maps other characters to ASCII, and would reach a host that was never checked.
 	if name, _ := address.SplitHost(host); name == "" || !isASCII(host) {
-		return failure.Refused("its URL has no valid host")
+		return failure.Blocked("its URL has no valid host")
 	}
 	switch allow := t.config.AllowHost; {
 	case target.Scheme != "https" && target.Scheme != "http":
-		return failure.Refused("its URL is not HTTPS")
+		return failure.Blocked("its URL is not HTTPS")
 	case target.Scheme == "http" && !insecure:
-		return failure.Refused("plain HTTP to " + printable.Short(host) + " is refused, since that host is not declared insecure")
+		return failure.Blocked("plain HTTP to " + printable.Short(host) + " is refused, since that host is not declared insecure")
 	case allow != nil && !allow(host):
-		return failure.Refused("the host " + printable.Short(host) + " is not allowed")
+		return failure.Blocked("the host " + printable.Short(host) + " is not allowed")
 	}
 	return refuseLinkLocal(host) // The dialer checks too, but a proxy would dial it for us.
 }
