@@ -113,10 +113,12 @@ func TestTenantsShareADownload(t *testing.T) {
 			f := newFleet(t, 100)
 			f.client.SetMirrors(mirrorsOf(m1))
 			f.Fail(m1, fault.Times(1).When(func(r fake.Request) bool { return r.Name == f.layer }))
+			unlucky := f.RequireLogin(m1)
+			must(f.client.GetMetadata(t.Context(), tagged, unlucky))
 			releases, started := release.New(f.client), time.Now()
 			var first sync.WaitGroup
 			defer first.Wait()
-			first.Go(func() { _, _ = releases.Lookup(t.Context(), tagged, f.RequireLogin(m1)) })
+			first.Go(func() { _, _ = releases.Lookup(t.Context(), tagged, unlucky) })
 			time.Sleep(2 * latency)
 			g.Expect(f.lookUpAtOnce(t.Context(), always(releases))).To(Succeed())
 			g.Expect(time.Since(started)).To(BeNumerically("<", 2*time.Second))
