@@ -27,8 +27,8 @@ type Image struct {
 	Platform string
 	// Labels go in the config.
 	Labels map[string]string
-	// Layers are tar archives, the base first. Those that are already compressed, with gzip or
-	// zstd, are stored as they are.
+	// Layers are tar archives, the base first. Those that are already compressed, with gzip,
+	// zstd or bzip2, are stored as they are.
 	Layers [][]byte
 	// Files, by path, make up a layer on top of those. An image with neither has an empty layer.
 	Files map[string]string

@@ -11,6 +11,9 @@ type Options struct {
 	Platform *ocispec.Platform
 	// Fresh and Direct say whether [Fresh] and [Direct] were given.
 	Fresh, Direct bool
+	// Insecure, beside Direct, lets the named place be reached with unverified TLS or plain HTTP. It is
+	// how a caller with mirror rules of its own, such as release.Check, passes on what they declare.
+	Insecure bool
 }
 
 // NewOptions applies opts in order.

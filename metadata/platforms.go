@@ -119,7 +119,7 @@ func (l *platformLister) Visit(ctx context.Context, leaf indexwalk.Leaf[namedMan
 		err = &Error{Ref: l.imageRef, Err: ErrInvalidContent, Detail: leaf.LimitErr.Error()}
 	case image.Manifest == nil:
 		return []ocispec.Platform{*leaf.Entry.Platform}, false
-	case leaf.Entry != nil && !oci.IsConfig(image.Config.MediaType):
+	case leaf.Entry != nil && !oci.IsImage(image.Descriptor.MediaType, image.Config.MediaType):
 		return nil, false // An artifact, though its entry did not say so.
 	default:
 		var config *ocispec.Image

@@ -156,7 +156,8 @@ func TestStat(t *testing.T) {
 		s.Delete(m1 + "@" + string(blob.Digest))
 		g.Expect(blobs.Stat(t.Context(), blob)).To(MatchError(metadata.ErrNotFound))
 		g.Expect(blobs.Stat(t.Context(), ocispec.Descriptor{Digest: digest.FromString("absent")})).To(MatchError(metadata.ErrNotFound))
-		g.Expect(s.Requests()).To(HaveEach(And(HaveField("Host", m1Host), HaveField("Method", "HEAD"))))
+		g.Expect(hostsOf(s.Requests())).To(HaveEach(m1Host))
+		g.Expect(summaryOf(s.Requests())).To(Equal([]string{"HEAD blob 200", "HEAD blob 404", "GET blob 404", "HEAD blob 404", "GET blob 404"}))
 	})
 
 	inBubble(t, "a blob of another size is not there, even one of none", func(t *testing.T, g *WithT) {

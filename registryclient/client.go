@@ -46,7 +46,8 @@ func New(opts ...Option) (*Client, error) {
 	}
 	memory := budget.New(c.cacheSize)
 	t, err := transport.New(transport.Config{
-		Base: c.transport, Proxy: c.proxy, AllowHost: c.allowHost, Observe: c.observer.requests(c.logger),
+		Base: c.transport, Wrappers: c.wrappers, UserAgent: c.userAgent, Proxy: c.proxy,
+		AllowHost: c.allowHost, Observe: c.observer.requests(c.logger),
 		ConnectTimeout: c.connectTimeout, ResponseTimeout: c.health.ResponseTimeout, MaxPerHost: c.health.MaxPerHost,
 	}, transport.Trust(c.trust), memory)
 	if err != nil {

@@ -127,7 +127,7 @@ func TestWhereCredentialsGo(t *testing.T) {
 		for _, req := range gate.seen {
 			if user, _, ok := req.BasicAuth(); ok {
 				users = append(users, user)
-				g.Expect(req.URL.RawQuery).To(Equal("kept=1&scope=repository%3Ateam%2Fapp%3Apull&service=a%2Cb"))
+				g.Expect(req.URL.RawQuery).To(Equal("account=" + user + "&kept=1&scope=repository%3Ateam%2Fapp%3Apull&service=a%2Cb"))
 			}
 		}
 		g.Expect(users).To(Equal([]string{"team", "host-a", "host-b", "user"}))

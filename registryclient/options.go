@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/releasemeta/releasemeta/mirror"
@@ -26,6 +27,8 @@ type config struct {
 	cacheSize     int64
 
 	transport      http.RoundTripper
+	wrappers       []func(http.RoundTripper) http.RoundTripper
+	userAgent      string
 	proxy          *httpproxy.Config
 	trust          Trust
 	allowHost      func(string) bool
@@ -38,6 +41,7 @@ type config struct {
 func newConfig(opts []Option) (*config, error) {
 	c := &config{
 		logger:         slog.New(slog.DiscardHandler),
+		userAgent:      "releasemeta",
 		ttl:            5 * time.Minute,
 		staleFor:       12 * time.Hour,
 		cacheSize:      64 << 20,
@@ -73,6 +77,31 @@ func WithTransport(transport http.RoundTripper) Option {
 			return errors.New("the transport is nil")
 		}
 		c.transport = transport
+		return nil
+	}
+}
+
+// WithTransportWrapper puts a wrapper, such as one for tracing, around the client's transport. Unlike
+// [WithTransport] it keeps the client's trust, proxy and dialer. wrap is called once, and what it
+// returns is given every request, logins and signed URLs included. It must pass on the request's
+// context, or one derived from it. A later wrapper goes around an earlier one.
+func WithTransportWrapper(wrap func(http.RoundTripper) http.RoundTripper) Option {
+	return func(c *config) error {
+		if wrap == nil {
+			return errors.New("the transport wrapper is nil")
+		}
+		c.wrappers = append(c.wrappers, wrap)
+		return nil
+	}
+}
+
+// WithUserAgent sets the User-Agent header of every request. The default is "releasemeta".
+func WithUserAgent(userAgent string) Option {
+	return func(c *config) error {
+		if userAgent == "" || !httpguts.ValidHeaderFieldValue(userAgent) {
+			return errors.New("the user agent is empty, or has control characters")
+		}
+		c.userAgent = userAgent
 		return nil
 	}
 }

@@ -15,8 +15,12 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
-// Trust is whom a client trusts, and how it shows itself. It applies to registries, their token
-// services and their blob stores. Hosts are host[:port], and match only with the same port.
+// Trust is whom a client trusts, and how it shows itself. Hosts are host[:port], and match only
+// with the same port.
+//
+// A registry's CAs, and its being insecure, also cover the token service and the blob store that it
+// leads to, on its behalf alone and beside their own settings. Its client certificate goes to its token
+// service too, but never to the target of a redirect.
 type Trust struct {
 	// CABundle is PEM that adds to the system's roots, for every host.
 	CABundle []byte
@@ -28,7 +32,8 @@ type Trust struct {
 	ClientCertificates map[string]tls.Certificate
 	// CertsDirs are directories like /etc/containers/certs.d, with a subdirectory for each host:
 	// its *.crt files are authorities, and X.cert with X.key is a client certificate. The first
-	// directory that has a host wins. They are read once, and need not exist.
+	// directory that has a host wins. They are read once, and need not exist. A file that cannot be
+	// used affects only its own host.
 	CertsDirs []string
 	// InsecureHosts are reached with unverified TLS, and failing that with plain HTTP.
 	InsecureHosts []string

@@ -258,9 +258,6 @@ func TestAClosedPortGivesAStableError(t *testing.T) {
 
 func TestBadOptions(t *testing.T) {
 	pair := must(selfsigned.New("x"))
-	certsDir := func(files map[string][]byte) registryclient.Option {
-		return trusting(registryclient.Trust{CertsDirs: []string{writeFiles(t, files)}})
-	}
 	opaque := registryclient.WithTransport(roundTripFunc(nil))
 	for want, opts := range map[string][]registryclient.Option{
 		"the TTL must be at least 0s":          {registryclient.WithTTL(-1)},
@@ -273,6 +270,9 @@ func TestBadOptions(t *testing.T) {
 		"the number of tries":                  {registryclient.WithTries(0)},
 		"the requests per host":                {registryclient.WithMaxRequestsPerHost(0)},
 		"the transport is nil":                 {registryclient.WithTransport(nil)},
+		"the transport wrapper is nil":         {registryclient.WithTransportWrapper(nil)},
+		"a transport wrapper returned nil":     {registryclient.WithTransportWrapper(func(http.RoundTripper) http.RoundTripper { return nil })},
+		"the user agent is empty, or":          {registryclient.WithUserAgent("a\r\nX: s3cr3t")},
 		"the host filter is nil":               {registryclient.WithHostFilter(nil)},
 		"the login function is nil":            {registryclient.WithLoginFunc(nil)},
 		"the proxy is not":                     {registryclient.WithProxy("ftp://user:s3cr3t@proxy", "")},
@@ -280,8 +280,6 @@ func TestBadOptions(t *testing.T) {
 		`CA bundle for "h..5000"`:              {trusting(registryclient.Trust{HostCABundles: map[string]string{"h..5000": "junk"}})},
 		`client certificate for "h"`:           {trusting(registryclient.Trust{ClientCertificates: map[string]tls.Certificate{"h": {}}})},
 		`insecure host "https://***@h.io"`:     {registryclient.WithInsecureHosts("https://user:s3cr3t@h.io")},
-		"me.cert: a client certificate needs":  {certsDir(map[string][]byte{"h/me.cert": pair.CertPEM})},
-		"me.key: a client key needs":           {certsDir(map[string][]byte{"h/me.key": pair.KeyPEM})},
 		"certificates and proxies can be":      {opaque, registryclient.WithCABundle(pair.CertPEM)},
 		"transport that is an *http.Transport": {opaque, registryclient.WithProxy("proxy.example:3128", "")},
 	} {

@@ -110,8 +110,8 @@ func (c *checker) readPayloads(ctx context.Context, places []metadata.Reference)
 	platforms := c.platforms
 	if len(platforms) == 0 {
 		var err error
-		platforms, err = firstOf(places, func(imageRef string) ([]ocispec.Platform, error) {
-			return metadata.Platforms(ctx, c.provider, imageRef, c.pullSecret, metadata.Direct())
+		platforms, err = firstOf(places, func(place metadata.Reference) ([]ocispec.Platform, error) {
+			return metadata.Platforms(ctx, c.provider, place.String(), c.pullSecret, c.directly(place))
 		})
 		if err != nil {
 			return nil, err
@@ -125,17 +125,17 @@ func (c *checker) readPayloads(ctx context.Context, places []metadata.Reference)
 	reader := New(c.provider)
 	releases, errs := make([]*Release, len(choices)), make([]error, len(choices))
 	parallel.For(len(choices), checksInFlight, func(i int) {
-		releases[i], errs[i] = firstOf(places, func(imageRef string) (*Release, error) {
-			return reader.Lookup(ctx, imageRef, c.pullSecret, metadata.Direct(), choices[i])
+		releases[i], errs[i] = firstOf(places, func(place metadata.Reference) (*Release, error) {
+			return reader.Lookup(ctx, place.String(), c.pullSecret, c.directly(place), choices[i])
 		})
 	})
 	return slices.DeleteFunc(releases, func(r *Release) bool { return r == nil }), cmp.Or(errs...)
 }
 
 // firstOf returns the first place's success, or else the first place's error.
-func firstOf[T any](places []metadata.Reference, read func(imageRef string) (T, error)) (value T, firstErr error) {
+func firstOf[T any](places []metadata.Reference, read func(metadata.Reference) (T, error)) (value T, firstErr error) {
 	for _, place := range places {
-		found, err := read(place.String())
+		found, err := read(place)
 		if err == nil {
 			return found, nil
 		}

@@ -160,6 +160,21 @@ func TestCheck(t *testing.T) {
 		g.Expect(release.Check(t.Context(), m.client, idms, m1+":v1", nil, release.CheckOptions{})).To(HaveField("Status()", release.Present))
 	})
 
+	inBubble(t, "an insecure mirror in the rules is reached by a client without them", func(t *testing.T, g *WithT) {
+		m := newMirrored(t, "a")
+		m.client = m.Client(registryclient.WithTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Scheme == "https" {
+				return nil, http.ErrSchemeMismatch
+			}
+			req.URL.Scheme = "https"
+			return m.Transport().RoundTrip(req)
+		})))
+		insecure := must(mirror.New(mirror.Rule{Source: source, Mirrors: []mirror.Mirror{{Location: m1, Insecure: true}}}, mirror.Rule{Source: "m1.example", Insecure: true}))
+		g.Expect(m.check(t, insecure).Status()).To(Equal(release.Present))
+		g.Expect(release.Check(t.Context(), m.client, insecure, m1+":v1", nil, release.CheckOptions{})).To(HaveField("Status()", release.Present))
+		g.Expect(m.check(t, mirrorsOf(m1)).Release.Problems).To(HaveExactElements(HaveField("Err", MatchError(metadata.ErrTLS))), "no other call is insecure")
+	})
+
 	inBubble(t, "a source does not pass for being another rule's mirror", func(t *testing.T, g *WithT) {
 		m := newMirrored(t, "a")
 		m.Delete(m2)

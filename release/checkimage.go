@@ -34,7 +34,9 @@ type blobCheck struct {
 
 // checkRelease is checkImage for the name that the user gave, which may be the mirror's own.
 func (c *checker) checkRelease(ctx context.Context, imageRef string, ref metadata.Reference) ImageReport {
-	if named := c.rules.Direct(ref); named.Mirror && c.rules.Explain(ref).Source == "" {
+	// A rule that only declares the mirror insecure does not make it a source.
+	named, x := c.rules.Direct(ref), c.rules.Explain(ref)
+	if named.Mirror && len(x.Omitted) == 0 && len(x.Candidates) == 1 && x.Candidates[0].Ref == named.Ref {
 		return c.checkPlaces(ctx, imageRef, []metadata.Reference{named.Ref})
 	}
 	report := c.checkImage(ctx, imageRef)
@@ -75,6 +77,13 @@ func (c *checker) checkPlaces(ctx context.Context, imageRef string, places []met
 		}
 	}
 	return report
+}
+
+// directly is the option to ask one place, as insecurely as the check's rules allow. The provider may
+// have other rules, or none.
+func (c *checker) directly(place metadata.Reference) metadata.Option {
+	insecure := c.rules.Direct(place).Insecure
+	return func(o *metadata.Options) { o.Direct, o.Insecure = true, insecure }
 }
 
 // mirrorsOf returns the places whose copy of an image would count.

@@ -105,7 +105,7 @@ func beside(m *metadata.Manifest, listed *ocispec.Descriptor) metadata.Reference
 
 func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
 	defer c.takeSlot()()
-	return c.provider.GetManifest(ctx, at.String(), c.pullSecret, metadata.Direct(), metadata.Fresh())
+	return c.provider.GetManifest(ctx, at.String(), c.pullSecret, c.directly(at), metadata.Fresh())
 }
 
 func (c *checker) blob(ctx context.Context, m *metadata.Manifest, d *ocispec.Descriptor) error {

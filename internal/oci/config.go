@@ -14,6 +14,12 @@ func IsConfig(mediaType string) bool {
 		mediaType == "application/octet-stream"
 }
 
+// IsImage reports whether a manifest is that of an image, given its type and its config's. Only OCI's
+// format has other artifacts, so a node never looks at the config's type in Docker's.
+func IsImage(manifestType, configType string) bool {
+	return manifestType == DockerManifest || IsConfig(configType)
+}
+
 // ParseConfig parses an image's config.
 func ParseConfig(raw []byte) (*ocispec.Image, error) {
 	if err := CheckValueCount("config", raw); err != nil {

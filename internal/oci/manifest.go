@@ -80,17 +80,18 @@ func ParseManifest(raw []byte, contentType string) (*Manifest, error) {
 	return &m, nil
 }
 
+// settleMediaType goes by the manifest's own word, then by its shape, and only then by the label that
+// it was served under: the digest covers the first two, and not the label.
 func (m *Manifest) settleMediaType(contentType string) error {
 	served, _, _ := mime.ParseMediaType(contentType) // One that does not parse is as good as a generic one.
+	isIndex := m.Manifests != nil || m.Config == nil && IsIndex(served)
 	switch {
 	case m.MediaType != "" && !IsManifest(m.MediaType):
 		return fmt.Errorf("the manifest's media type, %s, is unsupported", printable.Quote(m.MediaType))
-	case m.MediaType != "" && IsManifest(served) && served != m.MediaType:
-		return fmt.Errorf("the manifest says that it is %s, but was served as %s", m.MediaType, served)
 	case m.MediaType != "":
-	case IsManifest(served):
+	case IsManifest(served) && IsIndex(served) == isIndex:
 		m.MediaType = served
-	case m.Manifests != nil:
+	case isIndex:
 		m.MediaType = ocispec.MediaTypeImageIndex
 	default:
 		m.MediaType = ocispec.MediaTypeImageManifest

@@ -112,9 +112,10 @@ func (p *platformPicker) consider(ctx context.Context, image Document, entry *oc
 	if chosen && !p.needsConfig {
 		return result{manifest: image}, nil
 	}
-	descriptor := image.Content().Manifest.Config
+	manifest := image.Content().Manifest
+	descriptor := manifest.Config
 	switch {
-	case oci.IsConfig(descriptor.MediaType):
+	case oci.IsImage(manifest.MediaType, descriptor.MediaType):
 	case chosen || entry == nil:
 		return result{}, p.errorf(metadata.ErrInvalidContent, "it is not an image: its config is %s", printable.Quote(descriptor.MediaType))
 	default:
@@ -131,7 +132,8 @@ func (p *platformPicker) consider(ctx context.Context, image Document, entry *oc
 	return result{manifest: image, config: config}, nil
 }
 
-// fetchListed fetches what a descriptor in parent describes, and checks its size.
+// fetchListed fetches what a descriptor in parent describes. As on a node, the right digest
+// outranks a wrong size.
 func (p *platformPicker) fetchListed(ctx context.Context, parent Document, d *ocispec.Descriptor, isConfig bool) (Document, error) {
 	limit, fetch := int64(oci.MaxManifestSize), Document.Manifest
 	if isConfig {
@@ -146,9 +148,6 @@ func (p *platformPicker) fetchListed(ctx context.Context, parent Document, d *oc
 			err.Detail = describe(d, isConfig) + " is listed, but missing"
 		}
 		return nil, err
-	}
-	if size := int64(len(document.Content().Raw)); size != d.Size {
-		return nil, p.errorf(metadata.ErrInvalidContent, "%s has %d bytes, but is listed with %d", describe(d, isConfig), size, d.Size)
 	}
 	p.fetched = p.fetched || document.Origin().Fetched
 	return document, nil

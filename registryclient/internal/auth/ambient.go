@@ -25,6 +25,8 @@ type ambientLogins struct {
 	expires time.Time
 	// err matters only if the registry refuses what there is: the image may be public.
 	err error
+	// reused says that they are from before this call.
+	reused bool
 }
 
 func (c *call) ambientLogins(ctx context.Context) ambientLogins {
@@ -50,6 +52,7 @@ type ambientFetch struct {
 func (f *ambientFetch) Run(ctx context.Context) {
 	if known, ok := f.client.ambient.Get(f.place); ok && time.Now().Before(known.expires) {
 		f.result = known
+		f.result.reused = true
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, ambientTimeout)

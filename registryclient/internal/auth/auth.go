@@ -1,11 +1,12 @@
 // Package auth gets a request past a registry's login: it answers challenges, fetches tokens, and
-// tries each login that applies. There is no ping. Every error that it returns is a *failure.Error.
+// tries each login that applies. The usual path has no ping. Every error that it returns is a *failure.Error.
 package auth
 
 import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/budget"
@@ -30,9 +31,11 @@ type Config struct {
 type Client struct {
 	config Config
 
-	challenges    *budget.Table[transport.Endpoint, challenge]
-	firstRequests firstRequests
-	tokens        *budget.Table[tokenKey, token]
+	hosts *budget.Table[transport.Endpoint, hostLogin]
+	// unchallengedUntil has the registries whose /v2/ has lately had no challenge.
+	unchallengedUntil *budget.Table[transport.Endpoint, time.Time]
+	firstRequests     firstRequests
+	tokens            *budget.Table[tokenKey, token]
 	// accepted has the login that worked, where a credential has several for a repository.
 	accepted *budget.Table[accessKey, pullsecret.Login]
 	ambient  *budget.Table[transport.Place, ambientLogins]
@@ -50,11 +53,12 @@ type accessKey struct {
 // NewClient returns a client whose tokens and challenges count against a budget.
 func NewClient(config Config, memory *budget.Budget) *Client {
 	return &Client{
-		config:     config,
-		challenges: budget.NewCheapTable[transport.Endpoint, challenge](memory),
-		tokens:     budget.NewCheapTable[tokenKey, token](memory),
-		accepted:   budget.NewCheapTable[accessKey, pullsecret.Login](memory),
-		ambient:    budget.NewCheapTable[transport.Place, ambientLogins](memory),
+		config:            config,
+		hosts:             budget.NewCheapTable[transport.Endpoint, hostLogin](memory),
+		unchallengedUntil: budget.NewCheapTable[transport.Endpoint, time.Time](memory),
+		tokens:            budget.NewCheapTable[tokenKey, token](memory),
+		accepted:          budget.NewCheapTable[accessKey, pullsecret.Login](memory),
+		ambient:           budget.NewCheapTable[transport.Place, ambientLogins](memory),
 	}
 }
 
@@ -64,56 +68,73 @@ type call struct {
 	attempt *health.Attempt
 	accessKey
 	hop transport.Hop
+	// own are the logins of the caller's pull secret.
+	own []pullsecret.Login
 
-	challenge challenge
+	hostLogin
 	// confirmed says that the registry gave the challenge during this call, and not just earlier.
-	confirmed       bool
-	sentAnonymously bool
+	confirmed               bool
+	sentAnonymously, pinged bool
 }
 
 // Do sends a request to the attempt's place, with whichever of the credential's logins it takes,
 // and follows redirects. The response's status is 200, or 206 if the request has a Range.
 func (c *Client) Do(attempt *health.Attempt, credential *pullsecret.Credential, hop transport.Hop) (*http.Response, error) {
 	ctx, place := hop.Context(), attempt.Place()
+	place.Endpoint = c.config.Transport.WithTrust(place.Endpoint)
+	hop.Registry = place.Endpoint
 	logins, err := credential.Logins(place.Host, place.Repository)
 	if err != nil {
 		return nil, &failure.Error{Class: metadata.ErrInvalidPullSecret, Text: err.Error(), Contact: failure.NotAsked}
 	}
-	call := &call{client: c, attempt: attempt, accessKey: accessKey{credential.ID, place}, hop: hop}
+	call := &call{client: c, attempt: attempt, accessKey: accessKey{credential.ID, place}, hop: hop, own: logins}
 	if resp, err := call.findChallenge(ctx); call.sentAnonymously && !call.confirmed {
 		return resp, err
 	}
-	return call.logIn(ctx, logins)
+	return call.logIn(ctx)
 }
 
 // logIn tries the caller's own logins, and then the ambient ones. With neither it is anonymous.
-func (c *call) logIn(ctx context.Context, own []pullsecret.Login) (*http.Response, error) {
-	resp, err := c.tryLogins(ctx, own)
-	if len(own) > 0 && !errors.Is(err, metadata.ErrUnauthorized) {
+func (c *call) logIn(ctx context.Context) (*http.Response, error) {
+	resp, err := c.tryLogins(ctx, c.own)
+	if len(c.own) > 0 && !errors.Is(err, metadata.ErrUnauthorized) {
 		return resp, err
 	}
 	ambient := c.ambientLogins(ctx)
-	anonymous := len(own)+len(ambient.logins) == 0
+	anonymous := len(c.own)+len(ambient.logins) == 0
 	if len(ambient.logins) > 0 {
 		resp, err = c.tryLogins(ctx, ambient.logins)
 	} else if anonymous {
 		resp, err = c.tryLogin(ctx, pullsecret.Login{})
+	}
+	if ambient.reused && c.mayBeAboutLogin(err) {
+		// A cloud's password may have been replaced since it was cached.
+		refused := ambient.logins
+		c.client.ambient.Remove(c.place)
+		if ambient = c.ambientLogins(ctx); len(ambient.logins) > 0 && !slices.Equal(ambient.logins, refused) {
+			anonymous = false
+			resp, err = c.tryLogins(ctx, ambient.logins)
+		}
 	}
 	if !errors.Is(err, metadata.ErrUnauthorized) {
 		return resp, err
 	}
 	if c.challenge.basic && !c.sentAnonymously && !anonymous {
 		// A client that knew no challenge would have found a public repository open.
-		if resp, err := c.sendAnonymously(); err == nil {
+		if resp, err := c.sendAnonymously(ctx); err == nil {
 			return resp, nil
 		}
 	}
-	c.client.ambient.Remove(c.place) // A cloud's login may have expired.
 	return nil, explainRefusal(err, ambient.err, anonymous)
 }
 
+// mayBeAboutLogin reports whether another login might mend a failure.
+func (c *call) mayBeAboutLogin(err error) bool {
+	return errors.Is(err, metadata.ErrUnauthorized) || c.disguises && errors.Is(err, metadata.ErrNotFound)
+}
+
 func explainRefusal(refusal, ambientErr error, anonymous bool) error {
-	if RefusedByStore(refusal) {
+	if failure.Of(refusal).AfterRedirect {
 		return refusal
 	}
 	if ambientErr != nil {

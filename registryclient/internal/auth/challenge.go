@@ -2,13 +2,7 @@ package auth
 
 import (
 	"net/http"
-	"regexp"
-	"strings"
-
-	authchallenge "github.com/docker/distribution/registry/client/auth/challenge"
 )
-
-var laterBearer = regexp.MustCompile(`(?i),\s*(bearer\s.*)`)
 
 // challenge is how a registry wants its callers to log in. The zero value is none.
 type challenge struct {
@@ -19,43 +13,51 @@ type challenge struct {
 	scope string
 }
 
-// refusal is a 401 or 403 from the registry itself.
-type refusal struct {
-	// expired says that the registry blames the token, and not the rights behind it.
-	expired bool
+// hostLogin is what is known of how a registry treats logins.
+type hostLogin struct {
+	challenge challenge
+	// disguises says that it has met a missing login with another status than 401 or 403, so that its
+	// 404 may mean that a token has ended.
+	disguises bool
 }
 
-// noteRefusal takes up the challenge in a refusal, if it has one that can be answered.
-func (c *call) noteRefusal(resp *http.Response) *refusal {
-	var r refusal
-	var offered challenge
-	// The parser reads only the first challenge on a line.
+// refusal is a 4xx from the registry itself.
+type refusal struct {
+	status int
+	// challenged says that it came with a challenge, and expired that this blames the token and not the
+	// rights behind it.
+	challenged, expired bool
+}
+
+func isPlainRefusal(status int) bool {
+	return status == http.StatusUnauthorized || status == http.StatusForbidden
+}
+
+// readChallenge returns the challenge in a response that can be answered, preferring Bearer.
+func readChallenge(resp *http.Response) (offered challenge, expired bool) {
 	for _, line := range resp.Header.Values("WWW-Authenticate") {
-		if later := laterBearer.FindStringSubmatch(line); later != nil {
-			resp.Header.Add("WWW-Authenticate", later[1])
+		for _, o := range parseOffers(line) {
+			switch p := o.parameters; {
+			case o.scheme == "bearer" && p["realm"] != "":
+				return challenge{realm: p["realm"], service: p["service"], scope: p["scope"]}, p["error"] == "invalid_token"
+			case o.scheme == "basic":
+				offered.basic = true
+			}
 		}
 	}
-	for _, offer := range authchallenge.ResponseChallenges(resp) {
-		switch p := offer.Parameters; {
-		case offered.realm != "":
-		case strings.EqualFold(offer.Scheme, "bearer") && p["realm"] != "":
-			// The clones let go of the rest of the header, which the budget does not count.
-			offered = challenge{realm: strings.Clone(p["realm"]), service: strings.Clone(p["service"]), scope: p["scope"]}
-			r.expired = p["error"] == "invalid_token"
-		case strings.EqualFold(offer.Scheme, "basic"):
-			offered = challenge{basic: true}
-		}
-	}
-	if offered == (challenge{}) {
-		return &r
-	}
+	return offered, false
+}
+
+// adopt takes up a challenge that the registry has just given, because it refused the call's request
+// with some status.
+func (c *call) adopt(offered challenge, status int) {
 	if offered.scope == usualScope(c.place.Repository) {
 		offered.scope = ""
 	}
-	c.challenge, c.confirmed = offered, true
-	offered.scope = "" // The scope belongs to this repository. The rest holds for the whole host.
-	c.client.challenges.Put(c.place.Endpoint, offered, len(c.place.Host)+len(offered.realm)+len(offered.service))
-	return &r
+	c.challenge, c.confirmed, c.disguises = offered, true, c.disguises || !isPlainRefusal(status)
+	forHost := c.hostLogin
+	forHost.challenge.scope = "" // The scope belongs to this repository. The rest holds for the whole host.
+	c.client.hosts.Put(c.place.Endpoint, forHost, len(c.place.Host)+len(offered.realm)+len(offered.service))
 }
 
 func usualScope(repository string) string { return "repository:" + repository + ":pull" }

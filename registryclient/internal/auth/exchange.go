@@ -1,18 +1,16 @@
 package auth
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
-	ggcr "github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/releasemeta/releasemeta/metadata"
@@ -21,84 +19,131 @@ import (
 )
 
 const (
-	defaultTokenSeconds = 60
-	maxTokenSeconds     = 24 * 60 * 60
-	// maxTokenReplySize is as much as Exchange reads.
+	defaultTokenLife  = time.Minute
+	maxTokenLife      = 24 * time.Hour
 	maxTokenReplySize = 64 << 10
 )
 
-// exchange trades a login for a token, by way of go-containerregistry's Exchange.
-func (f *tokenFetch) exchange(ctx context.Context) (token, *failure.Error) {
-	// Exchange refuses private addresses, unless told that they are the registry's own. Where a
-	// request may go is for package transport to decide, so Exchange is told to allow everything.
-	registry, err := name.NewRegistry(f.hop.URL.Host)
-	if err != nil {
-		return token{}, failure.Invalid("the registry's challenge has no valid host for it")
-	}
-	offer := &ggcr.Challenge{Scheme: "bearer", Insecure: true, Parameters: map[string]string{"realm": f.challenge.realm, "service": f.challenge.service}}
-	auth := authn.AuthConfig{IdentityToken: f.login.IdentityToken}
-	if f.login.Username != "" || f.login.Password != "" {
-		auth.Auth = basicAuth(f.login) // Given the two fields, Exchange would drop a login that lacks one.
-	}
-	scopes := strings.Fields(cmp.Or(f.challenge.scope, usualScope(f.place.Repository)))
+// tokenReply is a token service's reply.
+type tokenReply struct {
+	Token       string `json:"token"`
+	AccessToken string `json:"access_token"`
+	// ExpiresIn is seconds from IssuedAt, as a number or a string.
+	ExpiresIn json.Number `json:"expires_in"`
+	IssuedAt  string      `json:"issued_at"`
+}
 
-	issued, via := time.Now(), &tokenTransport{sender: f.attempt, pattern: f.hop}
-	reply, err := ggcr.Exchange(ctx, registry, authn.FromConfig(auth), via, scopes, offer)
-	if err != nil {
-		// Exchange's own errors quote the reply.
-		return token{}, cmp.Or(via.failed, failure.Invalid("its reply is not a valid one, with a token"))
+// exchange trades a login for a token.
+func (f *tokenFetch) exchange(ctx context.Context) (token, *failure.Error) {
+	sent := time.Now()
+	body, failed := f.request(ctx)
+	if failed != nil {
+		failed = failed.WithoutStatus() // Or a 405 here would be taken for the registry's refusal of HEAD.
+		if errors.Is(failed, metadata.ErrNotFound) {
+			failed.Class = metadata.ErrInvalidContent // This 404 does not mean that the image is missing.
+		}
+		return token{}, failed
 	}
-	header := "Bearer " + cmp.Or(reply.Token, reply.AccessToken)
-	if !httpguts.ValidHeaderFieldValue(header) {
+	var reply tokenReply
+	err := json.Unmarshal(body, &reply) // Its error would quote the reply.
+	value := cmp.Or(reply.Token, reply.AccessToken)
+	switch {
+	case err != nil || value == "":
+		return token{}, failure.Invalid("its reply is not a valid one, with a token")
+	case !httpguts.ValidHeaderFieldValue(value):
 		return token{}, failure.Invalid("its token has control characters")
 	}
-	life := time.Duration(min(cmp.Or(max(reply.ExpiresIn, 0), defaultTokenSeconds), maxTokenSeconds)) * time.Second
 	// It is given up a little early, so that it does not expire on its way to the registry.
-	return token{header, issued.Add(life - min(life/10, 5*time.Second))}, nil
+	life := reply.lifeFrom(sent)
+	return token{"Bearer " + value, sent.Add(life - min(life/10, 5*time.Second))}, nil
 }
 
-// tokenTransport sends Exchange's requests under the client's own rules for redirects and plain HTTP.
-type tokenTransport struct {
-	sender  transport.Sender
-	pattern transport.Hop
-	// failed is why the last request failed, if it did.
-	failed *failure.Error
+// lifeFrom returns how long the token has left at some time. A service may hand out one token for
+// weeks, with its whole life and the time that it was first issued.
+func (r *tokenReply) lifeFrom(now time.Time) time.Duration {
+	seconds, _ := r.ExpiresIn.Float64()
+	if seconds <= 0 {
+		return defaultTokenLife
+	}
+	if issued, err := time.Parse(time.RFC3339, r.IssuedAt); err == nil && issued.Before(now) {
+		if left := seconds - now.Sub(issued).Seconds(); left > 0 {
+			seconds = left
+		} else {
+			seconds = min(seconds, defaultTokenLife.Seconds()) // One of the two clocks is wrong.
+		}
+	}
+	return time.Duration(min(seconds, maxTokenLife.Seconds()) * float64(time.Second))
 }
 
-func (t *tokenTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	t.failed = nil
-	resp, err := t.send(req)
+// request uses OAuth 2 for an identity token, and otherwise, or where the service lacks that, a GET.
+func (f *tokenFetch) request(ctx context.Context) ([]byte, *failure.Error) {
+	if f.login.IdentityToken == "" {
+		return f.get(ctx)
+	}
+	body, failed := f.post(ctx)
+	switch {
+	case failed == nil:
+	case failed.Status == http.StatusNotFound, failed.Status == http.StatusMethodNotAllowed:
+		return f.get(ctx)
+	case failed.Status == http.StatusBadRequest:
+		failed.Class = metadata.ErrUnauthorized // OAuth 2's status for a bad refresh token.
+	}
+	return body, failed
+}
+
+func (f *tokenFetch) get(ctx context.Context) ([]byte, *failure.Error) {
+	target := *f.hop.URL
+	query := target.Query()
+	query["scope"] = append(query["scope"], strings.Fields(f.scope())...)
+	if f.challenge.service != "" {
+		query.Set("service", f.challenge.service)
+	}
+	if f.login.Username != "" {
+		query.Set("account", f.login.Username) // Satellite issues a useless token without it.
+	}
+	target.RawQuery = query.Encode()
+	req, err := transport.NewRequest(ctx, http.MethodGet, &target)
 	if err != nil {
-		t.failed = failure.Of(err)
-		return nil, err
+		return nil, failure.Of(err)
 	}
-	return resp, nil
+	if f.login.Username != "" || f.login.Password != "" {
+		req.SetBasicAuth(f.login.Username, f.login.Password)
+	}
+	return f.send(req)
 }
 
-func (t *tokenTransport) send(req *http.Request) (*http.Response, error) {
-	hop := t.pattern
-	hop.Request = req.Clone(req.Context())
-	transport.SetCommonHeaders(hop.Request)
-	resp, _, err := transport.Follow(t.sender, hop)
+func (f *tokenFetch) post(ctx context.Context) ([]byte, *failure.Error) {
+	form := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {f.login.IdentityToken}, "client_id": {"releasemeta"}, "scope": {f.scope()}}
+	if f.challenge.service != "" {
+		form.Set("service", f.challenge.service)
+	}
+	req, err := transport.NewRequest(ctx, http.MethodPost, f.hop.URL)
 	if err != nil {
-		return nil, err
+		return nil, failure.Of(err)
 	}
-	if resp.StatusCode == http.StatusOK {
-		// Read here, so that a reply that is cut short is not taken for one without a token.
-		body, err := transport.ReadAll(resp, "reply", maxTokenReplySize)
-		resp.Body = io.NopCloser(bytes.NewReader(body))
-		return resp, err
+	encoded := form.Encode()
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(encoded)), nil }
+	req.Body, req.ContentLength = io.NopCloser(strings.NewReader(encoded)), int64(len(encoded))
+	return f.send(req)
+}
+
+func (f *tokenFetch) scope() string { return cmp.Or(f.challenge.scope, usualScope(f.place.Repository)) }
+
+func (f *tokenFetch) send(req *http.Request) ([]byte, *failure.Error) {
+	hop := f.hop
+	hop.Request = req
+	resp, _, err := transport.Follow(f.attempt, hop)
+	if err != nil {
+		return nil, failure.Of(err)
 	}
-	transport.Discard(resp)
-	f := failure.FromResponse(resp)
-	switch isOAuth := req.Method == http.MethodPost; {
-	case isOAuth && (f.Status == http.StatusNotFound || f.Status == http.StatusMethodNotAllowed):
-		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil // Exchange goes on with a GET.
-	case isOAuth && f.Status == http.StatusBadRequest:
-		f.Class = metadata.ErrUnauthorized // OAuth 2's status for a bad refresh token.
-	case errors.Is(f, metadata.ErrNotFound):
-		f.Class = metadata.ErrInvalidContent // This 404 does not mean that the image is missing.
+	if resp.StatusCode != http.StatusOK {
+		transport.Discard(resp)
+		return nil, failure.FromResponse(resp)
 	}
-	f.Status = 0 // Or a 405 here would be taken for the registry's refusal of HEAD.
-	return nil, f
+	body, err := transport.ReadAll(resp, "reply", maxTokenReplySize)
+	if err != nil {
+		return nil, failure.Of(err)
+	}
+	return body, nil
 }

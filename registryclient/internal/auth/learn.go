@@ -26,8 +26,8 @@ type firstRequest struct {
 // findChallenge sets the call's challenge from memory. If the host has none, or it is not known,
 // it sends the request anonymously and returns the result.
 func (c *call) findChallenge(ctx context.Context) (*http.Response, error) {
-	endpoint, challenges := c.place.Endpoint, c.client.challenges
-	if _, known := challenges.Get(endpoint); !known {
+	endpoint, hosts := c.place.Endpoint, c.client.hosts
+	if _, known := hosts.Get(endpoint); !known {
 		first, isOwn := c.client.firstRequests.join(endpoint)
 		if isOwn {
 			defer c.client.firstRequests.finish(endpoint)
@@ -35,14 +35,14 @@ func (c *call) findChallenge(ctx context.Context) (*http.Response, error) {
 			c.await(ctx, first)
 		}
 	}
-	c.challenge, _ = challenges.Get(endpoint)
+	c.hostLogin, _ = hosts.Get(endpoint)
 	if c.challenge != (challenge{}) {
 		return nil, nil
 	}
-	resp, err := c.sendAnonymously()
+	resp, err := c.sendAnonymously(ctx)
 	if !c.confirmed && (err == nil || failure.Of(err).Status != 0) {
 		// The host answers without a challenge, so later requests have nothing to wait for.
-		challenges.GetOrPut(budget.Owner{}, endpoint, challenge{}, len(endpoint.Host))
+		hosts.GetOrPut(budget.Owner{}, endpoint, hostLogin{}, len(endpoint.Host))
 	}
 	return resp, err
 }

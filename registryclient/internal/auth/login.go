@@ -9,6 +9,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
 // tryLogins tries each login until one is let in. With no logins it returns neither a response nor
@@ -36,15 +37,15 @@ func (c *call) tryLogins(ctx context.Context, logins []pullsecret.Login) (*http.
 	return nil, verdict
 }
 
-// tryLogin sends the request under one login, and once more if the refusal may be due to something
-// remembered: an old token, or a challenge that has changed.
+// tryLogin sends the request under one login. It does so again if the failure may be due to something
+// that a node would not have used: an old token, an old challenge, or any challenge but that of /v2/.
 func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Response, error) {
-	for mayRepeat := true; ; mayRepeat = false {
+	for mayRepeat := true; ; {
 		used := c.challenge
 		given, err := c.authorize(ctx, login)
 		if err != nil && !c.confirmed && ctx.Err() == nil && !errors.Is(err, metadata.ErrRateLimited) {
 			// Do as a cold client would: the token service may have moved, or this repository need none.
-			resp, anonymousErr := c.sendAnonymously()
+			resp, anonymousErr := c.sendAnonymously(ctx)
 			if refusalStands := errors.Is(err, metadata.ErrUnauthorized) && anonymousErr != nil; !c.confirmed && !refusalStands {
 				return resp, anonymousErr
 			}
@@ -52,19 +53,32 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 				continue
 			}
 		}
-		if err != nil {
+		if err != nil && isNoTokenService(failure.Of(err)) && c.pingDisagrees() {
+			continue
+		} else if err != nil {
 			return nil, err
 		}
 
 		resp, refusal, err := c.send(given.header)
-		if refusal == nil {
+		if refusal == nil || !refusal.challenged && !c.mayBeAboutLogin(err) {
 			return resp, err
 		}
-		c.forgetToken(login, given)
-		if worthRepeating := given.reused || refusal.expired || c.challenge != used; !worthRepeating || !mayRepeat {
+		repeat := mayRepeat && (given.reused || refusal.expired || c.challenge != used)
+		// A new token that is invalid, or was for an unusual scope, casts doubt on the challenge.
+		repeat = repeat || (refusal.expired || used.scope != "") && c.pingDisagrees()
+		if repeat || isPlainRefusal(refusal.status) {
+			c.forgetToken(login, given)
+		}
+		if !repeat {
 			return nil, err
 		}
+		mayRepeat = false
 	}
+}
+
+// isNoTokenService reports whether a failure to get a token suggests that the realm is wrong.
+func isNoTokenService(f *failure.Error) bool {
+	return f.Contact == failure.Unreachable || f.Contact == failure.Answered && errors.Is(f, metadata.ErrInvalidContent)
 }
 
 // authorization is the value of an Authorization header.
@@ -83,9 +97,5 @@ func (c *call) authorize(ctx context.Context, login pullsecret.Login) (authoriza
 	case login.Username == "" && login.Password == "":
 		return authorization{}, nil
 	}
-	return authorization{header: "Basic " + basicAuth(login)}, nil
-}
-
-func basicAuth(login pullsecret.Login) string {
-	return base64.StdEncoding.EncodeToString([]byte(login.Username + ":" + login.Password))
+	return authorization{header: "Basic " + base64.StdEncoding.EncodeToString([]byte(login.Username+":"+login.Password))}, nil
 }

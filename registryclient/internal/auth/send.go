@@ -1,24 +1,12 @@
 package auth
 
 import (
-	"errors"
+	"context"
 	"net/http"
 
-	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
-
-// storeRefusal is a 401 or 403 from a redirect's target, whose challenge is never answered.
-type storeRefusal struct{ error }
-
-func (r *storeRefusal) Unwrap() error { return r.error }
-
-// RefusedByStore reports whether err is a 401 or 403 from the target of a redirect.
-func RefusedByStore(err error) bool {
-	_, ok := errors.AsType[*storeRefusal](err)
-	return ok
-}
 
 // send sends the call's request once. If the registry itself refuses it, there is a refusal as well
 // as an error.
@@ -37,20 +25,32 @@ func (c *call) send(authorization string) (*http.Response, *refusal, error) {
 	}
 	transport.Discard(resp)
 	f := failure.FromResponse(resp)
-	switch refused := errors.Is(f, metadata.ErrUnauthorized); {
-	case redirected && refused:
-		return nil, nil, &storeRefusal{f.At(transport.AfterRedirect)}
-	case redirected:
-		return nil, nil, f.At(transport.AfterRedirect)
-	case refused:
-		return nil, c.noteRefusal(resp), f
+	if redirected {
+		// A stranger's challenge is never answered.
+		f = f.At(transport.AfterRedirect)
+		f.AfterRedirect = true
+		return nil, nil, f
 	}
-	return nil, nil, f
+	if resp.StatusCode/100 != 4 {
+		return nil, nil, f
+	}
+	offered, expired := readChallenge(resp)
+	if offered != (challenge{}) {
+		c.adopt(offered, resp.StatusCode)
+	} else if f.Transient {
+		return nil, nil, f
+	}
+	return nil, &refusal{status: resp.StatusCode, challenged: offered != challenge{}, expired: expired}, f
 }
 
-// sendAnonymously sends the request with no login. If the response has no challenge, it is final.
-func (c *call) sendAnonymously() (*http.Response, error) {
+// sendAnonymously sends the request with no login. Unless that leads to a challenge, it is final.
+func (c *call) sendAnonymously(ctx context.Context) (*http.Response, error) {
 	c.sentAnonymously = true
-	resp, _, err := c.send("")
+	resp, refusal, err := c.send("")
+	if refusal != nil && !refusal.challenged && c.mayHideChallenge(ctx, refusal.status) {
+		if pingErr := c.ping(refusal.status); pingErr != nil {
+			return nil, pingErr
+		}
+	}
 	return resp, err
 }

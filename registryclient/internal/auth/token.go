@@ -42,7 +42,7 @@ func (c *call) bearer(ctx context.Context, login pullsecret.Login) (authorizatio
 	}
 	realm, err := url.Parse(c.challenge.realm)
 	if err != nil || realm.Host == "" || realm.User != nil {
-		return authorization{}, failure.Invalid("the registry's challenge has no valid URL for it").At(tokenService)
+		return authorization{}, failure.Blocked("the registry's challenge has no valid URL for it").At(tokenService)
 	}
 	hop := transport.Hop{
 		Request: (&http.Request{URL: realm}).WithContext(ctx), Purpose: transport.ForToken, Registry: c.place.Endpoint, Realm: c.challenge.realm,
@@ -80,7 +80,7 @@ const tokenService = "token service"
 // atTokenService names the token service in a failure. It does not for an outage of the registry's
 // own host, so that the error reads the same before and after the last token expires.
 func atTokenService(hop transport.Hop, f *failure.Error) *failure.Error {
-	named := f.At(tokenService)
+	named := f.AtHost(tokenService, " at ", hop.URL.Host)
 	if address.CanonicalHost(hop.URL.Host) == hop.Registry.Host && metadata.Retryable(f) {
 		named.Text = f.Text
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/layers"
@@ -24,7 +25,9 @@ type blobs struct {
 	// location served the manifest.
 	location      failover.Candidate
 	sourceReached bool
-	history       failover.BlobHistory
+	// config is the digest of the manifest's config, if it has one.
+	config  digest.Digest
+	history failover.BlobHistory
 }
 
 func (b *blobs) view() view { return view{cache: b.cache(), credential: b.credential, route: b.route} }
@@ -43,7 +46,7 @@ func (b *blobs) Stat(ctx context.Context, d ocispec.Descriptor) error {
 		return err
 	}
 	v := b.view()
-	key := statKey{b.credential.ID, b.location, plan.Target, d.Size}
+	key := statKey{b.credential.ID, b.location, plan.Target, d.Size, d.Digest == b.config}
 	shared, ctxErr := v.cache.stats.Do(ctx, key, &stat{view: v, statKey: key, search: v.cache.Failover.NewSearch(plan)})
 	if ctxErr == nil && shared.found {
 		return nil
@@ -56,6 +59,7 @@ type statKey struct {
 	location failover.Candidate
 	target   failover.Target
 	size     int64
+	isConfig bool
 }
 
 // stat asks whether a place has a blob, on behalf of all with one credential who want to know.
@@ -69,6 +73,9 @@ type stat struct {
 // Run implements [flight.Job].
 func (s *stat) Run(ctx context.Context) {
 	_, _, s.found = failover.Do(ctx, s.search, func(ctx context.Context, repository *remote.Repository) (struct{}, error) {
+		if s.isConfig {
+			return struct{}{}, repository.StatConfig(ctx, s.target.Digest, s.size)
+		}
 		return struct{}{}, repository.StatBlob(ctx, s.target.Digest, s.size)
 	})
 	s.revokeRefused(s.search.Failures())

@@ -130,5 +130,9 @@ func (d *document) Config(ctx context.Context, config *ocispec.Descriptor) (reso
 }
 
 func (d *document) Blobs() metadata.Blobs {
-	return &blobs{cache: d.cache.self, credential: d.credential, route: d.route, location: d.candidate(), sourceReached: d.sourceReached()}
+	b := &blobs{cache: d.cache.self, credential: d.credential, route: d.route, location: d.candidate(), sourceReached: d.sourceReached()}
+	if config := d.content.Manifest.Config; config != nil {
+		b.config = config.Digest
+	}
+	return b
 }

@@ -173,7 +173,7 @@ func (f *fetch) readAt(ctx context.Context, repository *remote.Repository) (got 
 	got = answer{held, time.Now()}
 	switch {
 	case t.Kind == health.Blob && held != nil:
-		return got, repository.StatBlob(ctx, t.Digest, int64(len(held.Raw)))
+		return got, repository.StatConfig(ctx, t.Digest, int64(len(held.Raw)))
 	case t.Kind == health.Blob:
 		got.content, err = repository.Config(ctx, t.Digest)
 		return got, err

@@ -36,11 +36,12 @@ type routeKey struct {
 	// rules is weak so that a set that has been replaced can be freed.
 	rules    weak.Pointer[mirror.Set]
 	imageRef string
-	direct   bool
+	// direct and insecure are the call's options.
+	direct, insecure bool
 }
 
-func (s *Store) route(ctx context.Context, imageRef string, direct bool) (*route, *metadata.Error) {
-	key := routeKey{s.rulesKey, imageRef, direct}
+func (s *Store) route(ctx context.Context, imageRef string, options metadata.Options) (*route, *metadata.Error) {
+	key := routeKey{s.rulesKey, imageRef, options.Direct, options.Insecure}
 	if r, ok := s.cache.routes.Get(key); ok {
 		return r, nil
 	}
@@ -50,8 +51,10 @@ func (s *Store) route(ctx context.Context, imageRef string, direct bool) (*route
 		invalid, _ := errors.AsType[*metadata.Error](err) // ParseReference returns no other kind.
 		return nil, invalid
 	}
-	explanation := mirror.Explanation{Candidates: []mirror.Candidate{s.rules.Direct(ref)}}
-	if !direct {
+	direct := s.rules.Direct(ref)
+	direct.Insecure = direct.Insecure || options.Insecure
+	explanation := mirror.Explanation{Candidates: []mirror.Candidate{direct}}
+	if !options.Direct {
 		explanation = s.rules.Explain(ref)
 	}
 	logExplanation(ctx, s.cache.Failover.Logger, ref, explanation)

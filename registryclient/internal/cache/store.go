@@ -35,7 +35,7 @@ type view struct {
 }
 
 func (s *Store) view(ctx context.Context, query resolve.Query) (view, *metadata.Error) {
-	route, invalid := s.route(ctx, query.ImageRef, query.Options.Direct)
+	route, invalid := s.route(ctx, query.ImageRef, query.Options)
 	if invalid != nil {
 		return view{}, invalid
 	}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -41,6 +43,10 @@ type Error struct {
 	// PastRegistry says that the registry had responded, and what failed came after that: the
 	// response's body, the token service or the target of a redirect.
 	PastRegistry bool
+	// AfterRedirect says that the status is that of a redirect's target, which is given no login.
+	AfterRedirect bool
+	// WrongLength says that a blob is there, but not with its listed size.
+	WrongLength bool
 	// ConnectTimedOut says that it is Unreachable because the connect timeout passed.
 	ConnectTimedOut bool
 	// Transient says that another try soon may succeed.
@@ -76,6 +82,22 @@ func (e *Error) At(party string) *Error {
 	moved := *e
 	moved.Text, moved.PastRegistry = party+": "+e.Text, true
 	return &moved
+}
+
+// AtHost is [Error.At], and also names the host after a preposition if the failure is one of TLS,
+// which is mended host by host. Other failures leave it out, since it may differ between tries.
+func (e *Error) AtHost(party, preposition, host string) *Error {
+	if errors.Is(e, metadata.ErrTLS) {
+		party += preposition + printable.Short(address.CanonicalHost(host))
+	}
+	return e.At(party)
+}
+
+// WithoutStatus returns a copy of the failure that has no Status.
+func (e *Error) WithoutStatus() *Error {
+	plain := *e
+	plain.Status = 0
+	return &plain
 }
 
 // Repeated returns a copy of the failure that is marked as remembered.

@@ -16,6 +16,8 @@ type canary struct {
 	// checkpoint and since are from when the request that called for it was sent.
 	checkpoint
 	since time.Time
+	// registry is the one whose trust applies.
+	registry transport.Endpoint
 
 	sent time.Time
 	// verdict is set once Run has ended.
@@ -39,7 +41,7 @@ func (c *canary) Run(ctx context.Context) {
 	}
 	defer c.finish()
 	resp, err := m.transport.Send(transport.Hop{
-		Request: req, Purpose: transport.ForCanary, Registry: c.key.Endpoint, NewConnection: true,
+		Request: req, Purpose: transport.ForCanary, Registry: c.registry, Realm: c.key.realm, NewConnection: true,
 		// It times out with the request that called for it.
 		Timeout: max(m.settings.ResponseTimeout-time.Since(c.since), m.settings.ResponseTimeout/2),
 	})

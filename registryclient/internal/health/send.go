@@ -110,7 +110,7 @@ func (x *exchange) watch(ctx context.Context) *outcome {
 	m := x.attempt.monitor
 	var result *outcome
 	parallel.For(len(x.services), len(x.services), func(i int) {
-		c, err := m.canaries.Do(ctx, x.services[i], &canary{monitor: m, checkpoint: x.services[i], since: x.sent})
+		c, err := m.canaries.Do(ctx, x.services[i], &canary{monitor: m, checkpoint: x.services[i], since: x.sent, registry: x.hop.Registry})
 		switch {
 		case i > 0 || err != nil:
 		case c.verdict == dead:

@@ -12,7 +12,6 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
-	"github.com/releasemeta/releasemeta/registryclient/internal/auth"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -24,11 +23,11 @@ func blobRequest(method string, d digest.Digest) request {
 	return request{method: method, path: "blobs/" + string(d), purpose: transport.ForBlob}
 }
 
-// StatBlob returns nil if the repository has a blob of that digest and size.
+// StatBlob returns nil if the repository has a blob of that digest and size. It believes a HEAD only
+// if that says so.
 func (r *Repository) StatBlob(ctx context.Context, d digest.Digest, size int64) error {
 	resp, err := r.send(ctx, blobRequest(http.MethodHead, d))
-	// A store may honour a signed URL for GET alone, and a proxy may give every HEAD a length of 0.
-	if auth.RefusedByStore(err) || headUnsupported(err) || err == nil && size > 0 && declaredLength(resp) == 0 {
+	if r.needsGet(err) || err == nil && declaredLength(resp) != size {
 		transport.Discard(resp)
 		resp, err = r.send(ctx, blobRequest(http.MethodGet, d))
 	}
@@ -37,10 +36,21 @@ func (r *Repository) StatBlob(ctx context.Context, d digest.Digest, size int64) 
 	}
 	defer resp.Body.Close()
 	if wrong := checkLength(d, declaredLength(resp), size); wrong != nil {
-		wrong.Class = metadata.ErrNotFound // What is there is not the blob.
+		wrong.Class, wrong.WrongLength = metadata.ErrNotFound, true // What is there is not the blob.
 		return wrong
 	}
 	return nil
+}
+
+// StatConfig is [Repository.StatBlob] for a config, whose digest outranks its listed size.
+func (r *Repository) StatConfig(ctx context.Context, d digest.Digest, size int64) error {
+	err := r.StatBlob(ctx, d, size)
+	if f, failed := errors.AsType[*failure.Error](err); failed && f.WrongLength {
+		if _, readErr := r.Config(ctx, d); !errors.Is(readErr, metadata.ErrInvalidContent) {
+			return readErr
+		}
+	}
+	return err
 }
 
 // OpenBlob returns a blob's bytes from offset on, unverified. If minRate is set, the body fails as

@@ -24,7 +24,7 @@ func manifestRequest(method, tagOrDigest string) request {
 // Resolve returns the digest that a tag or digest names, by HEAD. It returns "" if only a GET can tell.
 func (r *Repository) Resolve(ctx context.Context, tagOrDigest string) (digest.Digest, error) {
 	resp, err := r.send(ctx, manifestRequest(http.MethodHead, tagOrDigest))
-	if headUnsupported(err) {
+	if r.needsGet(err) {
 		return "", nil
 	} else if err != nil {
 		return "", err

@@ -51,12 +51,21 @@ func (r *Repository) send(ctx context.Context, request request) (*http.Response,
 		return nil, err
 	}
 	maps.Copy(req.Header, request.header)
-	return r.auth.Do(r.attempt, r.credential, transport.Hop{Request: req, Purpose: request.purpose, Registry: place.Endpoint, MinRate: request.minRate})
+	return r.auth.Do(r.attempt, r.credential, transport.Hop{Request: req, Purpose: request.purpose, MinRate: request.minRate})
 }
 
-func headUnsupported(err error) bool {
-	f, ok := errors.AsType[*failure.Error](err)
-	return ok && (f.Status == http.StatusMethodNotAllowed || f.Status == http.StatusNotImplemented)
+// needsGet reports whether the failure of a HEAD must be confirmed with a GET. Nodes never send a HEAD,
+// so a registry, proxy or blob store may refuse it in any way and still work for them. A plea for fewer
+// requests is believed, and so is a first 503 or dropped connection, which the retry then confirms.
+func (r *Repository) needsGet(headErr error) bool {
+	switch f, failed := errors.AsType[*failure.Error](headErr); {
+	case !failed, f.RetryAfter > 0, f.Status == http.StatusTooManyRequests:
+		return false
+	case f.Status == http.StatusServiceUnavailable, f.Contact == failure.Dropped:
+		return r.attempt.IsRetry()
+	default:
+		return f.Status != 0
+	}
 }
 
 func hashesTo(raw []byte, d digest.Digest) bool { return d.Algorithm().FromBytes(raw) == d }

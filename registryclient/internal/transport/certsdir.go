@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 )
 
@@ -29,25 +29,28 @@ func (l *loadedTrust) addCertsDirs(roots []string) error {
 				continue
 			}
 			seen[trustKey(host)] = true
-			if err := l.forHost(host, func(m *material) error { return m.addDirectory(dir) }); err != nil {
-				return fmt.Errorf("%s, host %w", printable.Text(root), err)
+			if l.hosts[trustKey(host)] == nil {
+				l.hosts[trustKey(host)] = &material{}
 			}
+			l.hosts[trustKey(host)].addDirectory(dir)
 		}
 	}
 	return nil
 }
 
-func (m *material) addDirectory(dir string) error {
+func (m *material) addDirectory(dir string) {
 	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
+	m.skipped = cmp.Or(m.skipped, err)
 	for _, entry := range entries {
-		if err := m.addFile(filepath.Join(dir, entry.Name())); err != nil {
-			return fmt.Errorf("%s: %w", printable.Text(entry.Name()), err)
+		path := filepath.Join(dir, entry.Name())
+		switch err := m.addFile(path); {
+		case err == nil:
+		case filepath.Ext(path) == ".crt":
+			m.skipped = cmp.Or(m.skipped, fmt.Errorf("%s: %w", path, err))
+		default:
+			m.broken = cmp.Or(m.broken, fmt.Errorf("%s: %w", path, err))
 		}
 	}
-	return nil
 }
 
 func (m *material) addFile(path string) error {

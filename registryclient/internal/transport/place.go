@@ -5,7 +5,7 @@ package transport
 type Endpoint struct {
 	// Host is canonical.
 	Host string
-	// Insecure says that a mirror rule allows unverified TLS, and then plain HTTP.
+	// Insecure allows unverified TLS, and then plain HTTP.
 	Insecure bool
 }
 

@@ -1,7 +1,7 @@
 package transport
 
 import (
-	"crypto/tls"
+	"context"
 	"errors"
 	"net/http"
 	"net/http/httptrace"
@@ -9,8 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"weak"
-
-	"github.com/releasemeta/releasemeta/internal/address"
 )
 
 // InMemory marks a transport that makes no connections, so that trust and proxies mean nothing to it.
@@ -18,28 +16,23 @@ type InMemory interface{ InMemory() }
 
 var errOpaqueTransport = errors.New("certificates and proxies can be applied only to a transport that is an *http.Transport")
 
-// pools has a connection pool for each way to trust a host, so that a connection made under one is
-// never used under another.
+// pools has a connection pool for each trustScope that has been used.
 type pools struct {
-	base  http.RoundTripper
-	dials dialLimiter
+	base http.RoundTripper
+	// wrapped is the caller's wrappers around the choice of pool, or nil.
+	wrapped http.RoundTripper
+	dials   dialLimiter
+	trust   atomic.Pointer[loadedTrust]
 
-	mu      sync.RWMutex
-	current map[poolKey]*pool
-	// insecureHosts is by trustKey.
-	insecureHosts map[string]bool
+	mu sync.Mutex
+	// current is for the present trust.
+	current map[trustScope]*pool
 	// retired has the pools that have been replaced. Each lives for as long as it has a connection.
 	retired []weak.Pointer[http.Transport]
 }
 
-type poolKey struct {
-	// host is the trustKey of a host that has trust of its own, or empty for all others.
-	host       string
-	unverified bool
-}
-
 type pool struct {
-	key poolKey
+	scope trustScope
 	http.RoundTripper
 }
 
@@ -51,6 +44,14 @@ func (c *Connection) Reused() bool { return c.reusedFrom.Load() != nil }
 
 func (p *pools) setBase(config Config) error {
 	p.dials = dialLimiter{limit: (config.MaxPerHost + 1) / 2, longest: 2 * config.ConnectTimeout}
+	for _, wrap := range config.Wrappers {
+		if p.wrapped == nil {
+			p.wrapped = innermost{p}
+		}
+		if p.wrapped = wrap(p.wrapped); p.wrapped == nil {
+			return errors.New("a transport wrapper returned nil")
+		}
+	}
 	p.base = config.Base
 	if p.base == nil {
 		p.base = newHTTPTransport(config)
@@ -74,72 +75,64 @@ func (p *pools) SetTrust(trust Trust) error {
 	if err != nil {
 		return err
 	}
-	next := map[poolKey]*pool{}
-	add := func(key poolKey, transport http.RoundTripper) { next[key] = &pool{key, transport} }
-	add(poolKey{}, p.base)
-	add(poolKey{unverified: true}, p.base)
 	_, inMemory := p.base.(InMemory)
-	if base, ok := p.base.(*http.Transport); ok {
-		if len(loaded.all.authorities) > 0 {
-			add(poolKey{}, withTrust(base, false, &loaded.all))
-		}
-		add(poolKey{unverified: true}, withTrust(base, true))
-		for host, own := range loaded.hosts {
-			add(poolKey{host, false}, withTrust(base, false, &loaded.all, own))
-			add(poolKey{host, true}, withTrust(base, true, own))
-		}
-	} else if !inMemory && (len(loaded.all.authorities) > 0 || len(loaded.hosts) > 0) {
+	_, isHTTPTransport := p.base.(*http.Transport)
+	if !isHTTPTransport && !inMemory && (len(loaded.all.authorities) > 0 || len(loaded.hosts) > 0) {
 		return errOpaqueTransport
 	}
-
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, previous := range p.current {
 		p.retire(previous)
 	}
-	p.current, p.insecureHosts = next, loaded.insecure
+	p.current = map[trustScope]*pool{}
+	p.trust.Store(loaded)
 	return nil
 }
 
-func withTrust(base *http.Transport, unverified bool, materials ...*material) *http.Transport {
-	derived := cloneTransport(base)
-	if derived.TLSClientConfig == nil {
-		derived.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+func (p *pools) poolFor(hop Hop, unverified bool) *pool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	trust := p.trust.Load()
+	scope := trust.scopeOf(hop, unverified)
+	if p.current[scope] == nil {
+		p.current[scope] = &pool{scope, p.base}
+		if base, ok := p.base.(*http.Transport); ok {
+			p.current[scope].RoundTripper = trust.transportFor(scope, base)
+		}
 	}
-	derived.TLSClientConfig.InsecureSkipVerify = derived.TLSClientConfig.InsecureSkipVerify || unverified
-	for _, m := range materials {
-		m.addTo(derived.TLSClientConfig)
-	}
-	return derived
+	return p.current[scope]
 }
 
-// cloneTransport returns a copy that shares no connection with base.
-func cloneTransport(base *http.Transport) *http.Transport {
-	clone := base.Clone()
-	// The hook that x/net/http2 installs puts connections into base's own pool.
-	if clone.TLSNextProto["h2"] != nil {
-		clone.TLSNextProto, clone.ForceAttemptHTTP2 = nil, true
-	}
-	return clone
+// innermost is the transport that the caller's wrappers are given. A request's context tells it
+// which hop that is. One that a wrapper has made of its own is verified, on nobody's behalf.
+type innermost struct{ pools *pools }
+
+type hopKey struct{}
+
+type hopValue struct {
+	hop        Hop
+	unverified bool
 }
 
-func (p *pools) trustsAnyCertificateOf(host string) bool {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	return len(p.insecureHosts) > 0 && p.insecureHosts[trustKey(host)]
-}
-
-func (p *pools) poolFor(host string, unverified bool) *pool {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	if own, ok := p.current[poolKey{trustKey(host), unverified}]; ok {
-		return own
+func (i innermost) RoundTrip(req *http.Request) (*http.Response, error) {
+	sent, _ := req.Context().Value(hopKey{}).(hopValue)
+	if sent.hop.Request == nil || sent.hop.URL.Host != req.URL.Host {
+		sent = hopValue{}
 	}
-	return p.current[poolKey{unverified: unverified}]
+	sent.hop.Request = req
+	return i.pools.sendOnPool(sent.hop, sent.unverified)
 }
 
 func (p *pools) roundTrip(hop Hop, unverified bool) (*http.Response, error) {
-	pool := p.poolFor(hop.URL.Host, unverified)
+	if p.wrapped == nil {
+		return p.sendOnPool(hop, unverified)
+	}
+	return p.wrapped.RoundTrip(hop.WithContext(context.WithValue(hop.Context(), hopKey{}, hopValue{hop, unverified})))
+}
+
+func (p *pools) sendOnPool(hop Hop, unverified bool) (*http.Response, error) {
+	pool := p.poolFor(hop, unverified)
 	transport, isHTTPTransport := pool.RoundTripper.(*http.Transport)
 	switch {
 	case hop.NewConnection && isHTTPTransport:
@@ -177,13 +170,13 @@ func (p *pools) DropPool(dead *Connection) {
 	dropped := dead.reusedFrom.Load()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.current[dropped.key] != dropped {
+	if p.current[dropped.scope] != dropped {
 		return
 	}
 	p.retire(dropped)
 	// Closing the idle ones is not enough: an HTTP/2 connection with a request waiting is not idle.
 	if transport, ok := dropped.RoundTripper.(*http.Transport); ok {
-		p.current[dropped.key] = &pool{dropped.key, cloneTransport(transport)}
+		p.current[dropped.scope] = &pool{dropped.scope, cloneTransport(transport)}
 	}
 }
 
@@ -198,8 +191,9 @@ func (p *pools) retire(old *pool) {
 
 // CloseIdleConnections closes the connections that no request is using.
 func (p *pools) CloseIdleConnections() {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	closeIdleConnections(p.base)
 	for _, pool := range p.current {
 		closeIdleConnections(pool.RoundTripper)
 	}
@@ -212,16 +206,4 @@ func (p *pools) CloseIdleConnections() {
 
 func closeIdleConnections(transport http.RoundTripper) {
 	(&http.Client{Transport: transport}).CloseIdleConnections()
-}
-
-// trustKey is the name under which a host's trust is kept, whichever way a URL or a file spells it.
-func trustKey(host string) string {
-	host = address.CanonicalHost(host)
-	if name, port := address.SplitHost(host); port == "443" {
-		host = name
-	}
-	if host == address.DockerHubAPI {
-		return address.DockerHub
-	}
-	return host
 }

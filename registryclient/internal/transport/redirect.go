@@ -23,7 +23,7 @@ func Follow(sender Sender, first Hop) (resp *http.Response, redirected bool, err
 	for range maxRedirects + 1 {
 		resp, err := sender.Send(hop)
 		if err != nil && redirected {
-			return nil, true, failure.Of(err).At(AfterRedirect)
+			return nil, true, failure.Of(err).AtHost(AfterRedirect, " to ", hop.URL.Host)
 		}
 		if err != nil || !isRedirect(resp.StatusCode) {
 			return resp, redirected, err

@@ -14,7 +14,7 @@ const plainHTTPMemory = 5 * time.Minute
 // then plain HTTP if that registry is declared insecure.
 func (t *Transport) FollowOnEitherScheme(sender Sender, hop Hop) (resp *http.Response, redirected bool, err error) {
 	registry := hop.Registry
-	if !t.Insecure(registry, registry.Host) {
+	if !registry.Insecure {
 		return Follow(sender, hop)
 	}
 	plain := hop

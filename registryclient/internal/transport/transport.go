@@ -15,6 +15,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/budget"
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
@@ -22,6 +23,9 @@ import (
 type Config struct {
 	// Base, if set, is used in place of an http.Transport of this package's own.
 	Base http.RoundTripper
+	// Wrappers are put around every pool, the first innermost.
+	Wrappers  []func(http.RoundTripper) http.RoundTripper
+	UserAgent string
 	// Proxy, if set, is used in place of the environment's, or Base's.
 	Proxy *httpproxy.Config
 	// ResponseTimeout limits the wait for a response's headers, and for each piece of its body.
@@ -41,6 +45,7 @@ const (
 	ForManifest Purpose = "manifest"
 	ForBlob     Purpose = "blob"
 	ForToken    Purpose = "token"
+	ForPing     Purpose = "ping"
 	ForCanary   Purpose = "canary"
 )
 
@@ -95,10 +100,17 @@ func New(config Config, trust Trust, memory *budget.Budget) (*Transport, error) 
 	return t, t.SetTrust(trust)
 }
 
-// Insecure reports whether host[:port] may be reached, on behalf of a registry, with unverified TLS
-// or plain HTTP.
+// WithTrust returns a registry's endpoint, marked insecure if the present trust declares it so. What
+// is learnt is kept under the result, so it is not used once the declaration is gone.
+func (t *Transport) WithTrust(registry Endpoint) Endpoint {
+	registry.Insecure = registry.Insecure || t.trust.Load().isInsecure(registry.Host)
+	return registry
+}
+
+// Insecure reports whether host[:port] may be reached with unverified TLS or plain HTTP, on behalf of
+// a registry that came from [Transport.WithTrust]. That covers all the hosts that an insecure one leads to.
 func (t *Transport) Insecure(registry Endpoint, host string) bool {
-	return registry.Insecure && address.CanonicalHost(host) == registry.Host || t.trustsAnyCertificateOf(host)
+	return registry.Insecure || t.trust.Load().isInsecure(host) && trustKey(host) != trustKey(registry.Host)
 }
 
 // Send sends one request. Every request of every kind comes through here, so this is where hosts are
@@ -108,8 +120,15 @@ func (t *Transport) Send(hop Hop) (*http.Response, error) {
 	if err := t.permit(hop.URL, insecure); err != nil {
 		return nil, err
 	}
+	trust := t.trust.Load()
+	if err := trust.unusableFor(hop.Registry.Host); err != nil {
+		return nil, err
+	}
 	started := time.Now()
 	resp, err := t.sendWithTimeout(hop, insecure)
+	if errors.Is(err, metadata.ErrTLS) {
+		err = trust.explain(failure.Of(err), hop)
+	}
 	if t.config.Observe == nil {
 		return resp, err
 	}
@@ -162,7 +181,9 @@ func (t *Transport) sendWithTimeout(hop Hop, insecure bool) (*http.Response, err
 	timer := time.AfterFunc(timeout, func() { cancel(failure.ErrNoAnswer) })
 	defer timer.Stop()
 
-	hop.Request = hop.WithContext(ctx)
+	hop.Request = hop.Clone(ctx) // A wrapper may change it, and a copy may be in flight.
+	hop.Header.Set("User-Agent", t.config.UserAgent)
+	hop.Header.Set("Accept-Encoding", "identity") // Digests are of the bytes as stored.
 	resp, err := t.roundTrip(hop, insecure)
 	if err != nil {
 		defer cancel(nil)
@@ -175,18 +196,11 @@ func (t *Transport) sendWithTimeout(hop Hop, insecure bool) (*http.Response, err
 	return resp, nil
 }
 
-// NewRequest returns a request with the headers that all of the client's have.
+// NewRequest returns a request without a body.
 func NewRequest(ctx context.Context, method string, target *url.URL) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, method, target.String(), http.NoBody)
 	if err != nil {
 		return nil, failure.Invalid("its name does not make a URL")
 	}
-	SetCommonHeaders(req)
 	return req, nil
-}
-
-// SetCommonHeaders gives a request that was made elsewhere the headers of [NewRequest].
-func SetCommonHeaders(req *http.Request) {
-	req.Header.Set("User-Agent", "releasemeta")
-	req.Header.Set("Accept-Encoding", "identity") // Digests are of the bytes as stored.
 }

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -13,6 +14,8 @@ import (
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
 // Trust is documented as registryclient.Trust.
@@ -34,6 +37,9 @@ type loadedTrust struct {
 type material struct {
 	authorities  [][]byte // PEM.
 	certificates []tls.Certificate
+	// skipped is why a CA file in the host's certs.d directory was left out, and broken why its client
+	// certificate cannot be used. As on a node, neither matters until the host is contacted.
+	skipped, broken error
 }
 
 func (t Trust) load() (*loadedTrust, error) {
@@ -63,6 +69,30 @@ func (t Trust) load() (*loadedTrust, error) {
 		loaded.insecure[trustKey(host)] = true
 	}
 	return loaded, nil
+}
+
+func (l *loadedTrust) isInsecure(host string) bool {
+	return len(l.insecure) > 0 && l.insecure[trustKey(host)]
+}
+
+// unusableFor returns a failure if a registry has a client certificate that cannot be used.
+func (l *loadedTrust) unusableFor(registry string) error {
+	if m := l.hosts[trustKey(registry)]; m != nil && m.broken != nil {
+		return &failure.Error{Class: metadata.ErrTLS, Text: printable.Text(m.broken.Error()), Contact: failure.NotAsked}
+	}
+	return nil
+}
+
+// explain adds to a TLS failure the file that may have been meant to prevent it.
+func (l *loadedTrust) explain(f *failure.Error, hop Hop) *failure.Error {
+	for _, host := range []string{hop.URL.Host, hop.Registry.Host} {
+		if m := l.hosts[trustKey(host)]; m != nil && cmp.Or(m.skipped, m.broken) != nil {
+			explained := *f
+			explained.Text += " (left out: " + printable.Text(cmp.Or(m.skipped, m.broken).Error()) + ")"
+			return &explained
+		}
+	}
+	return f
 }
 
 // forHost takes host[:port], or host..port since a ConfigMap's keys cannot hold a colon.

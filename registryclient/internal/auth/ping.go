@@ -1,0 +1,60 @@
+package auth
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// unchallengedMemory is how long it is believed that a registry's /v2/ has no challenge, so that not
+// every image that it lacks costs a ping.
+const unchallengedMemory = time.Minute
+
+// mayHideChallenge reports whether an anonymous request that was refused without a challenge is worth
+// a ping. A node learns the challenge from /v2/ alone, so some registries give it nowhere else.
+func (c *call) mayHideChallenge(ctx context.Context, status int) bool {
+	if status == http.StatusUnauthorized {
+		return true
+	}
+	until, _ := c.client.unchallengedUntil.Get(c.place.Endpoint)
+	return !time.Now().Before(until) && (len(c.own) > 0 || len(c.ambientLogins(ctx).logins) > 0)
+}
+
+// ping asks /v2/ for its challenge, at most once in a call, after the call's request was refused with
+// some status. The error is set only if a later ping might tell.
+func (c *call) ping(status int) error {
+	if c.pinged {
+		return nil
+	}
+	c.pinged = true
+	req, err := transport.NewRequest(c.hop.Context(), http.MethodGet, &url.URL{Scheme: "https", Host: c.hop.URL.Host, Path: "/v2/"})
+	if err != nil {
+		return err
+	}
+	resp, redirected, err := c.client.config.Transport.FollowOnEitherScheme(c.attempt, transport.Hop{Request: req, Purpose: transport.ForPing, Registry: c.place.Endpoint})
+	if err == nil {
+		transport.Discard(resp)
+		if offered, _ := readChallenge(resp); offered != (challenge{}) && !redirected {
+			offered.scope = "" // Some state one for the catalog, or a placeholder.
+			c.adopt(offered, status)
+			return nil
+		}
+		err = failure.FromResponse(resp)
+	}
+	if metadata.Retryable(err) {
+		return err
+	}
+	c.client.unchallengedUntil.Put(c.place.Endpoint, time.Now().Add(unchallengedMemory), len(c.place.Host))
+	return nil
+}
+
+// pingDisagrees reports whether /v2/ has another challenge than the one that has just led nowhere.
+func (c *call) pingDisagrees() bool {
+	tried := c.challenge
+	return c.ping(http.StatusUnauthorized) == nil && c.challenge != tried
+}
