@@ -104,7 +104,7 @@ func (s *Set) Explain(ref metadata.Reference) Explanation {
 func (s *Set) consider(x *Explanation, ref metadata.Reference, m match[*entry], l location) {
 	there, valid := moved(ref, m, l)
 	switch {
-	case !valid:
+	case !valid, m.value.invalidLocation && l.key == m.key:
 		x.omit(m.value, l, OmittedInvalidName)
 	case s.forbids(there):
 		x.omit(m.value, l, OmittedForbidden)

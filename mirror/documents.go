@@ -6,21 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
+	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/safeyaml"
 )
 
-// addDocuments reads a stream of YAML or JSON documents.
-func (c *collector) addDocuments(data []byte) error {
+// addDocuments reads a stream of YAML or JSON documents, whose aliases may add maxAliased bytes.
+func (p position) addDocuments(data []byte, maxAliased int) error {
 	documents, isJSON := decodeJSON(data)
 	if !isJSON {
 		var err error
-		if documents, err = safeyaml.Decode[any](data, maxFileSize); err != nil {
+		if documents, err = safeyaml.Decode[any](data, maxAliased); err != nil {
 			return unreadableError{fmt.Errorf("not YAML or JSON: %w", err)}
 		}
 	}
 	for _, document := range documents {
-		if err := c.addObject(value{document}); err != nil {
+		if err := p.addObject(value{document}); err != nil {
 			return err
 		}
 	}
@@ -55,10 +58,40 @@ func (v value) field(name string) value {
 	return value{}
 }
 
+// take is [value.field], and removes the field.
+func (v value) take(name string) value {
+	taken := v.field(name)
+	switch object := v.decoded.(type) {
+	case map[string]any:
+		delete(object, name)
+	case map[any]any:
+		delete(object, name)
+	}
+	return taken
+}
+
 // fields returns an object's fields, or nil.
 func (v value) fields() map[string]any {
-	object, _ := v.decoded.(map[string]any)
+	mixed, hasOtherKeys := v.decoded.(map[any]any)
+	if !hasOtherKeys {
+		object, _ := v.decoded.(map[string]any)
+		return object
+	}
+	object := make(map[string]any, len(mixed))
+	for key, field := range mixed {
+		object[fmt.Sprint(key)] = field
+	}
 	return object
+}
+
+// keysBut returns an object's keys other than the known ones, sorted and quoted.
+func (v value) keysBut(known ...string) (quoted []string) {
+	for _, name := range slices.Sorted(maps.Keys(v.fields())) {
+		if !slices.Contains(known, name) {
+			quoted = append(quoted, printable.Quote(name))
+		}
+	}
+	return quoted
 }
 
 // text returns a scalar as it would be written, and "" for an unset value.

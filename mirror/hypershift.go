@@ -12,31 +12,34 @@ import (
 const noOverrides = "="
 
 // FromMap returns the rules of HyperShift's overrides map, from each source to its mirrors in
-// order. They serve tags and digests. A source without mirrors is dropped.
+// order. They serve tags and digests. A source without mirrors is dropped, and so is a trailing slash.
 func FromMap(overrides map[string][]string) []Rule {
 	var rules []Rule
 	for _, source := range slices.Sorted(maps.Keys(overrides)) {
-		if locations := overrides[source]; len(locations) > 0 {
-			rules = append(rules, Rule{Source: source, Mirrors: mirrorsAt(locations, TagsAndDigests)})
+		rule := Rule{Source: strings.TrimRight(source, "/")}
+		for _, location := range overrides[source] {
+			rule.Mirrors = append(rule.Mirrors, Mirror{Location: strings.TrimRight(location, "/")})
+		}
+		if len(rule.Mirrors) > 0 {
+			rules = append(rules, rule)
 		}
 	}
 	return rules
 }
 
-func mirrorsAt(locations []string, mode Mode) []Mirror {
-	mirrors := make([]Mirror, len(locations))
-	for i, location := range locations {
-		mirrors[i] = Mirror{Location: location, Mode: mode}
-	}
-	return mirrors
-}
-
 // ParseImageOverrides reads HyperShift's OPENSHIFT_IMG_OVERRIDES: "source=mirror,source=mirror",
-// where repeating a source adds a mirror. As in HyperShift, a pair with an empty side is skipped.
-func ParseImageOverrides(s string) ([]Rule, error) {
-	overrides := map[string][]string{}
+// where repeating a source adds a mirror. A pair with an empty side, a tag or a digest is skipped.
+func ParseImageOverrides(s string) ([]Rule, error) { return new(Reader).ParseImageOverrides(s) }
+
+// ParseImageOverrides is [ParseImageOverrides] with warnings.
+func (r *Reader) ParseImageOverrides(s string) ([]Rule, error) {
+	p, overrides := (&collector{reader: r}).inFile(""), map[string][]string{}
 	for pair := range strings.SplitSeq(s, ",") {
-		if source, location := splitPair(pair); source != "" && location != "" {
+		switch source, location := splitPair(pair); {
+		case source == "" && location == "":
+		case source == "" || location == "" || hasTagOrDigest(source) || hasTagOrDigest(location):
+			p.warnf("%v, so it is left out", badValue("override", pair, errors.New("want source=mirror, with no tag or digest")))
+		default:
 			overrides[source] = append(overrides[source], location)
 		}
 	}
@@ -63,7 +66,8 @@ func (s *Set) ImageOverrides() string {
 }
 
 // ParseRegistryOverrides reads HyperShift's --registry-overrides, "source=destination,…", as
-// forced rules: rewrites with no fallback. [Set.Rewrite] applies them to a name alone.
+// forced rules: rewrites with no fallback. [Set.Rewrite] applies them to a name alone. It leaves
+// nothing out, so it has no warnings.
 func ParseRegistryOverrides(s string) ([]Rule, error) {
 	var rules []Rule
 	for pair := range strings.SplitSeq(s, ",") {
@@ -80,7 +84,7 @@ func ParseRegistryOverrides(s string) ([]Rule, error) {
 
 func splitPair(pair string) (source, location string) {
 	source, location, _ = strings.Cut(pair, "=")
-	return strings.TrimSpace(source), strings.TrimSpace(location)
+	return strings.TrimRight(strings.TrimSpace(source), "/"), strings.TrimRight(strings.TrimSpace(location), "/")
 }
 
 // checked returns rules if they make a set.

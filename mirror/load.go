@@ -2,26 +2,28 @@ package mirror
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
-	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 )
 
 const dropInDirectory = "registries.conf.d"
 
-// rulesMarker finds the keys that hold rules, in a file that does not parse.
+// maxSearchedEntries bounds the search of a subdirectory for rules, since it may be a whole workspace.
+const maxSearchedEntries = 2000
+
+// rulesMarker tells that a file that does not parse is certainly meant as rules.
 var rulesMarker = regexp.MustCompile(`(?m)^\s*\[+\s*registry\b|(^\s*|")` +
 	`(image(Digest|Tag)Mirrors|repositoryDigestMirrors|image(Digest|Content)Sources|registries\.conf)"?\s*:`)
 
 var (
-	// leftOver is a hidden file, or an editor's or a package manager's copy of one that is in force.
-	leftOver    = regexp.MustCompile(`^\.|~$|\.(bak|backup|old|orig|rpmnew|rpmsave|dpkg-\w+)$`)
+	// backup is an editor's or a package manager's copy of a file that is in force.
+	backup      = regexp.MustCompile(`~$|\.(bak|backup|old|orig|rpmnew|rpmsave|dpkg-\w+)$`)
 	likelyRules = regexp.MustCompile(`\.(ya?ml|json|conf)$`)
 )
 
@@ -30,8 +32,11 @@ var (
 // A directory is read in name order, and its backups and files in no known format are skipped. Of its
 // subdirectories only registries.conf.d is read. Among registries.conf files, a later one's entry
 // replaces an earlier one's with the same prefix, so name the main file before its drop-ins.
-func Load(paths ...string) ([]Rule, error) {
-	var c collector
+func Load(paths ...string) ([]Rule, error) { return new(Reader).Load(paths...) }
+
+// Load is [Load] with warnings.
+func (r *Reader) Load(paths ...string) ([]Rule, error) {
+	c := &collector{reader: r}
 	for _, path := range paths {
 		info, err := os.Stat(path)
 		if err != nil {
@@ -45,7 +50,7 @@ func Load(paths ...string) ([]Rule, error) {
 			return nil, err
 		}
 	}
-	return c.rules(), nil
+	return c.result(nil)
 }
 
 func (c *collector) loadFile(path string) error {
@@ -53,7 +58,11 @@ func (c *collector) loadFile(path string) error {
 	if err != nil {
 		return err
 	}
-	return inFile(path, c.addFile(data))
+	p := c.inFile(path)
+	if err := p.addFile(data); err != nil {
+		return invalid(p.withFile(err))
+	}
+	return nil
 }
 
 func (c *collector) loadDirectory(dir string) error {
@@ -68,13 +77,20 @@ func (c *collector) loadDirectory(dir string) error {
 		path := filepath.Join(dir, e.Name())
 		info, err := os.Stat(path) // A mounted ConfigMap's files are links.
 		switch {
-		case leftOver.MatchString(e.Name()), errors.Is(err, fs.ErrNotExist) && !likelyRules.MatchString(e.Name()):
+		case isHidden(e.Name()), errors.Is(err, fs.ErrNotExist) && !likelyRules.MatchString(e.Name()):
+			continue
+		case backup.MatchString(e.Name()):
+			if err == nil && info.Mode().IsRegular() && fileMentionsRules(path) {
+				c.inFile(path).warnf("it has a backup's name, and is not read")
+			}
 			continue
 		case err != nil:
 		case info.Mode().IsRegular():
-			err = c.loadIfRules(path, holdsDropIns)
+			err = c.inFile(path).loadIfRules(holdsDropIns)
 		case info.IsDir() && e.Name() == dropInDirectory:
 			err = c.loadDirectory(path)
+		case info.IsDir():
+			c.warnOfRulesUnder(path)
 		}
 		if err != nil {
 			return err
@@ -83,32 +99,61 @@ func (c *collector) loadDirectory(dir string) error {
 	return nil
 }
 
+func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
+
 // loadIfRules skips a file that is not meant as rules, but not one that is and is broken.
-func (c *collector) loadIfRules(path string, amongDropIns bool) error {
-	data, err := userfile.Read(path, maxFileSize)
+func (p position) loadIfRules(amongDropIns bool) error {
+	data, err := userfile.Read(p.file.path, maxFileSize)
 	if err != nil {
 		return err
 	}
-	data, extension := userfile.TrimBOM(data), filepath.Ext(path)
-	if amongDropIns && extension != ".conf" && isTOML(data) {
+	text, extension := userfile.Text(data), filepath.Ext(p.file.path)
+	if amongDropIns && extension != ".conf" && isTOML(text) {
+		if mentionsRules.Match(text) {
+			p.warnf("beside *.conf files, a registries.conf under any other name is not read")
+		}
 		return nil
 	}
-	err = c.addFile(data)
-	if err == nil {
-		return nil
-	}
+	err = p.addFile(data)
 	_, unreadable := errors.AsType[unreadableError](err)
-	isDropIn := extension == ".conf" && filepath.Base(filepath.Dir(path)) == dropInDirectory
-	meantAsRules := isDropIn || extension != ".md" && rulesMarker.Match(data)
-	if errors.Is(err, errUnknownFormat) || unreadable && !meantAsRules {
-		return nil
+	switch isDocumentation := extension == ".md"; {
+	case err == nil:
+	case !unreadable && !errors.Is(err, errUnknownFormat), unreadable && (p.file.isDropIn() || !isDocumentation && rulesMarker.Match(data)):
+		return invalid(p.withFile(err))
+	case !isDocumentation && p.file.warnings == 0 && (p.file.isRegistriesConf() || unreadable && textMentionsRules(text)):
+		p.warnf("it seems to hold rules, but is not read: %v", err)
 	}
-	return inFile(path, err)
+	return nil
 }
 
-func inFile(path string, err error) error {
-	if err == nil {
+// warnOfRulesUnder warns of the first file with rules in a subdirectory, which is not read.
+func (c *collector) warnOfRulesUnder(dir string) {
+	searched := 0
+	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, e fs.DirEntry, err error) error {
+		path := filepath.Join(dir, filepath.FromSlash(name))
+		searched++
+		switch {
+		case searched > maxSearchedEntries:
+			return fs.SkipAll
+		case err != nil, e.IsDir() && name != "." && isHidden(e.Name()):
+			return fs.SkipDir
+		case likelyRules.MatchString(name) && fileMentionsRules(path):
+			c.inFile(path).warnf("it seems to hold rules, but subdirectories are not read: name this one too")
+			return fs.SkipAll
+		}
 		return nil
+	})
+}
+
+func fileMentionsRules(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
 	}
-	return invalid(fmt.Errorf("%s: %w", printable.Text(path), err))
+	data, err := userfile.Read(path, maxFileSize)
+	return err == nil && textMentionsRules(userfile.Text(data))
+}
+
+// textMentionsRules spares the search of a file that is too large to be rules, such as an archive.
+func textMentionsRules(text []byte) bool {
+	return len(text) <= maxFileSize && mentionsRules.Match(text)
 }

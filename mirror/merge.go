@@ -6,31 +6,52 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 )
 
+// agreement is what the rules for one source must agree on, as far as they have been added.
+type agreement struct {
+	hasPolicy, blocked bool
+	location           string
+}
+
+// add returns an error, which reads on from the source's name, if a rule contradicts the others or itself.
+func (a *agreement) add(rule Rule) error {
+	switch {
+	case rule.standing != own:
+		return nil
+	case a.hasPolicy && rule.NeverContactSource != a.blocked:
+		return errors.New("has two policies: NeverContactSource and AllowContactingSource")
+	case rule.NeverContactSource && slices.ContainsFunc(rule.Mirrors, func(m Mirror) bool { return samePrefix(m.Location, rule.Source) }):
+		return errors.New("is NeverContactSource, and one of its own mirrors")
+	case a.location != "" && rule.Location != "" && !samePrefix(a.location, rule.Location):
+		return fmt.Errorf("has two locations: %q and %q", a.location, rule.Location)
+	}
+	a.hasPolicy, a.blocked = true, rule.NeverContactSource
+	if rule.Location != "" {
+		a.location = firstSpelling(a.location, rule.Location)
+	}
+	return nil
+}
+
 // mergeRules merges the rules for one source. Its errors read on from the source's name.
 func mergeRules(rules []Rule) (*entry, error) {
-	merged := &entry{blocked: rules[0].NeverContactSource}
-	last := location{isMirror: rules[0].Forced}
+	var agreed agreement
+	merged, last := &entry{}, location{isMirror: rules[0].Forced}
 	for _, rule := range rules {
-		if rule.NeverContactSource != merged.blocked {
-			return nil, errors.New("has two policies: NeverContactSource and AllowContactingSource")
-		}
-		if merged.blocked && slices.ContainsFunc(rule.Mirrors, func(m Mirror) bool { return samePrefix(m.Location, rule.Source) }) {
-			return nil, errors.New("is NeverContactSource, and one of its own mirrors")
+		if err := agreed.add(rule); err != nil {
+			return nil, err
 		}
 		if rule.Location != "" {
-			if last.prefix != "" && !samePrefix(last.prefix, rule.Location) {
-				return nil, fmt.Errorf("has two locations: %q and %q", last.prefix, rule.Location)
-			}
 			last.prefix = firstSpelling(last.prefix, rule.Location)
 		}
-		merged.source = firstSpelling(merged.source, rule.Source)
+		merged.source, merged.blocked = firstSpelling(merged.source, rule.Source), merged.blocked || rule.NeverContactSource
+		merged.invalidLocation = merged.invalidLocation || rule.invalidLocation
 		last.insecure = last.insecure || rule.Insecure
 	}
-	last.prefix = cmp.Or(last.prefix, merged.source)
+	last.prefix = cmp.Or(agreed.location, last.prefix, merged.source)
 	last.key = address.CanonicalPrefix(last.prefix)
 	merged.digests = mergeLists(rules, last, TagsOnly)
 	merged.tags = mergeLists(rules, last, DigestsOnly)
@@ -57,7 +78,11 @@ func mergeLists(rules []Rule, source location, excluded Mode) []location {
 		order.addChain(append(chain, source.key))
 	}
 	list := make([]location, 0, len(locations))
-	for _, key := range order.sorted() {
+	keys := order.sorted()
+	if strings.HasPrefix(source.key, "*.") { // No list can name a wildcard, so a cycle does not move it up.
+		keys = append(slices.DeleteFunc(keys, func(key string) bool { return key == source.key }), source.key)
+	}
+	for _, key := range keys {
 		list = append(list, locations[key])
 	}
 	return list

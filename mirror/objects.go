@@ -4,66 +4,63 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-
-	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
-// ruleList describes a list of {source, mirrors} entries in an object.
-type ruleList struct {
-	kind   string
-	field  string
-	mode   Mode
-	policy string // The entries' field for it, if they have one.
-}
-
-var (
-	// specLists are under an object's spec.
-	specLists = []ruleList{
-		{"ImageDigestMirrorSet", "imageDigestMirrors", DigestsOnly, "mirrorSourcePolicy"},
-		{"ImageTagMirrorSet", "imageTagMirrors", TagsOnly, "mirrorSourcePolicy"},
-		{"ImageContentSourcePolicy", "repositoryDigestMirrors", DigestsOnly, ""},
-		{"HostedCluster", "imageContentSources", DigestsOnly, ""},
-	}
-	// installConfigLists are at the top of an install-config.yaml, which has no kind.
-	installConfigLists = []ruleList{
-		{"install-config", "imageDigestSources", DigestsOnly, "sourcePolicy"},
-		{"install-config", "imageContentSources", DigestsOnly, ""},
-	}
-)
-
-// addObject reads an object, or a list of them. Typed clients leave out the kind, so an object
-// without one is known by its fields.
-func (c *collector) addObject(object value) error {
+// addObject reads an object, or a list of them, and warns of any rules in it that it does not read.
+func (p position) addObject(object value) error {
 	kind := object.field("kind").text()
 	if items, isList := listItems(object, kind); isList {
 		if len(items) == 0 {
-			c.recognized++ // What kubectl prints for a cluster without rules.
+			p.recognized++ // What kubectl prints for a cluster without rules.
 		}
 		for _, item := range items {
-			if err := c.addObject(item); err != nil {
+			if err := p.addObject(item); err != nil {
 				return err
 			}
+		}
+		if object.fields() != nil {
+			object.take("items")
+			p.warnOfUnread(object)
 		}
 		return nil
 	}
 	if content := object.field("Object"); kind == "" && content.isSet() {
-		return c.addObject(content) // An Unstructured that was passed by value.
+		return p.addObject(content) // An Unstructured that was passed by value.
 	}
-	if conf := object.field("data").field("registries.conf"); conf.isSet() && (kind == "" || kind == "ConfigMap") {
-		return inObject("ConfigMap", object, c.addConfigMap([]byte(conf.text())))
-	}
-	for _, list := range specLists {
-		if spec := object.field("spec"); kind == list.kind || kind == "" && spec.field(list.field).isSet() {
-			return inObject(list.kind, object, c.addSpec(object, list))
+	kind, read := readerFor(object, kind)
+	p = p.inObject(kind, object)
+	if read != nil {
+		if err := read(p, object); err != nil {
+			return err
 		}
 	}
-	if kind == "" {
-		return inObject("install-config", object, c.addInstallConfig(object))
-	}
+	p.warnOfUnread(object)
 	return nil
+}
+
+// readerFor returns an object's kind, and what reads it or nil. Typed clients leave out the kind, so
+// an object without one is known by its fields. A reader takes what it has dealt with out of the object.
+func readerFor(object value, kind string) (string, func(position, value) error) {
+	spec := object.field("spec")
+	is := func(name string, sign value) bool { return kind == name || kind == "" && sign.isSet() }
+	for _, list := range specLists {
+		if is(list.kind, spec.field(list.field)) {
+			return list.kind, list.readSpec
+		}
+	}
+	switch {
+	case is("ConfigMap", object.field("data")):
+		return "ConfigMap", position.readConfigMap
+	case is("MachineConfig", spec.field("config").field("storage")):
+		return "MachineConfig", position.readMachineConfig
+	// OpenShift has another kind of this name, for images in its own registry.
+	case is("Image", spec.field("registrySources")) && !strings.HasPrefix(object.field("apiVersion").text(), "image.openshift.io/"):
+		return "Image", position.readImage
+	case kind == "" && isInstallConfig(object):
+		return "install-config", position.readInstallConfig
+	}
+	return cmp.Or(kind, "a document without a kind"), nil
 }
 
 func listItems(object value, kind string) (items []value, isList bool) {
@@ -75,105 +72,103 @@ func listItems(object value, kind string) (items []value, isList bool) {
 	return items, ok && hasItems && (kind == "" || strings.HasSuffix(kind, "List"))
 }
 
-func inObject(kind string, object value, err error) error {
-	if err == nil {
-		return nil
-	}
-	if name := object.field("metadata").field("name").text(); name != "" {
-		kind += " " + printable.Quote(name)
-	}
-	return fmt.Errorf("%s: %w", kind, err)
-}
-
-func (c *collector) addSpec(object value, list ruleList) error {
-	spec, meta := object.field("spec"), object.field("metadata")
-	if object.field(list.field).isSet() || meta.field("spec").isSet() || spec.field(list.policy).isSet() {
-		return fmt.Errorf("it is indented wrongly: want spec, %s under that, and each policy in its entry", list.field)
-	}
+func (l ruleList) readSpec(p position, object value) error {
+	p.recognized++
+	object.take("status")
+	spec := object.field("spec")
 	if spec.isSet() && spec.fields() == nil {
-		return errors.New("spec is not an object")
+		object.take("spec")
+		return p.refuse(errors.New("spec is not an object"))
 	}
-	// The list is all that a mirror set's spec holds, so anything in its place is a slip.
-	if list.kind != "HostedCluster" && !spec.field(list.field).isSet() {
-		if stray, ok := strayField(spec, list.field); ok {
-			return fmt.Errorf("spec has %s, and no %s", stray, list.field)
+	if object.take(l.field).isSet() || object.field("metadata").take("spec").isSet() {
+		p.lose(fmt.Errorf("it is indented wrongly: want spec, and %s under that", l.field))
+	}
+	for _, policyKey := range []string{"mirrorSourcePolicy", "sourcePolicy"} {
+		if spec.take(policyKey).isSet() || object.take(policyKey).isSet() {
+			p.warnf("%s is beside %s, where it has no effect: it belongs in an entry of a mirror set", policyKey, l.field)
 		}
 	}
-	return c.addEntries(spec.field(list.field), list)
+	entries := spec.take(l.field)
+	// The list is all that a mirror set's spec holds, so anything else there is a slip.
+	if l.kind != "HostedCluster" {
+		for _, stray := range spec.keysBut() {
+			if !entries.isSet() {
+				p.lose(fmt.Errorf("spec has %s, and no %s", stray, l.field))
+			} else {
+				p.warnf("spec has the unknown key %s", stray)
+			}
+		}
+		object.take("spec")
+	}
+	return l.read(p, entries)
 }
 
-func (c *collector) addInstallConfig(object value) error {
-	if object.field("baseDomain").isSet() {
-		c.recognized++
-	}
+func isInstallConfig(object value) bool {
+	return object.field("baseDomain").isSet() || object.field(installConfigLists[0].field).isSet() || object.field(installConfigLists[1].field).isSet()
+}
+
+func (p position) readInstallConfig(object value) error {
+	p.recognized++
 	filled := 0
 	for _, list := range installConfigLists {
-		entries := object.field(list.field)
-		if !entries.isSet() {
-			continue
-		}
+		entries := object.take(list.field)
 		if elements, _ := entries.list(); len(elements) > 0 {
 			filled++
 		}
-		if err := c.addEntries(entries, list); err != nil {
+		if err := list.read(p, entries); err != nil {
 			return err
 		}
 	}
-	if filled > 1 {
-		return errors.New("it has both imageDigestSources and imageContentSources")
+	for _, policyKey := range []string{"sourcePolicy", "mirrorSourcePolicy"} {
+		if object.take(policyKey).isSet() {
+			p.warnf("%s is beside the list, where it has no effect: want sourcePolicy in an entry of imageDigestSources", policyKey)
+		}
+	}
+	if filled > 1 && p.depth == 0 {
+		return p.refuse(errors.New("it has both imageDigestSources and imageContentSources"))
 	}
 	return nil
 }
 
-func (c *collector) addEntries(field value, list ruleList) error {
-	c.recognized++
-	entries, ok := field.list()
-	if !ok {
-		return fmt.Errorf("%s is not a list", list.field)
+// readImage reads the cluster's image.config.openshift.io object.
+func (p position) readImage(object value) error {
+	sources := object.field("spec").take("registrySources")
+	if sources.isSet() || strings.HasPrefix(object.field("apiVersion").text(), "config.openshift.io/") {
+		p.recognized++
 	}
-	for i, entry := range entries {
-		rule, err := ruleFromEntry(entry, list)
-		if err != nil {
-			return fmt.Errorf("%s[%d]: %w", list.field, i, err)
+	p = p.in("registrySources")
+	if sources.isSet() && sources.fields() == nil {
+		p.warnf("it is not an object, so it has no effect")
+	}
+	for _, list := range []struct {
+		key  string
+		rule Rule
+	}{{"blockedRegistries", Rule{NeverContactSource: true, standing: spreading}}, {"insecureRegistries", Rule{Insecure: true, standing: spreading}}} {
+		scopes, isList := sources.take(list.key).list()
+		if !isList {
+			p.warnf("%s is not a list, so it has no effect", list.key)
 		}
-		// A cluster drops an entry that leads nowhere else, and its policy with it.
-		if slices.ContainsFunc(rule.Mirrors, func(m Mirror) bool { return !samePrefix(m.Location, rule.Source) }) {
-			c.cluster = append(c.cluster, rule)
+		for i, scope := range scopes {
+			list.rule.Source = strings.TrimRight(scope.text(), "/")
+			if err := checkSource(list.rule.Source); err != nil {
+				p.in("%s[%d]", list.key, i).warnf("%v, so it is left out", err)
+				continue
+			}
+			p.add(list.rule)
 		}
+	}
+	if allowed, _ := sources.take("allowedRegistries").list(); len(allowed) > 0 {
+		p.warnf("allowedRegistries is not applied, so a node may refuse an image that is found here")
+	}
+	if search, _ := sources.take("containerRuntimeSearchRegistries").list(); len(search) > 0 {
+		p.warnOfShortNames("containerRuntimeSearchRegistries")
+	}
+	for _, stray := range sources.keysBut() {
+		p.warnf("the key %s is unknown", stray)
 	}
 	return nil
 }
 
-func ruleFromEntry(entry value, list ruleList) (Rule, error) {
-	mirrors, ok := entry.field("mirrors").list()
-	if !ok {
-		return Rule{}, badValue("mirrors", entry.field("mirrors").text(), errors.New("it is not a list"))
-	}
-	if len(mirrors) == 0 {
-		if stray, ok := strayField(entry, "source", "mirrors", list.policy); ok {
-			return Rule{}, fmt.Errorf("it has %s, and no mirrors", stray)
-		}
-	}
-	rule := Rule{Source: entry.field("source").text()}
-	for _, location := range mirrors {
-		rule.Mirrors = append(rule.Mirrors, Mirror{Location: location.text(), Mode: list.mode})
-	}
-	switch policy := cmp.Or(entry.field(list.policy).text(), "AllowContactingSource"); policy {
-	case "AllowContactingSource":
-	case "NeverContactSource":
-		rule.NeverContactSource = true
-	default:
-		return Rule{}, badValue(list.policy, policy, errors.New("want AllowContactingSource or NeverContactSource"))
-	}
-	return rule, rule.check()
-}
-
-// strayField returns the first of an object's fields that is not a known one, quoted.
-func strayField(object value, known ...string) (string, bool) {
-	for _, name := range slices.Sorted(maps.Keys(object.fields())) {
-		if !slices.Contains(known, name) {
-			return printable.Quote(name), true
-		}
-	}
-	return "", false
+func (p position) warnOfShortNames(key string) {
+	p.addWarning(Warning{Text: p.path + key + " is not applied: a name without a host is looked for at docker.io", ShortNames: true})
 }

@@ -14,10 +14,22 @@ import (
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
-// registriesConfKeys are the top-level keys of containers-registries.conf(5).
-var registriesConfKeys = []string{
+// version2Keys are the top-level keys of containers-registries.conf(5).
+var version2Keys = []string{
 	"registry", "unqualified-search-registries", "credential-helpers", "short-name-mode", "aliases",
 	"additional-layer-store-auth-helper",
+}
+
+// conf is a registries.conf.
+type conf struct {
+	Registries []confRegistry `toml:"registry"`
+	// These two are not applied, so their types are not checked.
+	Search  any `toml:"unqualified-search-registries"`
+	Aliases any `toml:"aliases"`
+
+	Version1 struct {
+		Search, Insecure, Block struct{ Registries []string }
+	} `toml:"registries"`
 }
 
 type confRegistry struct {
@@ -36,110 +48,114 @@ type confMirror struct {
 	PullFromMirror string `toml:"pull-from-mirror"`
 }
 
+// confFile is what is known of a file from outside it.
+type confFile struct {
+	// certain says that it is a registries.conf, even if it has no key of one.
+	certain, isDropIn bool
+}
+
 // addRegistriesConf reads a file, whose entries replace those of earlier files.
-func (c *collector) addRegistriesConf(data []byte) error {
-	rules, err := c.parseRegistriesConf(data)
-	if c.registries == nil {
-		c.registries = map[string]Rule{}
+func (p position) addRegistriesConf(data []byte) error {
+	rules, err := p.parseRegistriesConf(data, confFile{p.file.isRegistriesConf(), p.file.isDropIn()})
+	if p.registries == nil {
+		p.registries = map[string]Rule{}
 	}
-	maps.Copy(c.registries, rules)
+	maps.Copy(p.registries, rules)
 	return err
 }
 
-// addConfigMap reads a ConfigMap's file. Objects have no order, so its entries replace none.
-func (c *collector) addConfigMap(data []byte) error {
-	rules, err := c.parseRegistriesConf(data)
-	c.cluster = append(c.cluster, sortedRules(rules)...)
+// addConfigMapsConf reads a ConfigMap's file. Objects have no order, so its entries replace none.
+func (p position) addConfigMapsConf(data []byte) error {
+	rules, err := p.parseRegistriesConf(data, confFile{certain: true})
+	for _, rule := range sortedRules(rules) {
+		p.add(rule)
+	}
+	if _, unreadable := errors.AsType[unreadableError](err); unreadable {
+		return p.refuse(err)
+	}
 	return err
 }
 
-func (c *collector) parseRegistriesConf(data []byte) (map[string]Rule, error) {
-	var conf struct {
-		Registries []confRegistry `toml:"registry"`
-	}
-	if err := checkTOMLDepth(data); err != nil {
+// parseRegistriesConf returns a file's rules by canonical prefix.
+func (p position) parseRegistriesConf(data []byte, about confFile) (map[string]Rule, error) {
+	var c conf
+	keys, err := decodeTOML(data, &c)
+	if err != nil {
 		return nil, unreadableError{err}
 	}
-	keys, err := toml.Decode(string(data), &conf)
-	if err != nil {
-		return nil, unreadableError{fmt.Errorf("not a registries.conf: %s", printable.Short(err.Error()))}
+	isVersion2 := slices.ContainsFunc(version2Keys, func(key string) bool { return keys.IsDefined(key) })
+	if !isVersion2 && !about.certain && !keys.IsDefined("registries") && len(c.Registries) == 0 {
+		return nil, nil // It is some other program's file.
 	}
-	if keys.IsDefined("registries") {
-		return nil, errors.New("[registries.*] tables are registries.conf version 1: rewrite them as [[registry]] entries")
+	p.recognized++
+	p.warnOfUnknownKeys(keys)
+	if search, _ := (value{c.Search}).list(); len(search)+len(c.Version1.Search.Registries) > 0 {
+		p.warnOfShortNames("the list of search registries")
 	}
-	if slices.ContainsFunc(registriesConfKeys, func(key string) bool { return keys.IsDefined(key) }) {
-		c.recognized++
+	if len(value{c.Aliases}.fields()) > 0 {
+		p.warnOfShortNames("[aliases]")
 	}
-	return rulesByPrefix(conf.Registries)
+
+	v1 := c.Version1
+	if isVersion1 := v1.Search.Registries != nil || v1.Insecure.Registries != nil || v1.Block.Registries != nil; isVersion1 && (isVersion2 || about.isDropIn) {
+		fault := errors.New("[registries.*] tables are version 1, which cannot be in a drop-in or beside version 2: rewrite them as [[registry]] entries")
+		if p.depth == 0 {
+			return nil, p.refuse(fault)
+		}
+		p.warnf("%v", fault)
+	}
+	return p.rulesByPrefix(append(c.Registries, fromVersion1(v1.Block.Registries, v1.Insecure.Registries)...))
 }
 
-func rulesByPrefix(registries []confRegistry) (map[string]Rule, error) {
-	byPrefix, byLocation := map[string]Rule{}, map[string]Rule{}
-	for i, registry := range registries {
-		rule, err := registry.rule()
-		if err != nil {
-			return nil, fmt.Errorf("[[registry]] number %d: %w", i+1, err)
+func (p position) warnOfUnknownKeys(keys toml.MetaData) {
+	warned := map[string]bool{}
+	for _, key := range keys.Undecoded() {
+		name := key.String()
+		isUnused := key[0] != "registry" && slices.Contains(version2Keys, key[0])
+		if !isUnused && !warned[name] && !warned[key[:len(key)-1].String()] {
+			p.warnf("the key %s is unknown, and has no effect", printable.Quote(name))
 		}
-		location := address.CanonicalPrefix(cmp.Or(rule.Location, rule.Source))
-		if other, ok := byLocation[location]; ok && (other.Insecure != rule.Insecure || other.NeverContactSource != rule.NeverContactSource) {
-			return nil, fmt.Errorf("location %q is listed twice, with different insecure or blocked settings", location)
+		warned[name] = true
+	}
+}
+
+func fromVersion1(blocked, insecure []string) []confRegistry {
+	byLocation := map[string]confRegistry{}
+	for i, name := range slices.Concat(blocked, insecure) {
+		r := byLocation[strings.TrimRight(name, "/")]
+		r.Location, r.Blocked, r.Insecure = strings.TrimRight(name, "/"), r.Blocked || i < len(blocked), r.Insecure || i >= len(blocked)
+		byLocation[r.Location] = r
+	}
+	return slices.SortedFunc(maps.Values(byLocation), func(a, b confRegistry) int { return cmp.Compare(a.Location, b.Location) })
+}
+
+func (p position) rulesByPrefix(registries []confRegistry) (map[string]Rule, error) {
+	byPrefix, byLocation := map[string]Rule{}, map[string]confRegistry{}
+	for i, r := range registries {
+		at := p.in("[[registry]] number %d", i+1)
+		r.Location = strings.TrimRight(r.Location, "/")
+		r.Prefix = strings.TrimRight(cmp.Or(r.Prefix, r.Location), "/")
+		location := cmp.Or(r.Location, r.Prefix)
+		if other, ok := byLocation[location]; ok && (other.Insecure != r.Insecure || other.Blocked != r.Blocked) {
+			fault := fmt.Errorf("location %s is listed twice, with different insecure or blocked settings", printable.Quote(address.Redact(location)))
+			if p.depth == 0 {
+				return nil, p.refuse(fault)
+			}
+			at.warnf("%v", fault)
 		}
-		byLocation[location] = rule
-		// Within one file, the first entry for a prefix wins.
-		if prefix := address.CanonicalPrefix(rule.Source); byPrefix[prefix].Source == "" {
+		byLocation[location] = r
+
+		rule, err := r.rule(at)
+		prefix := address.CanonicalPrefix(rule.Source)
+		switch _, isRepeat := byPrefix[prefix]; {
+		case err != nil:
+			return nil, err
+		case rule.Source == "":
+		case isRepeat:
+			at.warnf("an earlier entry has the prefix %q, so this one has no effect", rule.Source)
+		default:
 			byPrefix[prefix] = rule
 		}
 	}
-	// A prefix with a tag or a digest is legal, but a pull looks up the bare name and never finds it.
-	maps.DeleteFunc(byPrefix, func(prefix string, _ Rule) bool { return withoutTagOrDigest(prefix) != prefix })
 	return byPrefix, nil
-}
-
-func (r confRegistry) rule() (Rule, error) {
-	location := strings.TrimRight(r.Location, "/")
-	rule := Rule{Source: cmp.Or(strings.TrimRight(r.Prefix, "/"), location), NeverContactSource: r.Blocked, Insecure: r.Insecure}
-	switch {
-	case location == "" && !strings.HasPrefix(rule.Source, "*."):
-		return Rule{}, badValue("prefix", r.Prefix, errors.New("it needs a location, unless it is *.domain"))
-	case r.PullFromMirror != "":
-		return Rule{}, errors.New("pull-from-mirror belongs in a [[registry.mirror]]")
-	case location != rule.Source:
-		rule.Location = location
-	}
-	for _, m := range r.Mirrors {
-		mode, err := m.mode(r.MirrorByDigestOnly)
-		if err != nil {
-			return Rule{}, err
-		}
-		// A node does not object to a blocked prefix among its own mirrors; it never gets to ask it.
-		if location := strings.TrimRight(m.Location, "/"); !r.Blocked || !samePrefix(location, rule.Source) {
-			rule.Mirrors = append(rule.Mirrors, Mirror{Location: location, Mode: mode, Insecure: m.Insecure})
-		}
-	}
-	if bare := withoutTagOrDigest(rule.Source); bare != rule.Source {
-		return rule, checkSource(bare)
-	}
-	return rule, rule.check()
-}
-
-func (m confMirror) mode(digestOnly bool) (Mode, error) {
-	switch {
-	case digestOnly && m.PullFromMirror != "":
-		return 0, badValue("pull-from-mirror", m.PullFromMirror, errors.New("it cannot be combined with mirror-by-digest-only"))
-	case digestOnly, m.PullFromMirror == "digest-only":
-		return DigestsOnly, nil
-	case m.PullFromMirror == "tag-only":
-		return TagsOnly, nil
-	case m.PullFromMirror == "", m.PullFromMirror == "all":
-		return TagsAndDigests, nil
-	}
-	return 0, badValue("pull-from-mirror", m.PullFromMirror, errors.New("want all, digest-only or tag-only"))
-}
-
-func withoutTagOrDigest(prefix string) string {
-	host, path, _ := strings.Cut(prefix, "/")
-	if end := strings.IndexAny(path, ":@"); end >= 0 && !strings.Contains(prefix, "://") {
-		return host + "/" + path[:end]
-	}
-	return prefix
 }

@@ -3,7 +3,8 @@
 // never uses the network.
 //
 // [Load], [Parse], [FromObjects] and the functions for HyperShift's settings return rules. [New]
-// merges any number of them into a [Set], which a client follows.
+// merges any number of them into a [Set], which a client follows. A [Reader] also warns of what it
+// leaves out.
 package mirror
 
 import (
@@ -58,7 +59,24 @@ type Rule struct {
 	// Forced makes Location the only place to look, as HyperShift's --registry-overrides does.
 	// A forced rule has no mirrors, and outranks every other kind of rule, however narrow.
 	Forced bool
+
+	standing standing
+	// invalidLocation says that a location stood in for Source, but names no place. So neither is
+	// asked under this rule, though another rule may still lead to Source.
+	invalidLocation bool
 }
+
+// standing is how a rule combines with others.
+type standing int
+
+const (
+	// own rules for one source must agree on its policy and its location.
+	own standing = iota
+	// joining rules add their mirrors, and any ban, to the others for their source, and conflict with none.
+	joining
+	// spreading rules are joining ones whose flags also hold for all within their source.
+	spreading
+)
 
 func (r *Rule) check() error {
 	if err := checkSource(r.Source); err != nil {
@@ -106,5 +124,12 @@ func badValue(field, value string, cause error) error {
 
 // invalid gives an error its class, once, as it leaves the package.
 func invalid(err error) error { return fmt.Errorf("%w: %w", ErrInvalidRules, err) }
+
+// hasTagOrDigest reports whether a name would be a valid source but for a tag or a digest.
+func hasTagOrDigest(name string) bool {
+	host, path, _ := strings.Cut(name, "/")
+	end := strings.IndexAny(path, ":@")
+	return end >= 0 && checkSource(host+"/"+path[:end]) == nil
+}
 
 func samePrefix(a, b string) bool { return address.CanonicalPrefix(a) == address.CanonicalPrefix(b) }

@@ -3,7 +3,9 @@ package mirror
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 )
@@ -14,12 +16,14 @@ type Set struct {
 	rules, forced map[string]*entry
 	locations     map[string]location
 	withTags      bool
+	// given are the rules that it was made from.
+	given []Rule
 }
 
 // entry is all the rules for one source, as a node's registries.conf would have them.
 type entry struct {
-	source  string
-	blocked bool
+	source                   string
+	blocked, invalidLocation bool
 	// Each list is in the order to try, and includes the source's own location.
 	digests, tags []location
 }
@@ -33,13 +37,17 @@ type location struct {
 
 // New merges rules. Their order plays no part: the mirror lists for one source are merged so that
 // each list's order holds where it can, as the machine-config-operator merges them. It is an error
-// for one source to have two policies or two locations, or to be forbidden and its own mirror.
-func New(rules ...Rule) (*Set, error) {
-	plain, forced := map[string][]Rule{}, map[string][]Rule{}
-	for _, rule := range rules {
+// for one source to have two policies or two locations, or to be forbidden and its own mirror. A rule
+// that was read from an Image or a MachineConfig conflicts with none: its ban on a source holds.
+func New(given ...Rule) (*Set, error) {
+	for _, rule := range given {
 		if err := rule.check(); err != nil {
 			return nil, invalid(err)
 		}
+	}
+	rules := spread(cloneRules(given))
+	plain, forced := map[string][]Rule{}, map[string][]Rule{}
+	for _, rule := range rules {
 		group, key := plain, address.CanonicalPrefix(rule.Source)
 		if rule.Forced {
 			group = forced
@@ -48,6 +56,7 @@ func New(rules ...Rule) (*Set, error) {
 	}
 
 	set := &Set{
+		given:     cloneRules(given),
 		rules:     make(map[string]*entry, len(plain)),
 		forced:    make(map[string]*entry, len(forced)),
 		locations: make(map[string]location, len(rules)),
@@ -91,6 +100,43 @@ func (s *Set) WithTags() *Set {
 	return &widened
 }
 
+// Rules returns rules from which [New] makes a set that behaves as s does. Append a tenant's own to
+// them to get a set for that tenant. They are the caller's to change.
+func (s *Set) Rules() []Rule {
+	switch {
+	case s == nil:
+		return nil
+	case !s.withTags:
+		return cloneRules(s.given)
+	}
+	// No flag in a rule can say "after the tag mirrors", so each source's order for tags is written out.
+	rules := spread(cloneRules(s.given))
+	for i := range rules {
+		rules[i].Mirrors = slices.DeleteFunc(rules[i].Mirrors, func(m Mirror) bool { return m.Mode == TagsOnly })
+		for j := range rules[i].Mirrors {
+			rules[i].Mirrors[j].Mode = DigestsOnly
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.rules)) {
+		forTags := Rule{Source: s.rules[key].source, standing: joining}
+		for _, l := range s.tagLocations(s.rules[key]) {
+			if l.key != key || !strings.HasPrefix(key, "*.") { // A wildcard cannot be a mirror, and comes last anyway.
+				forTags.Mirrors = append(forTags.Mirrors, Mirror{Location: l.prefix, Mode: TagsOnly, Insecure: l.insecure})
+			}
+		}
+		rules = append(rules, forTags)
+	}
+	return rules
+}
+
+func cloneRules(rules []Rule) []Rule {
+	rules = slices.Clone(rules)
+	for i := range rules {
+		rules[i].Mirrors = slices.Clone(rules[i].Mirrors)
+	}
+	return rules
+}
+
 // Empty reports whether the set has no rules.
 func (s *Set) Empty() bool { return s == nil || len(s.locations) == 0 }
 
@@ -99,15 +145,16 @@ func (s *Set) tagLocations(e *entry) []location {
 	if !s.withTags {
 		return e.tags
 	}
-	first := withoutTrailingSource(e.tags)
-	return slices.Concat(first, without(e.digests, first))
-}
-
-func withoutTrailingSource(list []location) []location {
-	if last := len(list) - 1; !list[last].isMirror {
-		return list[:last]
+	last := e.tags[len(e.tags)-1]
+	if last.isMirror {
+		return slices.Concat(e.tags, without(e.digests, e.tags))
 	}
-	return list
+	// The source gives up its place at the end, but stays insecure for tags if it was.
+	first := e.tags[:len(e.tags)-1]
+	rest := without(e.digests, first)
+	source := slices.IndexFunc(rest, func(l location) bool { return l.key == last.key })
+	rest[source].insecure = rest[source].insecure || last.insecure
+	return slices.Concat(first, rest)
 }
 
 // without returns the locations in list that are not among excluded.

@@ -4,6 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
 const maxTOMLDepth = 32
@@ -15,14 +19,35 @@ var (
 	tomlText = regexp.MustCompile(`(?s)"""(?:\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|#[^\n]*`)
 )
 
-// isTOML goes by the first line that is not blank or a comment.
-func isTOML(data []byte) bool {
+func isTOML(data []byte) bool { return tomlStatement.Match(firstStatement(data)) }
+
+// firstStatement returns the first line that is not blank or a comment, or nil.
+func firstStatement(data []byte) []byte {
 	for line := range bytes.Lines(data) {
 		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' {
-			return tomlStatement.Match(line)
+			return line
 		}
 	}
-	return false
+	return nil
+}
+
+// isOnlyComments reports whether every line is blank or a comment.
+func isOnlyComments(data []byte) bool { return firstStatement(data) == nil }
+
+func parsesAsTOML(data []byte) bool {
+	_, err := decodeTOML(data, &struct{}{})
+	return err == nil
+}
+
+func decodeTOML[T any](data []byte, into *T) (toml.MetaData, error) {
+	if err := checkTOMLDepth(data); err != nil {
+		return toml.MetaData{}, err
+	}
+	keys, err := toml.Decode(string(data), into)
+	if err != nil {
+		return keys, fmt.Errorf("not a registries.conf: %s", printable.Short(err.Error()))
+	}
+	return keys, nil
 }
 
 // checkTOMLDepth refuses what would overflow the TOML library's stack, which ends the process.

@@ -47,7 +47,7 @@ func WithTrust(trust Trust) Option {
 			return fmt.Errorf("CA bundle: %w", err)
 		}
 		t := &c.trust
-		t.CABundle = slices.Concat(t.CABundle, []byte("\n"), userfile.TrimBOM(trust.CABundle))
+		t.CABundle = slices.Concat(t.CABundle, []byte("\n"), userfile.Text(trust.CABundle))
 		t.CertsDirs = append(t.CertsDirs, trust.CertsDirs...)
 		t.InsecureHosts = append(t.InsecureHosts, trust.InsecureHosts...)
 		if t.HostCABundles == nil {

@@ -41,7 +41,7 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
 		a.started = true
-		if err := a.load(); err != nil {
+		if err := a.load(args[0]); err != nil {
 			return err
 		}
 		if len(a.platforms) > 1 && command.Name() != "check" {
@@ -59,7 +59,8 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 	return command
 }
 
-func (a *app) load() (err error) {
+// load reads the flags' files, for a command about some image.
+func (a *app) load(imageRef string) (err error) {
 	if a.flags.output != "text" && !a.wantsJSON() {
 		return badInput("--output %q: want text or json", a.flags.output)
 	}
@@ -69,7 +70,14 @@ func (a *app) load() (err error) {
 	if a.platforms, err = a.flags.parsePlatforms(); err != nil {
 		return err
 	}
-	if a.rules, err = a.flags.loadRules(); err != nil {
+	var reader mirror.Reader
+	a.rules, err = a.flags.loadRules(&reader)
+	for _, warning := range reader.Warnings {
+		if !warning.ShortNames || isShortName(imageRef) {
+			a.warn(warning.String())
+		}
+	}
+	if err != nil {
 		return err
 	}
 	if len(a.flags.mirrors) > 0 && a.rules.Empty() {
@@ -84,6 +92,13 @@ func (a *app) load() (err error) {
 	}
 	a.client, err = a.flags.newClient(a.rules, logger)
 	return err
+}
+
+// isShortName reports whether a reference gets its host by default.
+func isShortName(imageRef string) bool {
+	ref, err := metadata.ParseReference(imageRef)
+	first, _, _ := strings.Cut(imageRef, "/")
+	return err == nil && !strings.HasSuffix(first, ref.Registry)
 }
 
 // forPlatform returns the option for --platform, if it was given.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -45,13 +44,8 @@ func describeError(err error) string {
 	if lookup, ok := errors.AsType[*metadata.Error](err); ok && lookup.DigestOnlyRule != "" {
 		return text + " (" + digestOnlyHint(lookup.DigestOnlyRule) + ")"
 	}
-	switch {
-	case errors.Is(err, metadata.ErrTLS):
-		text += " (trust its CA with --ca-file, or declare it insecure with --insecure-host)"
-	case errors.Is(err, metadata.ErrUnauthorized):
-		text += " (logins come from --registry-config, which runs no credential helpers, or else from podman and Docker)"
-	case errors.Is(err, context.DeadlineExceeded):
-		text += " (allow more time with --timeout)"
+	if advice := adviceFor(err); len(advice) > 0 {
+		text += " (" + strings.Join(advice, "; ") + ")"
 	}
 	return text
 }

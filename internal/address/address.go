@@ -70,6 +70,9 @@ func APIHost(registry string) string {
 func CheckHost(host string) error {
 	name, port := SplitHost(host)
 	bracketed := strings.HasPrefix(name, "[")
+	if strings.Contains(host, "/") {
+		return errors.New("want only host[:port], with no scheme or path")
+	}
 	if !bracketed && strings.Contains(name, ":") {
 		return errors.New("an IPv6 address needs brackets, as in [2001:db8::5]:5000")
 	}

@@ -70,7 +70,7 @@ func transportTo(address string, ca []byte) *http.Transport {
 	}
 }
 
-// realRegistry is docker-registry, with TLS and htpasswd.
+// realRegistry is docker-registry, with TLS and a login.
 type realRegistry struct {
 	t      *testing.T
 	host   string
@@ -80,6 +80,13 @@ type realRegistry struct {
 }
 
 func startRegistry(t *testing.T, loopbackIP string) *realRegistry {
+	return startRegistryWith(t, loopbackIP, func(dir string) string {
+		return fmt.Sprintf("htpasswd: {realm: interop, path: %q}", writeFile(t, dir, "htpasswd", []byte(user+":"+passwordHash+"\n")))
+	})
+}
+
+// startRegistryWith takes a function that returns the registry's auth setting, and may put files in dir.
+func startRegistryWith(t *testing.T, loopbackIP string, auth func(dir string) string) *realRegistry {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", net.JoinHostPort(loopbackIP, "0"))
 	NewWithT(t).Expect(err).To(Succeed())
 	listener.Close()
@@ -88,9 +95,8 @@ func startRegistry(t *testing.T, loopbackIP string) *realRegistry {
 	r.config = writeFile(t, dir, "config.yml", fmt.Appendf(nil, `version: 0.1
 storage: {filesystem: {rootdirectory: %q}}
 http: {addr: %q, secret: interop, tls: {certificate: %q, key: %q}}
-auth: {htpasswd: {realm: interop, path: %q}}
-`, filepath.Join(dir, "data"), r.host, writeFile(t, dir, "tls.crt", pair.CertPEM), writeFile(t, dir, "tls.key", pair.KeyPEM),
-		writeFile(t, dir, "htpasswd", []byte(user+":"+passwordHash+"\n"))))
+auth: {%s}
+`, filepath.Join(dir, "data"), r.host, writeFile(t, dir, "tls.crt", pair.CertPEM), writeFile(t, dir, "tls.key", pair.KeyPEM), auth(dir)))
 	r.start()
 	return r
 }
@@ -117,12 +123,16 @@ func (r *realRegistry) start() {
 
 // push has go-containerregistry copy tags, with all that they list, from the fake to the same names here.
 func (r *realRegistry) push(from *fake.Registry, tags ...string) {
-	transport := transportTo(r.host, r.ca)
+	pushThrough(r.t, r.host, r.ca, from, tags...)
+}
+
+func pushThrough(t *testing.T, host string, ca []byte, from *fake.Registry, tags ...string) {
+	transport := transportTo(host, ca)
 	defer transport.CloseIdleConnections()
 	puller := must(remote.NewPuller(remote.WithTransport(from.Transport())))
 	pusher := must(remote.NewPusher(remote.WithTransport(transport), remote.WithAuth(&authn.Basic{Username: user, Password: password})))
 	for _, tag := range tags {
-		ref := must(name.NewTag(r.host + "/" + tag))
-		NewWithT(r.t).Expect(pusher.Push(r.t.Context(), ref, must(puller.Get(r.t.Context(), ref)))).To(Succeed())
+		ref := must(name.NewTag(host + "/" + tag))
+		NewWithT(t).Expect(pusher.Push(t.Context(), ref, must(puller.Get(t.Context(), ref)))).To(Succeed())
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/releasemeta/releasemeta/internal/safeyaml"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 )
@@ -15,21 +17,31 @@ import (
 // MaxFileSize leaves room for a Secret manifest's base64, and for the copy in its annotations.
 const MaxFileSize = 4 * MaxSize
 
-// document is a Secret, a list of objects, or a pull secret that is YAML only by its comments.
+// document is a Secret, a list of objects, an install-config.yaml, or a pull secret that is YAML only by its comments.
 type document struct {
 	Kind       string                       `yaml:"kind"`
 	Data       map[string]string            `yaml:"data"`
 	StringData map[string]string            `yaml:"stringData"`
+	PullSecret embeddedSecret               `yaml:"pullSecret"`
 	Items      []document                   `yaml:"items"`
 	Auths      map[string]map[string]string `yaml:"auths"`
 }
 
-// FromFile returns the pull secret in a file that is one, or that holds Secret manifests.
+// embeddedSecret is install-config's pullSecret: JSON in a string. Anything else of that name is ignored.
+type embeddedSecret string
+
+func (s *embeddedSecret) UnmarshalYAML(node *yaml.Node) error {
+	*s = embeddedSecret(node.Value)
+	return nil
+}
+
+// FromFile returns the pull secret in a file that is one, or that holds Secret manifests or an
+// install-config.yaml.
 func FromFile(data []byte) ([]byte, error) {
 	if len(data) > MaxFileSize {
 		return nil, errTooLarge
 	}
-	data = userfile.TrimBOM(data)
+	data = userfile.Text(data)
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("it is empty")
 	}
@@ -41,14 +53,14 @@ func FromFile(data []byte) ([]byte, error) {
 	if err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		return nil, notBare
 	} else if err != nil {
-		return nil, fmt.Errorf("as a Secret manifest it does not parse (%w), and as a pull secret %w", err, notBare)
+		return nil, fmt.Errorf("as a Secret manifest or an install-config it does not parse (%w), and as a pull secret %w", err, notBare)
 	}
 	secrets, err := (&document{Items: documents}).secrets()
 	if err != nil {
 		return nil, err
 	}
 	if len(secrets) == 0 {
-		return nil, fmt.Errorf("it holds no Secret with a .dockerconfigjson or a .dockercfg, and as a pull secret %w", notBare)
+		return nil, fmt.Errorf("it holds no Secret with a .dockerconfigjson or a .dockercfg, and no pullSecret, and as a pull secret %w", notBare)
 	}
 	return Merge(secrets...)
 }
@@ -58,6 +70,12 @@ func (d *document) secrets() ([][]byte, error) {
 	if d.Auths != nil {
 		secret, err := json.Marshal(map[string]map[string]map[string]string{"auths": d.Auths})
 		return append(secrets, secret), err
+	}
+	if d.PullSecret != "" {
+		if _, err := decode([]byte(d.PullSecret)); err != nil {
+			return nil, fmt.Errorf("its pullSecret: %w", err)
+		}
+		secrets = append(secrets, []byte(d.PullSecret))
 	}
 	isSecret := d.Kind == "Secret" || d.Kind == "" // A list from the API has items without one.
 	for _, key := range []string{".dockerconfigjson", ".dockercfg"} {

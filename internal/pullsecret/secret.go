@@ -74,7 +74,7 @@ func decode(data []byte) (config, error) {
 	if len(data) > MaxSize {
 		return config{}, errTooLarge
 	}
-	data = userfile.TrimBOM(data)
+	data = userfile.Text(data)
 	if len(bytes.TrimSpace(data)) == 0 {
 		return config{}, nil
 	}

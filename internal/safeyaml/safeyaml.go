@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -18,11 +19,12 @@ import (
 
 const maxKeys = 2048
 
+var tabIndent = regexp.MustCompile(`(?m)^ *\t`)
+
 // quotedValue is how the library shows a value.
 var quotedValue = regexp.MustCompile("(?s) `.*`|: (map\\[|\\[\\])interface.*")
 
-// Decode returns every document in data. Its aliases may add at most maxAliased bytes, which is a
-// whole number of MiB.
+// Decode returns every document in data. Its aliases may add at most maxAliased bytes.
 func Decode[T any](data []byte, maxAliased int) ([]T, error) {
 	var documents []T
 	aliases := aliasCounter{limit: maxAliased, sizes: map[*yaml.Node]int{}}
@@ -43,7 +45,7 @@ func Decode[T any](data []byte, maxAliased int) ([]T, error) {
 			err = node.Decode(&document)
 		}
 		if err != nil {
-			return nil, describe(err)
+			return nil, describe(err, data)
 		}
 		documents = append(documents, document)
 	}
@@ -83,7 +85,7 @@ func (c *aliasCounter) measure(node *yaml.Node) (int, error) {
 	if node.Kind == yaml.AliasNode {
 		size := c.sizes[node.Alias] // An alias within its own anchor has none yet. The library refuses that.
 		if c.total += size; c.total > c.limit {
-			return 0, fmt.Errorf("line %d: its aliases expand to more than the limit of %d MiB", node.Line, c.limit>>20)
+			return 0, fmt.Errorf("line %d: its aliases expand to more than the limit of %s", node.Line, describeSize(c.limit))
 		}
 		return size, nil
 	}
@@ -102,10 +104,41 @@ func (c *aliasCounter) measure(node *yaml.Node) (int, error) {
 	return size, nil
 }
 
-func describe(err error) error {
+func describeSize(bytes int) string {
+	if bytes >= 1<<20 {
+		return fmt.Sprintf("%d MiB", bytes>>20)
+	}
+	return fmt.Sprintf("%d bytes", bytes)
+}
+
+func describe(err error, data []byte) error {
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
 	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
 		text = typeErr.Errors[0]
 	}
-	return errors.New(printable.Short(quotedValue.ReplaceAllString(text, "")))
+	return errors.New(printable.Short(quotedValue.ReplaceAllString(text, "")) + advice(text, data))
+}
+
+// advice says what to do about one of the library's syntax errors, which name only a symptom.
+func advice(text string, data []byte) string {
+	has := func(symptoms ...string) bool {
+		return slices.ContainsFunc(symptoms, func(symptom string) bool { return strings.Contains(text, symptom) })
+	}
+	switch {
+	case has("UTF-8", "control characters"):
+		return " (save it as UTF-8 text)"
+	case has("tab character"), has("cannot start any token") && tabIndent.Match(data):
+		return " (indent with spaces, not tabs)"
+	case has("unknown anchor", "alphabetic or numeric character"):
+		return " (put quotes around a value that starts with *, such as a wildcard)"
+	case has("end of stream", "document indicator", "escape character"):
+		return " (a quote is not closed, or has a backslash that is no escape)"
+	case has("expected ',' or"):
+		return " (a bracket is not closed, or a comma is missing)"
+	case has("cannot start any token"):
+		return " (put quotes around a value that starts with @, % or a backquote)"
+	case has("did not find expected", "could not find expected", "not allowed in this context"):
+		return " (check the indentation and the colons near that line, put quotes around an IPv6 address, and fill in any template)"
+	}
+	return ""
 }

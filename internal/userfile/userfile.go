@@ -6,6 +6,9 @@ import (
 	"bytes"
 	"io"
 	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Read returns up to limit+1 bytes of a file, so that its parser can refuse one that is too large
@@ -19,5 +22,15 @@ func Read(path string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, limit+1))
 }
 
-// TrimBOM removes a UTF-8 byte-order mark.
+// Text returns a file as UTF-8, without a byte-order mark. With one it may be UTF-16, as Windows
+// PowerShell writes it.
+func Text(data []byte) []byte {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return data // Its parser will say what is wrong.
+	}
+	return text
+}
+
+// TrimBOM removes a UTF-8 byte-order mark, from data that programs write.
 func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }

@@ -69,7 +69,7 @@ func (m *material) addFile(path string) error {
 		if err := errors.Join(certificateErr, keyErr); err != nil {
 			return fmt.Errorf("a client certificate needs its .key (a CA's file ends in .crt): %w", err)
 		}
-		pair, err := tls.X509KeyPair(userfile.TrimBOM(certificate), userfile.TrimBOM(key))
+		pair, err := tls.X509KeyPair(userfile.Text(certificate), userfile.Text(key))
 		if err != nil {
 			return err
 		}

@@ -115,7 +115,7 @@ func (l *loadedTrust) forHost(name string, add func(*material) error) error {
 func CheckBundle(pem []byte) error { return new(material).addAuthorities(pem) }
 
 func (m *material) addAuthorities(pem []byte) error {
-	pem = userfile.TrimBOM(pem)
+	pem = userfile.Text(pem)
 	if len(bytes.TrimSpace(pem)) == 0 {
 		return nil
 	}

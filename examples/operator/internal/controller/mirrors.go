@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -32,7 +33,7 @@ func servedMirrorKinds(mapper meta.RESTMapper) ([]schema.GroupVersionKind, error
 	return served, nil
 }
 
-// readMirrors merges the rules of every object of the given kinds.
+// readMirrors merges the rules of every object of the given kinds, and logs what it leaves out.
 func readMirrors(ctx context.Context, cluster client.Reader, kinds []schema.GroupVersionKind) (*mirror.Set, error) {
 	var objects []unstructured.Unstructured
 	for _, kind := range kinds {
@@ -43,7 +44,11 @@ func readMirrors(ctx context.Context, cluster client.Reader, kinds []schema.Grou
 		}
 		objects = append(objects, list.Items...)
 	}
-	rules, err := mirror.FromObjects(objects...)
+	var reader mirror.Reader
+	rules, err := reader.FromObjects(objects)
+	for _, warning := range reader.Warnings {
+		log.FromContext(ctx).Info("Part of a mirror object has no effect", "warning", warning.String())
+	}
 	if err != nil {
 		return nil, err
 	}

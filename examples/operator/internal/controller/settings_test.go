@@ -2,8 +2,11 @@ package controller
 
 import (
 	"errors"
+	"log/slog"
+	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -69,6 +72,16 @@ func TestEachKindsRulesApplyUntilTheyAreDeleted(t *testing.T) {
 			g.Expect(metadata.Pin(ctx, settings.registry, image, nil)).Error().To(MatchError(metadata.ErrUnavailable))
 		})
 	}
+}
+
+func TestAnEntryThatIsLeftOutIsLogged(t *testing.T) {
+	g := NewWithT(t)
+	settings, _, image := newSettings(g, mirrorObject(contentSourcePolicy, "good", mirrorRepository), mirrorObject(contentSourcePolicy, "odd", mirrorRepository+":tag"))
+	var logged strings.Builder
+	ctx := ctrl.LoggerInto(t.Context(), logr.FromSlogHandler(slog.NewTextHandler(&logged, nil)))
+	g.Expect(settings.Reconcile(ctx, ctrl.Request{})).To(BeZero())
+	g.Expect(settings.registry.GetOverride(ctx, image, nil)).To(HaveField("Registry", mirrorHost))
+	g.Expect(logged.String()).To(MatchRegexp(`odd.*repositoryDigestMirrors\[0\].*left out`))
 }
 
 func TestNoRulesCountAsLoaded(t *testing.T) {

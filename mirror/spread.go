@@ -1,0 +1,98 @@
+package mirror
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/address"
+)
+
+// spread returns the rules, and what the machine-config-operator makes of the cluster's blocked and
+// insecure registries among them:
+//
+//   - each flag holds for every source within its scope, and insecure for every mirror there too
+//   - a scope without mirrors of its own takes those of the broadest source around it
+func spread(rules []Rule) []Rule {
+	scopes, withMirrors := map[string]Rule{}, map[string][]Rule{}
+	for _, rule := range rules {
+		key := address.CanonicalPrefix(rule.Source)
+		if rule.standing == spreading {
+			scopes[key] = Rule{NeverContactSource: scopes[key].NeverContactSource || rule.NeverContactSource, Insecure: scopes[key].Insecure || rule.Insecure}
+		}
+		if len(rule.Mirrors) > 0 {
+			withMirrors[key] = append(withMirrors[key], rule)
+		}
+	}
+	if len(scopes) == 0 {
+		return rules
+	}
+	flagsAt := func(name string) (flags Rule) {
+		for _, scope := range enclosing(name) {
+			flags.NeverContactSource, flags.Insecure = flags.NeverContactSource || scopes[scope].NeverContactSource, flags.Insecure || scopes[scope].Insecure
+		}
+		return flags
+	}
+
+	var added []Rule
+	for _, rule := range rules {
+		if flags := flagsAt(rule.Source); !rule.Forced && (flags.NeverContactSource || flags.Insecure) {
+			flags.Source, flags.standing = rule.Source, joining
+			added = append(added, flags)
+		}
+		if rule.standing == spreading {
+			added = append(added, inherited(rule.Source, withMirrors)...)
+		}
+	}
+	rules = append(rules, added...)
+	for i := range rules {
+		rule := &rules[i]
+		rule.Insecure = rule.Insecure || rule.Location != "" && flagsAt(rule.Location).Insecure
+		for j, m := range rule.Mirrors {
+			rule.Mirrors[j].Insecure = m.Insecure || flagsAt(m.Location).Insecure
+		}
+	}
+	return rules
+}
+
+// inherited returns the mirrors that a scope takes from the broadest source around it, with the rest
+// of the scope's path added to each.
+func inherited(scope string, withMirrors map[string][]Rule) (rules []Rule) {
+	around := enclosing(scope)
+	broadest := slices.IndexFunc(around, func(source string) bool { return withMirrors[source] != nil })
+	if broadest < 0 || withMirrors[address.CanonicalPrefix(scope)] != nil {
+		return nil
+	}
+	host, _, _ := strings.Cut(scope, "/")
+	rest := scope[len(host):]
+	if _, path, hasPath := strings.Cut(around[broadest], "/"); hasPath {
+		rest = rest[len("/"+path):]
+	}
+	for _, source := range withMirrors[around[broadest]] {
+		rule := Rule{Source: scope, standing: joining}
+		for _, m := range source.Mirrors {
+			// A source that is listed among its own mirrors becomes the scope in the same way.
+			if m.Location += rest; checkLocation("mirror", m.Location) == nil {
+				rule.Mirrors = append(rule.Mirrors, m)
+			}
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+// enclosing returns every source, in canonical form, that covers a source or a mirror, the broadest
+// first. The last is the name itself.
+func enclosing(name string) (sources []string) {
+	name = address.CanonicalPrefix(name)
+	host, _, _ := strings.Cut(name, "/")
+	for _, domain, ok := strings.Cut(host, "."); ok; _, domain, ok = strings.Cut(domain, ".") {
+		sources = append(sources, "*."+domain)
+	}
+	slices.Reverse(sources)
+	for end := len(host); end <= len(name); end++ {
+		if end == len(name) || name[end] == '/' {
+			sources = append(sources, name[:end])
+		}
+	}
+	return sources
+}

@@ -1,0 +1,71 @@
+package mirror
+
+import (
+	"bytes"
+	"encoding/base64"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+)
+
+const (
+	listKeys    = `image(Digest|Tag)Mirrors|repositoryDigestMirrors|image(Digest|Content)Sources|(blocked|insecure|allowed)Registries`
+	notReadHere = "it seems to hold rules, but they are not read from there"
+)
+
+var (
+	isListKey = regexp.MustCompile(`(?i)^(` + listKeys + `)$`)
+	// mentionsRules finds rules in text that has not been parsed, whatever its format.
+	mentionsRules = regexp.MustCompile(`(?i)\[\[\s*registry(\.mirror)?\s*\]\]|\[registries\.(block|insecure)\]|\b(` + listKeys + `)\\?["']?\s*:`)
+)
+
+// warnOfUnread warns of everything in an object that looks like rules, however it is nested. It is
+// called after the object's reader has taken out what it has read.
+func (p position) warnOfUnread(object value) {
+	// These repeat the object itself.
+	object.field("metadata").take("managedFields")
+	object.field("metadata").field("annotations").take("kubectl.kubernetes.io/last-applied-configuration")
+	p.searchForRules(object, nil)
+}
+
+func (p position) searchForRules(v value, keys []string) {
+	elements, _ := v.list()
+	mirrors, _ := v.field("mirrors").list()
+	text, _ := v.decoded.(string)
+	isNamedList := len(elements) > 0 && len(keys) > 0 && isListKey.MatchString(keys[len(keys)-1][1:])
+	if isNamedList || len(mirrors) > 0 && v.field("source").isSet() || p.holdsRules(text) {
+		if len(keys) > 0 {
+			p = p.in("%s", printable.Short(strings.TrimPrefix(strings.Join(keys, ""), ".")))
+		}
+		p.warnf(notReadHere)
+		return
+	}
+	for i, element := range elements {
+		p.searchForRules(element, append(keys, "["+strconv.Itoa(i)+"]"))
+	}
+	fields := v.fields()
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		p.searchForRules(value{fields[name]}, append(keys, "."+name))
+	}
+}
+
+// holdsRules reports whether a string is a file with rules: as it is, in base64 as in a Secret, or
+// in a data URL as in an Ignition config.
+func (p position) holdsRules(text string) bool {
+	data, err := decodeDataURL(text)
+	if err != nil {
+		data, err = base64.StdEncoding.DecodeString(text)
+	}
+	if err != nil {
+		return mentionsRules.MatchString(text)
+	}
+	if isGzip := bytes.HasPrefix(data, []byte{0x1f, 0x8b}); isGzip && p.file.searched < maxFileSize {
+		data, _ = gunzip(data, maxFileSize-p.file.searched)
+		p.file.searched += len(data)
+	}
+	return mentionsRules.Match(data)
+}

@@ -1,0 +1,161 @@
+package mirror
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/userfile"
+)
+
+// maxWrapperDepth is enough for a MachineConfig in a NodePool's ConfigMap, in another ConfigMap.
+const maxWrapperDepth = 3
+
+// unwrap returns the position inside a wrapper, for a file of some size. The limits are on all the
+// files in one file together, since aliases and compression make each cheap to write.
+func (p position) unwrap(size int) (inside position, ok bool) {
+	p.depth++
+	p.file.unwrapped += size
+	switch {
+	case p.depth > maxWrapperDepth:
+		p.warnf("it is wrapped more than %d deep, and is not read", maxWrapperDepth)
+	case p.file.unwrapped > maxFileSize:
+		p.warnf("the files in this one come to more than the limit of %d MiB, so it is not read", maxFileSize>>20)
+	default:
+		return p, true
+	}
+	return p, false
+}
+
+// readConfigMap reads each value that is a file of rules, such as a NodePool's "config".
+func (p position) readConfigMap(object value) error {
+	data := object.field("data")
+	for _, key := range slices.Sorted(maps.Keys(data.fields())) {
+		text, isText := data.field(key).decoded.(string)
+		var err error
+		switch {
+		case key == "registries.conf" && data.field(key).isSet():
+			// The installers and HyperShift read this key, and refuse a fault in it.
+			err = p.addConfigMapsConf([]byte(data.take(key).text()))
+		case isText && (mentionsRules.MatchString(text) || strings.Contains(text, "/registries.conf")):
+			p.in("%s", printable.Quote(key)).readWrappedFile(userfile.Text([]byte(data.take(key).text())))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p position) readWrappedFile(data []byte) {
+	const maxAliasGrowth = 4
+	p, ok := p.unwrap(len(data))
+	if !ok {
+		return
+	}
+	warnings, recognized := p.file.warnings, p.recognized
+	var err error
+	if isTOML(data) {
+		err = p.addConfigMapsConf(data)
+	} else {
+		err = p.addDocuments(data, maxAliasGrowth*len(data))
+	}
+	switch {
+	case !mentionsRules.Match(data):
+	case err != nil:
+		p.warnf("it seems to hold rules, but is %v", err)
+	case p.recognized == recognized && p.file.warnings == warnings:
+		p.warnf(notReadHere)
+	}
+}
+
+// readMachineConfig reads the registries.conf, and the drop-ins, that a MachineConfig writes.
+func (p position) readMachineConfig(object value) error {
+	files, _ := object.field("spec").field("config").field("storage").field("files").list()
+	byPath := map[string]value{}
+	for _, f := range files {
+		name := path.Clean(f.field("path").text())
+		if name == "/etc/containers/registries.conf" || path.Dir(name) == "/etc/containers/"+dropInDirectory && path.Ext(name) == ".conf" {
+			byPath[name] = f.take("contents")
+		}
+	}
+	byPrefix := map[string]Rule{}
+	// In this order the main file comes first, and each later file's entries replace earlier ones.
+	for _, name := range slices.Sorted(maps.Keys(byPath)) {
+		p.recognized++
+		maps.Copy(byPrefix, p.in("%s", printable.Quote(name)).readIgnitionFile(byPath[name], path.Base(path.Dir(name)) == dropInDirectory))
+	}
+	for _, rule := range sortedRules(byPrefix) {
+		rule.standing = joining
+		p.add(rule)
+	}
+	return nil
+}
+
+func (p position) readIgnitionFile(contents value, isDropIn bool) map[string]Rule {
+	data, err := ignitionContents(contents, maxFileSize-p.file.unwrapped)
+	p, ok := p.unwrap(len(data))
+	if !ok {
+		return nil
+	}
+	var rules map[string]Rule
+	if err == nil {
+		rules, err = p.parseRegistriesConf(userfile.Text(data), confFile{certain: true, isDropIn: isDropIn})
+	}
+	if err != nil {
+		p.warnf("it is not read: %v", err)
+	}
+	return rules
+}
+
+// ignitionContents returns up to limit+1 bytes of a file in an Ignition config, or in Butane's form of one.
+func ignitionContents(contents value, limit int) ([]byte, error) {
+	if !contents.field("source").isSet() {
+		return []byte(contents.field("inline").text()), nil
+	}
+	data, err := decodeDataURL(contents.field("source").text())
+	if err != nil || contents.field("compression").text() != "gzip" {
+		return data, err
+	}
+	return gunzip(data, limit)
+}
+
+// decodeDataURL reads RFC 2397's data:[type][;base64],data.
+func decodeDataURL(source string) ([]byte, error) {
+	header, encoded, hasData := strings.Cut(strings.TrimSpace(source), ",")
+	if !strings.HasPrefix(header, "data:") || !hasData {
+		return nil, errors.New("its source is not a data URL")
+	}
+	text, err := url.PathUnescape(encoded)
+	if err != nil {
+		return nil, errors.New("its data URL has a % that is no escape")
+	}
+	if !strings.HasSuffix(header, ";base64") {
+		return []byte(text), nil
+	}
+	data, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return nil, errors.New("its data URL is not base64")
+	}
+	return data, nil
+}
+
+func gunzip(data []byte, limit int) ([]byte, error) {
+	unpacked, err := gzip.NewReader(bytes.NewReader(data))
+	if err == nil {
+		data, err = io.ReadAll(io.LimitReader(unpacked, int64(limit)+1))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("its compressed content is broken: %w", err)
+	}
+	return data, nil
+}
