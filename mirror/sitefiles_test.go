@@ -101,7 +101,7 @@ func TestSiteFiles(t *testing.T) {
 
 		{"a NodePool's ConfigMap holds a mirror set", files{"f": configMap(neverIDMS)}, mirrorsOnly, nil},
 		{"it holds a MachineConfig", files{"f": configMap(machineConfig(dropIn, dataURL(plainConf)))}, mirrored, nil},
-		{"it holds broken YAML", files{"f": idms, "g": configMap(neverIDMS+"  : [")}, mirrored, []string{`g: ConfigMap "pool": "config": it seems to hold rules, but is not YAML`}},
+		{"it holds broken YAML", files{"f": idms, "g": configMap(neverIDMS + "  : [")}, mirrored, []string{`g: ConfigMap "pool": "config": it seems to hold rules, but is not YAML`}},
 		{"it holds a ban with a bad mirror", files{"f": configMap(strings.Replace(neverIDMS, "m.lab", "<mirror>", 1))}, places{"s.example/a:1": {}}, []string{`mirror "<mirror>/a"`}},
 		{"it holds a misspelt ban", files{"f": configMap(strings.Replace(neverIDMS, "NeverContactSource", "Never", 1))}, mirrorsOnly, []string{`"Never": want`}},
 		{"its policy is not the cluster's", files{"f": idms, "g": configMap(neverIDMS)}, mirrorsOnly, []string{"has two policies"}},
