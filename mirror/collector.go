@@ -130,8 +130,11 @@ func (p position) addFile(data []byte) error {
 	before := p.recognized
 	var err error
 	switch {
-	case isOnlyComments(data) && (bytes.Contains(data, []byte("#")) || p.file.isRegistriesConf()):
-		p.recognized++ // Distributions ship a registries.conf like that.
+	case isOnlyComments(data) && (bytes.Contains(data, []byte("#")) || p.file.isDropIn()):
+		p.recognized++ // Distributions ship a registries.conf like that, and an empty drop-in masks another.
+	case isOnlyComments(data) && p.file.isRegistriesConf():
+		p.recognized++
+		p.warnf("it is empty")
 	case isTOML(data) || p.file.isRegistriesConf() && parsesAsTOML(data):
 		err = p.addRegistriesConf(data)
 	default:

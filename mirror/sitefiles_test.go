@@ -83,6 +83,7 @@ func TestSiteFiles(t *testing.T) {
 
 		{"a registries.conf has unknown keys", files{"f": "blocked = true\n" + entry + "block = true\n[[registry.mirror]]\nlocation = 'm.lab/a'\ninsecur = true\n"}, mirrored, []string{`"blocked"`, `"registry.block"`, `"registry.mirror.insecur"`}},
 		{"it is only comments", files{"f": idms, "registries.conf": "# [[registry]]\n\n# location = 'x'\n", "registries.conf.d/empty.conf": ""}, mirrored, nil},
+		{"it is empty", files{"f": idms, "registries.conf": "\n"}, mirrored, []string{"registries.conf: it is empty"}},
 		{"it has odd entries", files{"f": "[[registry]]\nlocation = 't.example/A'\n[[registry]]\nlocation = 't.example/a:1'\n" + entry + "mirror = [{location = 'x.lab/a b'}, {location = 'm.lab/a'}]"}, mirrored, []string{"number 1", "number 2", `number 3: mirror "x.lab/a b"`}},
 		{"a prefix's location is odd", files{"f": "[[registry]]\nprefix = 's.example/a'\nlocation = 'T/T'\nmirror = [{location = 'm.lab/a'}]"}, mirrorsOnly, []string{`location "T/T"`}},
 		{
@@ -202,6 +203,9 @@ func TestWarnings(t *testing.T) {
 
 func TestAYAMLErrorSaysWhatToDo(t *testing.T) {
 	for text, want := range map[string]string{
+		strings.Replace(idms, ": ", ":\u00a0", 1):                 "no-break spaces",
+		"```yaml\n" + idms + "```\n":                              "Markdown fence",
+		"// The site's rules.\n{\n\"kind\": \"List\"}":            "start with //",
 		strings.Replace(idms, "  name", "\tname", 1):              "spaces, not tabs",
 		strings.Replace(idms, "s.example/a", "*.example", 1):      "quotes around a value that starts with *",
 		strings.Replace(idms, "m.lab/a", "[fd00::1]:5000/a", 1):   "quotes around an IPv6 address",

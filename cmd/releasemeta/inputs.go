@@ -112,10 +112,12 @@ func readCAFile(path string) ([]byte, error) {
 		}
 	}
 	switch {
+	case len(bytes.TrimSpace(data)) == 0:
+		return nil, fmt.Errorf("%s is empty", path)
 	case err != nil && bytes.Contains(data, []byte("additionalTrustBundle")):
 		return nil, fmt.Errorf("%s is not YAML: %w", path, err)
 	case bytes.Contains(data, []byte("BEGIN CERTIFICATE")):
-		return nil, fmt.Errorf("%s has a certificate that does not parse: want its lines whole, each on its own, with no indent or quotes", path)
+		return nil, fmt.Errorf("%s has a certificate that does not parse: want its lines whole, each ended by LF or CRLF, with no indent or quotes", path)
 	}
 	return nil, fmt.Errorf("%s is neither PEM certificates nor an install-config.yaml; convert DER with openssl x509 -inform der", path)
 }

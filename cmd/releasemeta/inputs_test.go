@@ -84,6 +84,7 @@ func TestEachFailureGetsItsOwnAdvice(t *testing.T) {
 		"a URL for a host":         {[]string{direct, "--insecure-host", "https://m.example:5000"}, "no scheme or path", "brackets"},
 		"a CA in DER":              {[]string{direct, "--ca-file", s.file(string(der.Bytes))}, "convert DER", "YAML"},
 		"an indented CA":           {[]string{direct, "--ca-file", s.file("  " + strings.ReplaceAll(s.content(s.ca), "\n", "\n  "))}, "no indent", "DER"},
+		"an empty CA file":         {[]string{direct, "--ca-file", s.file("\n")}, "is empty", "DER"},
 		"a config without a CA":    {[]string{direct, "--ca-file", s.file("baseDomain: lab")}, "no PEM certificate in additionalTrustBundle", "DER"},
 		"a placeholder for logins": {[]string{direct, "-a", s.file("baseDomain: lab\npullSecret: '<paste it here>'")}, "its pullSecret: it is not JSON", "paste"},
 		"--idms-file":              {[]string{direct, "--idms-file", "x"}, "use --mirrors FILE", "warning"},

@@ -19,7 +19,13 @@ import (
 
 const maxKeys = 2048
 
-var tabIndent = regexp.MustCompile(`(?m)^ *\t`)
+// These are causes of syntax errors, most of them from copying out of a web page.
+var (
+	tabIndent    = regexp.MustCompile(`(?m)^ *\t`)
+	noBreakSpace = regexp.MustCompile(`(?m)(^ *|[:-])\x{a0}`)
+	codeFence    = regexp.MustCompile("(?m)^```")
+	slashComment = regexp.MustCompile(`(?m)^\s*//`)
+)
 
 // quotedValue is how the library shows a value.
 var quotedValue = regexp.MustCompile("(?s) `.*`|: (map\\[|\\[\\])interface.*")
@@ -124,7 +130,14 @@ func advice(text string, data []byte) string {
 	has := func(symptoms ...string) bool {
 		return slices.ContainsFunc(symptoms, func(symptom string) bool { return strings.Contains(text, symptom) })
 	}
+	misplaced := has("did not find expected", "could not find expected", "not allowed in this context")
 	switch {
+	case has("cannot start any token") && codeFence.Match(data):
+		return " (remove the Markdown fence of backquotes around it)"
+	case misplaced && noBreakSpace.Match(data):
+		return " (replace its no-break spaces, U+00A0, with plain ones)"
+	case misplaced && slashComment.Match(data):
+		return " (remove the comments that start with //)"
 	case has("UTF-8", "control characters"):
 		return " (save it as UTF-8 text)"
 	case has("tab character"), has("cannot start any token") && tabIndent.Match(data):
@@ -137,7 +150,7 @@ func advice(text string, data []byte) string {
 		return " (a bracket is not closed, or a comma is missing)"
 	case has("cannot start any token"):
 		return " (put quotes around a value that starts with @, % or a backquote)"
-	case has("did not find expected", "could not find expected", "not allowed in this context"):
+	case misplaced:
 		return " (check the indentation and the colons near that line, put quotes around an IPv6 address, and fill in any template)"
 	}
 	return ""
