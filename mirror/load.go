@@ -77,7 +77,7 @@ func (c *collector) loadDirectory(dir string) error {
 		path := filepath.Join(dir, e.Name())
 		info, err := os.Stat(path) // A mounted ConfigMap's files are links.
 		switch {
-		case isHidden(e.Name()), errors.Is(err, fs.ErrNotExist) && !likelyRules.MatchString(e.Name()):
+		case isHidden(e.Name()) && !(&file{path: path}).isDropIn(), errors.Is(err, fs.ErrNotExist) && !likelyRules.MatchString(e.Name()):
 			continue
 		case backup.MatchString(e.Name()):
 			if err == nil && info.Mode().IsRegular() && fileMentionsRules(path) {

@@ -60,8 +60,24 @@ func (p position) addRegistriesConf(data []byte) error {
 	if p.registries == nil {
 		p.registries = map[string]Rule{}
 	}
-	maps.Copy(p.registries, rules)
+	replaceEntries(p.registries, rules)
 	return err
+}
+
+// replaceEntries puts a later file's entries in place of those with the same canonical prefix.
+func replaceEntries(byPrefix, later map[string]Rule) {
+	for prefix, rule := range later {
+		byPrefix[prefix] = withBanOf(rule, byPrefix[prefix])
+	}
+}
+
+// withBanOf keeps the ban of an entry that gives way to one with its prefix spelt otherwise. To a node
+// the two are different hosts, so the ban would hold there.
+func withBanOf(kept, dropped Rule) Rule {
+	if dropped.NeverContactSource && dropped.Source != kept.Source {
+		kept.NeverContactSource, kept.standing = true, joining
+	}
+	return kept
 }
 
 // addConfigMapsConf reads a ConfigMap's file. Objects have no order, so its entries replace none.
@@ -152,7 +168,8 @@ func (p position) rulesByPrefix(registries []confRegistry) (map[string]Rule, err
 			return nil, err
 		case rule.Source == "":
 		case isRepeat:
-			at.warnf("an earlier entry has the prefix %q, so this one has no effect", rule.Source)
+			at.warnf("an earlier entry has the prefix %q, so this one is left out", rule.Source)
+			byPrefix[prefix] = withBanOf(byPrefix[prefix], rule)
 		default:
 			byPrefix[prefix] = rule
 		}

@@ -127,9 +127,9 @@ func invalid(err error) error { return fmt.Errorf("%w: %w", ErrInvalidRules, err
 
 // hasTagOrDigest reports whether a name would be a valid source but for a tag or a digest.
 func hasTagOrDigest(name string) bool {
-	host, path, _ := strings.Cut(name, "/")
-	end := strings.IndexAny(path, ":@")
-	return end >= 0 && checkSource(host+"/"+path[:end]) == nil
+	lastElement := strings.LastIndexByte(name, '/') + 1
+	end := strings.IndexAny(name[lastElement:], ":@")
+	return end >= 0 && checkSource(name[:lastElement+end]) == nil
 }
 
 func samePrefix(a, b string) bool { return address.CanonicalPrefix(a) == address.CanonicalPrefix(b) }

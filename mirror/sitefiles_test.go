@@ -83,6 +83,26 @@ func TestSiteFiles(t *testing.T) {
 
 		{"a registries.conf has unknown keys", files{"f": "blocked = true\n" + entry + "block = true\n[[registry.mirror]]\nlocation = 'm.lab/a'\ninsecur = true\n"}, mirrored, []string{`"blocked"`, `"registry.block"`, `"registry.mirror.insecur"`}},
 		{"it is only comments", files{"f": idms, "registries.conf": "# [[registry]]\n\n# location = 'x'\n", "registries.conf.d/empty.conf": ""}, mirrored, nil},
+		{"a source is a short name with a tag", files{"f": icsp("{source: 'nginx:latest', mirrors: [m.lab/n]}, " + good)}, mirrored, []string{`"nginx:latest"`}},
+		{"lines end in CR, after a comment", files{"f": strings.ReplaceAll("# rules\n"+idms, "\n", "\r")}, mirrored, nil},
+		{"a drop-in is hidden", files{"registries.conf.d/.1.conf": plainConf}, mirrored, nil},
+		{
+			"a later drop-in spells a blocked host otherwise",
+			files{"registries.conf.d/1.conf": entry + "blocked = true", "registries.conf.d/2.conf": strings.Replace(plainConf, "s.example", "S.example", 1)}, mirrorsOnly, nil,
+		},
+		{"an earlier entry spells it otherwise", files{"f": strings.Replace(plainConf, "s.example", "S.example", 1) + entry + "blocked = true"}, mirrorsOnly, []string{"an earlier entry"}},
+		{
+			"an Image's wildcards cover hosts with ports",
+			files{"f": icsp("{source: 's.example:5000/a', mirrors: ['m.lab:5000/a']}"), "g": image("blockedRegistries: ['*.example'], insecureRegistries: ['*.lab']")},
+			places{"s.example:5000/a@D": {"m.lab:5000/a@D!"}}, nil,
+		},
+		{"a MachineConfig does not parse", files{"f": idms, "g": machineConfig(dropIn, dataURL(plainConf)) + "kind: again\n"}, mirrored, []string{"g: it seems to hold rules"}},
+		{"a MachineConfig is in a subdirectory", files{"f": idms, "openshift/g.yaml": machineConfig(dropIn, dataURL(plainConf))}, mirrored, []string{"g.yaml: it seems to hold rules"}},
+		{"a MachineConfig is in a policy's string", files{"f": idms, "g": fmt.Sprintf("kind: Policy\nraw: %q", machineConfig(dropIn, dataURL(plainConf)))}, mirrored, []string{"raw: it seems to hold rules"}},
+		{"a MachineConfig's file is local", files{"f": idms, "g": machineConfig(dropIn, "local: ban.conf")}, mirrored, []string{"in another file"}},
+		{"a Butane config's file is local", files{"f": idms, "g": "storage: {files: [{path: " + dropIn + ", contents: {local: ban.conf}}]}"}, mirrored, []string{"files[0]: it seems to hold rules"}},
+		{"a ConfigMap has inline tables", files{"f": configMap("registry = [{location = 's.example/a', mirror = [{location = 'm.lab/a'}]}]")}, mirrored, nil},
+		{"a list and its parent lack their plurals", files{"f": idms, "g": strings.Replace(image("blockedRegistry: [s.example]"), "Sources", "Source", 1)}, mirrored, []string{"blockedRegistry: it seems"}},
 		{"it is empty", files{"f": idms, "registries.conf": "\n"}, mirrored, []string{"registries.conf: it is empty"}},
 		{"it has odd entries", files{"f": "[[registry]]\nlocation = 't.example/A'\n[[registry]]\nlocation = 't.example/a:1'\n" + entry + "mirror = [{location = 'x.lab/a b'}, {location = 'm.lab/a'}]"}, mirrored, []string{"number 1", "number 2", `number 3: mirror "x.lab/a b"`}},
 		{"a prefix's location is odd", files{"f": "[[registry]]\nprefix = 's.example/a'\nlocation = 'T/T'\nmirror = [{location = 'm.lab/a'}]"}, mirrorsOnly, []string{`location "T/T"`}},
@@ -113,7 +133,7 @@ func TestSiteFiles(t *testing.T) {
 		{"its ban is in an entry with a fault", files{"f": idms, "g": machineConfig(dropIn, dataURL(entry+"blocked = true\npull-from-mirror = 'all'"))}, mirrorsOnly, []string{"pull-from-mirror belongs"}},
 		{"its file is elsewhere", files{"f": idms, "g": machineConfig(dropIn, "source: 'https://files.example/x'")}, mirrored, []string{"99.conf\": it is not read: its source is not a data URL"}},
 		{"its file unpacks past the limit", files{"f": idms, "g": machineConfig(dropIn, "compression: gzip, "+dataURL(gzipped(strings.Repeat("#", 17<<20))))}, mirrored, []string{"limit of 16 MiB"}},
-		{"its file has a name that a node ignores", files{"f": idms, "g": machineConfig(dropIn+".off", dataURL(plainConf))}, mirrored, []string{"files[0].contents.source: it seems to hold rules"}},
+		{"its file has a name that a node ignores", files{"f": idms, "g": machineConfig(dropIn+".off", dataURL(plainConf))}, mirrored, []string{"files[0]: it seems to hold rules"}},
 
 		{
 			"the cluster's Image blocks a host", files{"f": idms, "g": image("blockedRegistries: [s.example, '*.blocked.example']")},

@@ -85,7 +85,8 @@ func inherited(scope string, withMirrors map[string][]Rule) (rules []Rule) {
 func enclosing(name string) (sources []string) {
 	name = address.CanonicalPrefix(name)
 	host, _, _ := strings.Cut(name, "/")
-	for _, domain, ok := strings.Cut(host, "."); ok; _, domain, ok = strings.Cut(domain, ".") {
+	withoutPort, _ := address.SplitHost(host) // The operator, unlike a pull, lets a wildcard cover any port.
+	for _, domain, ok := strings.Cut(withoutPort, "."); ok; _, domain, ok = strings.Cut(domain, ".") {
 		sources = append(sources, "*."+domain)
 	}
 	slices.Reverse(sources)

@@ -13,14 +13,17 @@ import (
 )
 
 const (
-	listKeys    = `image(Digest|Tag)Mirrors|repositoryDigestMirrors|image(Digest|Content)Sources|(blocked|insecure|allowed)Registries`
+	// listKeys allows for a missing plural.
+	listKeys    = `image(Digest|Tag)Mirrors?|repositoryDigestMirrors?|image(Digest|Content)Sources?|(blocked|insecure|allowed)Registr(y|ies)`
 	notReadHere = "it seems to hold rules, but they are not read from there"
 )
 
 var (
 	isListKey = regexp.MustCompile(`(?i)^(` + listKeys + `)$`)
-	// mentionsRules finds rules in text that has not been parsed, whatever its format.
-	mentionsRules = regexp.MustCompile(`(?i)\[\[\s*registry(\.mirror)?\s*\]\]|\[registries\.(block|insecure)\]|\b(` + listKeys + `)\\?["']?\s*:`)
+	// mentionsRules finds rules in text that has not been parsed, whatever its format. An Ignition
+	// config's are encoded, so it is known by the path that it writes.
+	mentionsRules = regexp.MustCompile(`(?i)\[\[\s*registry(\.mirror)?\s*\]\]|\bregistry\s*=\s*\[|\[registries\.(block|insecure)\]|` +
+		`\b(` + listKeys + `)\\?["']?\s*:|\bpath\\?["']?\s*:\s*\\?["']?` + regexp.QuoteMeta(nodesConf))
 )
 
 // warnOfUnread warns of everything in an object that looks like rules, however it is nested. It is
@@ -33,11 +36,15 @@ func (p position) warnOfUnread(object value) {
 }
 
 func (p position) searchForRules(v value, keys []string) {
+	if p.file.warnings > maxWarnings {
+		return
+	}
 	elements, _ := v.list()
 	mirrors, _ := v.field("mirrors").list()
 	text, _ := v.decoded.(string)
 	isNamedList := len(elements) > 0 && len(keys) > 0 && isListKey.MatchString(keys[len(keys)-1][1:])
-	if isNamedList || len(mirrors) > 0 && v.field("source").isSet() || p.holdsRules(text) {
+	isNodesFile := strings.HasPrefix(v.field("path").text(), nodesConf) && v.field("contents").isSet()
+	if isNamedList || isNodesFile || len(mirrors) > 0 && v.field("source").isSet() || p.holdsRules(text) {
 		if len(keys) > 0 {
 			p = p.in("%s", printable.Short(strings.TrimPrefix(strings.Join(keys, ""), ".")))
 		}

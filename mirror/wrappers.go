@@ -17,8 +17,12 @@ import (
 	"github.com/releasemeta/releasemeta/internal/userfile"
 )
 
-// maxWrapperDepth is enough for a MachineConfig in a NodePool's ConfigMap, in another ConfigMap.
-const maxWrapperDepth = 3
+const (
+	// maxWrapperDepth is enough for a MachineConfig in a NodePool's ConfigMap, in another ConfigMap.
+	maxWrapperDepth = 3
+	// nodesConf is where a node has its registries.conf.
+	nodesConf = "/etc/containers/registries.conf"
+)
 
 // unwrap returns the position inside a wrapper, for a file of some size. The limits are on all the
 // files in one file together, since aliases and compression make each cheap to write.
@@ -84,7 +88,7 @@ func (p position) readMachineConfig(object value) error {
 	byPath := map[string]value{}
 	for _, f := range files {
 		name := path.Clean(f.field("path").text())
-		if name == "/etc/containers/registries.conf" || path.Dir(name) == "/etc/containers/"+dropInDirectory && path.Ext(name) == ".conf" {
+		if name == nodesConf || path.Dir(name) == nodesConf+".d" && path.Ext(name) == ".conf" {
 			byPath[name] = f.take("contents")
 		}
 	}
@@ -92,7 +96,7 @@ func (p position) readMachineConfig(object value) error {
 	// In this order the main file comes first, and each later file's entries replace earlier ones.
 	for _, name := range slices.Sorted(maps.Keys(byPath)) {
 		p.recognized++
-		maps.Copy(byPrefix, p.in("%s", printable.Quote(name)).readIgnitionFile(byPath[name], path.Base(path.Dir(name)) == dropInDirectory))
+		replaceEntries(byPrefix, p.in("%s", printable.Quote(name)).readIgnitionFile(byPath[name], path.Base(path.Dir(name)) == dropInDirectory))
 	}
 	for _, rule := range sortedRules(byPrefix) {
 		rule.standing = joining
@@ -119,6 +123,9 @@ func (p position) readIgnitionFile(contents value, isDropIn bool) map[string]Rul
 
 // ignitionContents returns up to limit+1 bytes of a file in an Ignition config, or in Butane's form of one.
 func ignitionContents(contents value, limit int) ([]byte, error) {
+	if contents.field("local").isSet() {
+		return nil, errors.New("its content is in another file: name that one")
+	}
 	if !contents.field("source").isSet() {
 		return []byte(contents.field("inline").text()), nil
 	}

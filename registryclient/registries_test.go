@@ -92,6 +92,53 @@ func TestWhereAChallengeComesFrom(t *testing.T) {
 		g.Expect(hosts).To(Equal([]string{m1Host, m1Host, "stranger.example"}))
 	})
 
+	inBubble(t, "a 404 from /v2/ while the registry was away is not remembered", func(t *testing.T, g *WithT) {
+		s, away := newSite(), true
+		secret := s.RequireLogin(m1Host)
+		client := editing(s.Registry, func(req *http.Request, resp *http.Response) {
+			if away || resp.StatusCode == http.StatusUnauthorized && req.URL.Path != "/v2/" {
+				resp.StatusCode = http.StatusNotFound
+				resp.Header.Del("WWW-Authenticate")
+			}
+		})
+		g.Expect(errorOf(client.GetManifest(t.Context(), m1+":v1", secret))).To(MatchError(metadata.ErrNotFound))
+		away = false
+		readsInEveryWay(t, g, client, secret)
+	})
+
+	inBubble(t, "Basic is offered first, and then a realm that is not there", func(t *testing.T, g *WithT) {
+		s := newSite()
+		secret := s.RequireBasicLogin(m1Host)
+		client := editing(s.Registry, func(req *http.Request, resp *http.Response) {
+			if req.URL.Path == "/wrong" {
+				resp.StatusCode = http.StatusNotFound
+			} else if resp.StatusCode == http.StatusUnauthorized {
+				resp.Header.Add("WWW-Authenticate", `Bearer realm="https://`+m1Host+`/wrong"`)
+			}
+		})
+		readsInEveryWay(t, g, client, secret)
+		g.Expect(errorOf(client.GetManifest(t.Context(), m1+":v1", secretFor(m1Host, "user", "wrong")))).To(MatchError(metadata.ErrUnauthorized))
+	})
+
+	inBubble(t, "a public repository refuses the token that another repository's challenge led to", func(t *testing.T, g *WithT) {
+		s, open := newSite(), newSite()
+		s.AddImage(m1Host+"/private:v1", fake.Image{})
+		secret := s.RequireLogin(m1Host + "/private")
+		client := intercepting(s.Registry, func(w http.ResponseWriter, req *http.Request) bool {
+			switch {
+			case !strings.HasPrefix(req.URL.Path, "/v2/mirror/"):
+				return false
+			case req.Header.Get("Authorization") != "":
+				w.WriteHeader(http.StatusForbidden)
+			default:
+				relay(open.Transport(), w, req)
+			}
+			return true
+		})
+		g.Expect(client.ImageMetadata(t.Context(), m1Host+"/private:v1", secret)).NotTo(BeNil())
+		readsInEveryWay(t, g, client, secret)
+	})
+
 	const realm = "https://" + m1Host + "/token"
 	for header, pings := range map[string]int{
 		`Bearer service="",realm="` + realm + `"`:                                                   0,
@@ -99,10 +146,11 @@ func TestWhereAChallengeComesFrom(t *testing.T) {
 		`Bearer realm=` + realm + `,service=x`:                                                      0,
 		`Bearer	realm="https://` + m1Host + `/\t\oken",,service="a\"b, Basic"`:                      0,
 		`Negotiate dG9rZW42OA==, Basic realm="a, Bearer realm=\"x\"", Bearer realm="` + realm + `"`: 0,
-		`Bearer realm="` + realm:                                                                    1,
-		`Bearer realm="https://` + m1Host + `/wrong"`:                                               1,
-		`Bearer realm="https://absent.example/token"`:                                               1,
-		`Bearer realm="` + realm + `",scope="repository:wrong:pull"`:                                1,
+		`Basic realm="x"`:                                            1,
+		`Bearer realm="` + realm:                                     1,
+		`Bearer realm="https://` + m1Host + `/wrong"`:                1,
+		`Bearer realm="https://absent.example/token"`:                1,
+		`Bearer realm="` + realm + `",scope="repository:wrong:pull"`: 1,
 	} {
 		inBubble(t, "beside a manifest it is "+header, func(t *testing.T, g *WithT) {
 			s := newSite()
@@ -177,7 +225,7 @@ func TestASatelliteCapsule(t *testing.T) {
 }
 
 func TestHeadIsOnlyAnOptimisation(t *testing.T) {
-	for _, status := range []int{400, 401, 403, 404, 405, 500, 501, 502, 503} {
+	for _, status := range []int{302, 400, 401, 403, 404, 405, 500, 501, 502, 503} {
 		for _, host := range []string{m1Host, "store.example"} {
 			inBubble(t, fmt.Sprint(host, " answers ", status, " to every HEAD"), func(t *testing.T, g *WithT) {
 				s := newSite()
@@ -187,6 +235,22 @@ func TestHeadIsOnlyAnOptimisation(t *testing.T) {
 			})
 		}
 	}
+
+	t.Run("a registry on plain HTTP answers 400 to it, as a TLS server would", func(t *testing.T) {
+		host := serving(t, nil)
+		client := realClient(t, registryclient.WithInsecureHosts(host), registryclient.WithTransportWrapper(func(next http.RoundTripper) http.RoundTripper {
+			return roundTripFunc(func(req *http.Request) (*http.Response, error) {
+				resp, err := next.RoundTrip(req)
+				if err == nil && req.Method == http.MethodHead {
+					resp.StatusCode = http.StatusBadRequest
+				}
+				return resp, err
+			})
+		}))
+		for range 2 {
+			NewWithT(t).Expect(client.GetMetadata(t.Context(), host+"/app:v1", nil, metadata.Fresh())).NotTo(BeNil())
+		}
+	})
 
 	inBubble(t, "every HEAD's connection is dropped", func(t *testing.T, g *WithT) {
 		s := newSite()

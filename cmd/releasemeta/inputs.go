@@ -107,7 +107,9 @@ func readCAFile(path string) ([]byte, error) {
 		switch bundle := []byte(config.Bundle); {
 		case holdsCertificate(bundle):
 			return bundle, nil
-		case config.BaseDomain != "" || config.Bundle != "":
+		case config.BaseDomain != "" && config.Bundle == "":
+			return nil, fmt.Errorf("%s has no additionalTrustBundle", path)
+		case config.Bundle != "":
 			return nil, fmt.Errorf("%s has no PEM certificate in additionalTrustBundle: want a | after the key, and the certificate's lines indented under it", path)
 		}
 	}

@@ -74,24 +74,29 @@ func TestEachFailureGetsItsOwnAdvice(t *testing.T) {
 		args      []string
 		want, not string
 	}{
-		"an unknown CA":            {[]string{direct}, "trust its CA with --ca-file", "brackets"},
-		"an expired certificate":   {serving(expired, &tls.Config{MinVersion: tls.VersionTLS12}), "renew the certificate", "--ca-file"},
-		"a wrong host name":        {serving(newPair("other.example"), &tls.Config{MinVersion: tls.VersionTLS12}), "use a name that the certificate has", "--ca-file"},
-		"plain HTTP":               {serving(expired, nil), "plain HTTP, name it in --insecure-host", "--ca-file"},
-		"no client certificate":    {serving(newPair("127.0.0.1"), &tls.Config{ClientAuth: tls.RequireAnyClientCert, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12}), "client certificate", "--ca-file"}, //nolint:gosec // In TLS 1.3 the refusal races with the request.
-		"no login":                 {[]string{direct, "--ca-file", s.ca}, "add a login for that host", "refused"},
-		"a wrong login":            {[]string{direct, "--ca-file", s.ca, "-a", wrongLogin}, "it is wrong or has expired", "add a login"},
-		"a URL for a host":         {[]string{direct, "--insecure-host", "https://m.example:5000"}, "no scheme or path", "brackets"},
-		"a CA in DER":              {[]string{direct, "--ca-file", s.file(string(der.Bytes))}, "convert DER", "YAML"},
-		"an indented CA":           {[]string{direct, "--ca-file", s.file("  " + strings.ReplaceAll(s.content(s.ca), "\n", "\n  "))}, "no indent", "DER"},
-		"an empty CA file":         {[]string{direct, "--ca-file", s.file("\n")}, "is empty", "DER"},
-		"a config without a CA":    {[]string{direct, "--ca-file", s.file("baseDomain: lab")}, "no PEM certificate in additionalTrustBundle", "DER"},
-		"a placeholder for logins": {[]string{direct, "-a", s.file("baseDomain: lab\npullSecret: '<paste it here>'")}, "its pullSecret: it is not JSON", "paste"},
-		"--idms-file":              {[]string{direct, "--idms-file", "x"}, "use --mirrors FILE", "warning"},
-		"--icsp-file":              {[]string{direct, "--icsp-file=x"}, "use --mirrors FILE", "warning"},
-		"--authfile":               {[]string{direct, "--authfile", "x"}, "use --registry-config FILE", "warning"},
-		"--filter-by-os":           {[]string{direct, "--filter-by-os", "linux/arm64"}, "use --platform", "warning"},
-		"--insecure":               {[]string{direct, "--insecure"}, "use --insecure-host HOST", "warning"},
+		"an unknown CA":             {[]string{direct}, "trust its CA with --ca-file", "brackets"},
+		"an expired certificate":    {serving(expired, &tls.Config{MinVersion: tls.VersionTLS12}), "renew the certificate", "--ca-file"},
+		"a wrong host name":         {serving(newPair("other.example"), &tls.Config{MinVersion: tls.VersionTLS12}), "use a name that the certificate has", "--ca-file"},
+		"plain HTTP":                {serving(expired, nil), "plain HTTP, name it in --insecure-host", "--ca-file"},
+		"no client certificate":     {serving(newPair("127.0.0.1"), &tls.Config{ClientAuth: tls.RequireAnyClientCert, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12}), "client certificate", "--ca-file"}, //nolint:gosec // In TLS 1.3 the refusal races with the request.
+		"no login":                  {[]string{direct, "--ca-file", s.ca}, "add a login for that host", "refused"},
+		"a wrong login":             {[]string{direct, "--ca-file", s.ca, "-a", wrongLogin}, "it is wrong or has expired", "add a login"},
+		"a URL for a host":          {[]string{direct, "--insecure-host", "https://m.example:5000"}, "no scheme or path", "brackets"},
+		"a CA in DER":               {[]string{direct, "--ca-file", s.file(string(der.Bytes))}, "convert DER", "YAML"},
+		"an indented CA":            {[]string{direct, "--ca-file", s.file("  " + strings.ReplaceAll(s.content(s.ca), "\n", "\n  "))}, "no indent", "DER"},
+		"an empty CA file":          {[]string{direct, "--ca-file", s.file("\n")}, "is empty", "DER"},
+		"a config without a CA":     {[]string{direct, "--ca-file", s.file("baseDomain: lab")}, "has no additionalTrustBundle", "DER"},
+		"a config with a folded CA": {[]string{direct, "--ca-file", s.file("additionalTrustBundle: >\n  a\n  b")}, "want a | after the key", "DER"},
+		"unquoted logins":           {[]string{direct, "-a", s.file(`pullSecret: {"auths": {"m.lab": {"auth": "c2VjcmV0"}}}`)}, "put single quotes", "c2VjcmV0"},
+		"logins in double braces":   {[]string{direct, "--mirrors", s.file(`pullSecret: {{"auths": {"m.lab": {"auth": "c2VjcmV0"}}}}`)}, "invalid map key", "c2VjcmV0"},
+		"a password with a star":    {[]string{direct, "--mirrors", s.file("password: *hunter2")}, "starts with *", "hunter2"},
+		"a config in JSON":          {[]string{direct, "-a", s.file(`{"baseDomain": "lab", "pullSecret": "<paste it here>"}`)}, "its pullSecret: it is not JSON", "paste"},
+		"a placeholder for logins":  {[]string{direct, "-a", s.file("baseDomain: lab\npullSecret: '<paste it here>'")}, "its pullSecret: it is not JSON", "paste"},
+		"--idms-file":               {[]string{direct, "--idms-file", "x"}, "use --mirrors FILE", "warning"},
+		"--icsp-file":               {[]string{direct, "--icsp-file=x"}, "use --mirrors FILE", "warning"},
+		"--authfile":                {[]string{direct, "--authfile", "x"}, "use --registry-config FILE", "warning"},
+		"--filter-by-os":            {[]string{direct, "--filter-by-os", "linux/arm64"}, "use --platform", "warning"},
+		"--insecure":                {[]string{direct, "--insecure"}, "use --insecure-host HOST", "warning"},
 	} {
 		got := s.bare(append([]string{"digest"}, test.args...)...)
 		NewWithT(t).Expect(got.Stderr).To(And(ContainSubstring(test.want), Not(ContainSubstring(test.not))), name)

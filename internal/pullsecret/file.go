@@ -31,6 +31,9 @@ type document struct {
 type embeddedSecret string
 
 func (s *embeddedSecret) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.MappingNode && len(node.Content) > 0 && node.Content[0].Value == "auths" {
+		return fmt.Errorf("line %d: put single quotes around the JSON of pullSecret", node.Line)
+	}
 	*s = embeddedSecret(node.Value)
 	return nil
 }

@@ -92,6 +92,8 @@ func decode(data []byte) (config, error) {
 	case c.Auths != nil, c.CredHelpers != nil, c.CredsStore != "", top["auths"] != nil:
 	case top["kind"] != nil, top[".dockerconfigjson"] != nil:
 		return config{}, errors.New("it is a Kubernetes object: want the content of a Secret's .dockerconfigjson")
+	case top["pullSecret"] != nil, top["baseDomain"] != nil:
+		return config{}, errors.New("it is an install-config: want the value of its pullSecret")
 	case top["auth"] != nil, top["username"] != nil:
 		return config{}, errors.New(`it has a login for no host: want {"auths": {HOST: {…}}}`)
 	default:

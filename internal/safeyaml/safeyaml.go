@@ -27,8 +27,8 @@ var (
 	slashComment = regexp.MustCompile(`(?m)^\s*//`)
 )
 
-// quotedValue is how the library shows a value.
-var quotedValue = regexp.MustCompile("(?s) `.*`|: (map\\[|\\[\\])interface.*")
+// quotedValue is how the library shows a value, or an anchor's name, which may be a password that starts with *.
+var quotedValue = regexp.MustCompile("(?s) `.*`|: (?:map\\[|\\[\\]).*|(anchor) '[^']*'")
 
 // Decode returns every document in data. Its aliases may add at most maxAliased bytes.
 func Decode[T any](data []byte, maxAliased int) ([]T, error) {
@@ -122,7 +122,7 @@ func describe(err error, data []byte) error {
 	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
 		text = typeErr.Errors[0]
 	}
-	return errors.New(printable.Short(quotedValue.ReplaceAllString(text, "")) + advice(text, data))
+	return errors.New(printable.Short(quotedValue.ReplaceAllString(text, "$1")) + advice(text, data))
 }
 
 // advice says what to do about one of the library's syntax errors, which name only a symptom.

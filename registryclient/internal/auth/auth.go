@@ -119,7 +119,7 @@ func (c *call) logIn(ctx context.Context) (*http.Response, error) {
 	if !errors.Is(err, metadata.ErrUnauthorized) {
 		return resp, err
 	}
-	if c.challenge.basic && !c.sentAnonymously && !anonymous {
+	if !c.sentAnonymously && (!anonymous || c.challenge.realm != "") {
 		// A client that knew no challenge would have found a public repository open.
 		if resp, err := c.sendAnonymously(ctx); err == nil {
 			return resp, nil

@@ -6,7 +6,7 @@ import (
 
 // challenge is how a registry wants its callers to log in. The zero value is none.
 type challenge struct {
-	// basic is set for Basic, and realm for Bearer.
+	// basic is set for Basic, and realm for Bearer. Both are set if Basic was offered first.
 	basic          bool
 	realm, service string
 	// scope is set only if the registry states another than the usual one.
@@ -16,8 +16,8 @@ type challenge struct {
 // hostLogin is what is known of how a registry treats logins.
 type hostLogin struct {
 	challenge challenge
-	// disguises says that it has met a missing login with another status than 401 or 403, so that its
-	// 404 may mean that a token has ended.
+	// disguises says that it has answered a request that needed a login with a status other than 401 or
+	// 403, so its 404 may mean an expired token.
 	disguises bool
 }
 
@@ -39,7 +39,7 @@ func readChallenge(resp *http.Response) (offered challenge, expired bool) {
 		for _, o := range parseOffers(line) {
 			switch p := o.parameters; {
 			case o.scheme == "bearer" && p["realm"] != "":
-				return challenge{realm: p["realm"], service: p["service"], scope: p["scope"]}, p["error"] == "invalid_token"
+				return challenge{basic: offered.basic, realm: p["realm"], service: p["service"], scope: p["scope"]}, p["error"] == "invalid_token"
 			case o.scheme == "basic":
 				offered.basic = true
 			}

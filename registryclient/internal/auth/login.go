@@ -53,7 +53,7 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 				continue
 			}
 		}
-		if err != nil && isNoTokenService(failure.Of(err)) && c.pingDisagrees() {
+		if err != nil && isNoTokenService(failure.Of(err)) && (c.fallsBackToBasic() || c.pingDisagrees()) {
 			continue
 		} else if err != nil {
 			return nil, err
@@ -64,8 +64,8 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 			return resp, err
 		}
 		repeat := mayRepeat && (given.reused || refusal.expired || c.challenge != used)
-		// A new token that is invalid, or was for an unusual scope, casts doubt on the challenge.
-		repeat = repeat || (refusal.expired || used.scope != "") && c.pingDisagrees()
+		// A refused password, or a new token that is invalid or for an unusual scope, casts doubt on the challenge.
+		repeat = repeat || (used.realm == "" || refusal.expired || used.scope != "") && c.pingDisagrees()
 		if repeat || isPlainRefusal(refusal.status) {
 			c.forgetToken(login, given)
 		}
@@ -74,6 +74,15 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 		}
 		mayRepeat = false
 	}
+}
+
+// fallsBackToBasic drops the Bearer challenge if Basic was offered before it, and reports whether it was.
+func (c *call) fallsBackToBasic() bool {
+	if !c.challenge.basic {
+		return false
+	}
+	c.challenge = challenge{basic: true}
+	return true
 }
 
 // isNoTokenService reports whether a failure to get a token suggests that the realm is wrong.

@@ -26,7 +26,7 @@ func (c *call) mayHideChallenge(ctx context.Context, status int) bool {
 }
 
 // ping asks /v2/ for its challenge, at most once in a call, after the call's request was refused with
-// some status. The error is set only if a later ping might tell.
+// some status. It returns an error only if the ping failed for now, so that the challenge is still unknown.
 func (c *call) ping(status int) error {
 	if c.pinged {
 		return nil
@@ -49,7 +49,9 @@ func (c *call) ping(status int) error {
 	if metadata.Retryable(err) {
 		return err
 	}
-	c.client.unchallengedUntil.Put(c.place.Endpoint, time.Now().Add(unchallengedMemory), len(c.place.Host))
+	if resp != nil && resp.StatusCode == http.StatusOK { // Any other answer may be an ingress's, while the registry is away.
+		c.client.unchallengedUntil.Put(c.place.Endpoint, time.Now().Add(unchallengedMemory), len(c.place.Host))
+	}
 	return nil
 }
 

@@ -30,8 +30,8 @@ type tokenFetchKey struct {
 	challenge challenge
 }
 
-// errConfirmChallenge says that a remembered token service is failing. It is not waited for until the
-// registry has named it again, since another repository may have another.
+// errConfirmChallenge says that the remembered challenge names a token service that is failing. The
+// registry is asked for a new challenge first, since this repository may use another service.
 var errConfirmChallenge = errors.New("the challenge needs confirming")
 
 // bearer returns the login's token for the repository. All who need a new one share one request.

@@ -23,7 +23,7 @@ type document struct {
 	stale   bool
 	// fetched says that the grant is from a request in this call.
 	fetched bool
-	// movedFrom is the mirror that served it last time, if that has failed to in this call.
+	// movedFrom is the mirror that served it last time, if another place served it in this call.
 	movedFrom *failover.Candidate
 }
 

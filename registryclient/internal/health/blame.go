@@ -38,14 +38,15 @@ type backendKey struct {
 }
 
 // backend is what lies behind a registry's /v2/. It may hang for everyone while canaries are
-// answered. Since tenants can cause its evidence, it stops no request, and only shortens waits.
+// answered. A tenant could cause these timeouts on purpose, so it stops no request, and only shortens waits.
 type backend struct {
 	circuit
 	// witnesses are the credentials that have timed out since anyone was served.
 	witnesses  []pullsecret.ID
 	lastServed time.Time
 	// nextFullWait is when a caller with a stale answer next waits the whole timeout, to find a slow
-	// recovery. Callers that have hung there before have their own, so that they cannot use up the others'.
+	// recovery. nextFullWaitOfHung is the same for credentials that have already hung in the repository.
+	// It is apart so that they cannot take every full wait.
 	nextFullWait, nextFullWaitOfHung time.Time
 }
 

@@ -126,7 +126,8 @@ func (c *circuit) close() {
 
 func (c *circuit) startProbe() *probe {
 	if c.failsFast() {
-		// A refused connection costs no time, so if this probe is slow the others may try too.
+		// The last failure was instant, so a slow probe suggests that the host is back. Closing the
+		// circuit lets others go once they have waited for the probe.
 		*c = circuit{}
 	}
 	c.probe = &probe{circuit: c, started: time.Now(), over: make(chan struct{})}

@@ -23,8 +23,8 @@ func blobRequest(method string, d digest.Digest) request {
 	return request{method: method, path: "blobs/" + string(d), purpose: transport.ForBlob}
 }
 
-// StatBlob returns nil if the repository has a blob of that digest and size. It believes a HEAD only
-// if that says so.
+// StatBlob returns nil if the repository has a blob of that digest and size. A HEAD that succeeds with
+// that size is enough. Another size, or a refusal, is confirmed with a GET.
 func (r *Repository) StatBlob(ctx context.Context, d digest.Digest, size int64) error {
 	resp, err := r.send(ctx, blobRequest(http.MethodHead, d))
 	if r.needsGet(err) || err == nil && declaredLength(resp) != size {

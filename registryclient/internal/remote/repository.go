@@ -1,4 +1,4 @@
-// Package remote reads one repository over HTTP, with one function for each endpoint of the
+// Package remote reads one repository over HTTP, with methods for the endpoints of the
 // distribution API. It verifies manifests and configs, and knows nothing of mirrors, retries or
 // caching. Every error that it returns is a *failure.Error.
 package remote
@@ -14,6 +14,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/auth"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
@@ -64,7 +65,7 @@ func (r *Repository) needsGet(headErr error) bool {
 	case f.Status == http.StatusServiceUnavailable, f.Contact == failure.Dropped:
 		return r.attempt.IsRetry()
 	default:
-		return f.Status != 0
+		return f.Status != 0 || errors.Is(f, metadata.ErrInvalidContent)
 	}
 }
 

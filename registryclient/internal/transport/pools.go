@@ -105,19 +105,22 @@ func (p *pools) poolFor(hop Hop, unverified bool) *pool {
 }
 
 // innermost is the transport that the caller's wrappers are given. A request's context tells it
-// which hop that is. One that a wrapper has made of its own is verified, on nobody's behalf.
+// which hop that is. A request that a wrapper makes itself, or sends to another host, always has its
+// TLS verified, and borrows no registry's CAs or client certificate.
 type innermost struct{ pools *pools }
 
 type hopKey struct{}
 
 type hopValue struct {
-	hop        Hop
+	hop Hop
+	// host is the hop's, kept apart since a wrapper may change the URL in place.
+	host       string
 	unverified bool
 }
 
 func (i innermost) RoundTrip(req *http.Request) (*http.Response, error) {
 	sent, _ := req.Context().Value(hopKey{}).(hopValue)
-	if sent.hop.Request == nil || sent.hop.URL.Host != req.URL.Host {
+	if sent.host != req.URL.Host {
 		sent = hopValue{}
 	}
 	sent.hop.Request = req
@@ -128,7 +131,7 @@ func (p *pools) roundTrip(hop Hop, unverified bool) (*http.Response, error) {
 	if p.wrapped == nil {
 		return p.sendOnPool(hop, unverified)
 	}
-	return p.wrapped.RoundTrip(hop.WithContext(context.WithValue(hop.Context(), hopKey{}, hopValue{hop, unverified})))
+	return p.wrapped.RoundTrip(hop.WithContext(context.WithValue(hop.Context(), hopKey{}, hopValue{hop, hop.URL.Host, unverified})))
 }
 
 func (p *pools) sendOnPool(hop Hop, unverified bool) (*http.Response, error) {

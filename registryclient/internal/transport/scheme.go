@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"crypto/tls"
+	"errors"
 	"net/http"
 	"time"
 
@@ -32,10 +34,11 @@ func (t *Transport) FollowOnEitherScheme(sender Sender, hop Hop) (resp *http.Res
 	if tlsErr == nil || redirected || hop.Context().Err() != nil || failure.Of(tlsErr).Contact == failure.TimedOut {
 		return resp, redirected, tlsErr
 	}
+	speaksNoTLS := errors.As(tlsErr, new(tls.RecordHeaderError))
 	resp, redirected, err = Follow(sender, plain)
 	switch {
 	case err != nil || redirected:
-	case wrongScheme(resp, nil):
+	case wrongScheme(resp, nil) && !speaksNoTLS:
 		Discard(resp)
 		return nil, false, tlsErr
 	case resp.StatusCode == http.StatusOK, resp.StatusCode == http.StatusUnauthorized:
