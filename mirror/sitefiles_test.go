@@ -15,6 +15,7 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
 
@@ -243,6 +244,10 @@ func TestASetsRulesMakeTheSameSet(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 8))
 	names := []string{"a.one.example", "a.one.example/x", "a.one.example/x/y", "two.example", "m.lab", "m.lab/x", "z.lab"}
 	pick := func() string { return names[random.IntN(len(names))] }
+	var refs []metadata.Reference
+	for _, name := range names {
+		refs = append(refs, reference(name+"/app:1"), reference(name+"/app@D"))
+	}
 	compared := 0
 	for range 2000 {
 		var rules []mirror.Rule
@@ -271,10 +276,9 @@ func TestASetsRulesMakeTheSameSet(t *testing.T) {
 			for _, r := range own {
 				clear(r.Mirrors)
 			}
-			for _, name := range names {
-				for _, ref := range []string{name + "/app:1", name + "/app@D"} {
-					g.Expect(again.Candidates(reference(ref))).To(Equal(s.Candidates(reference(ref))), "%s under %+v", ref, rules)
-					g.Expect(again.Direct(reference(ref))).To(Equal(s.Direct(reference(ref))), "%s under %+v", ref, rules)
+			for _, ref := range refs {
+				if !slices.Equal(again.Candidates(ref), s.Candidates(ref)) || again.Direct(ref) != s.Direct(ref) {
+					t.Fatalf("%s under %+v:\ngot  %#v, and directly %#v\nwant %#v, and directly %#v", ref, rules, again.Candidates(ref), again.Direct(ref), s.Candidates(ref), s.Direct(ref))
 				}
 			}
 			g.Expect(errorOf(mirror.New(s.Rules()...))).To(Succeed(), "the caller's changes are not the set's")
