@@ -5,6 +5,7 @@ linters:
   enable:
     - copyloopvar
     - errorlint
+    - forbidigo
     - gocritic
     - gosec
     - intrange
@@ -18,6 +19,10 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^time\.(After|AfterFunc|NewTimer)$
+          msg: use internal/timer, which is safe under synctest and -race
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -43,6 +48,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      - path: ^internal/timer/|_test\.go
+        linters: [forbidigo]
       - path: _test\.go
         text: "G101:" # The tests' passwords are made up.
 formatters:

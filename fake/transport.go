@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/releasemeta/releasemeta/internal/timer"
 )
 
 // transport is the registry's only way in: the listener hands its requests to it too.
@@ -69,7 +71,7 @@ func (f *activeFault) hold(ctx context.Context, delay time.Duration) error {
 		}
 	}
 	if delay > 0 {
-		return await(ctx, time.After(delay))
+		return await(ctx, timer.After(delay))
 	}
 	return ctx.Err()
 }
@@ -122,7 +124,7 @@ func (r *slowReader) Read(p []byte) (int, error) {
 	}
 	if r.ready == 0 {
 		select {
-		case <-time.After(time.Second):
+		case <-timer.After(time.Second):
 			r.ready = min(r.fault.bytes, len(r.body))
 		case <-r.fault.healed:
 			r.ready = len(r.body)

@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -112,7 +113,7 @@ func (c *chaos) call(ctx context.Context, random *rand.Rand) (served bool, wrong
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if random.IntN(6) == 0 {
-		defer time.AfterFunc(time.Duration(random.IntN(1500))*time.Millisecond, cancel).Stop()
+		defer timer.AfterFunc(time.Duration(random.IntN(1500))*time.Millisecond, cancel).Stop()
 	}
 
 	image, err := c.client.GetMetadata(ctx, imageRef, c.secrets[caller], opts...)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/selfsigned"
+	"github.com/releasemeta/releasemeta/internal/timer"
 )
 
 // pipeNetwork is a network in memory between a real http.Transport and a real http.Server, so that
@@ -92,7 +93,7 @@ func (n *pipeNetwork) start(t *testing.T, p protocol) *http.Transport {
 
 func (n *pipeNetwork) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	select {
-	case <-time.After(n.connectTime):
+	case <-timer.After(n.connectTime):
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

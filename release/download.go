@@ -11,6 +11,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -52,7 +53,7 @@ func (d *download) read(ctx context.Context, stopSharing func()) (read *parsedPa
 	if cached, forEveryone := d.cache.granted(d.key); cached != nil {
 		return cached, forEveryone, nil
 	}
-	blobs := &watchedBlobs{Blobs: d.manifest.Blobs, stopSharing: stopSharing, maxSilence: d.maxSilence, silence: time.AfterFunc(d.maxSilence, stopSharing)}
+	blobs := &watchedBlobs{Blobs: d.manifest.Blobs, stopSharing: stopSharing, maxSilence: d.maxSilence, silence: timer.AfterFunc(d.maxSilence, stopSharing)}
 	image := &metadata.Image{Manifest: &metadata.Manifest{Ref: d.manifest.Ref, Layers: d.manifest.Layers, Blobs: blobs}}
 	files, err := layers.Read(ctx, image, []string{payload.ReferencesPath}, []string{payload.MetadataPath, payload.BootImagesPath})
 	blobs.silence.Stop()
@@ -85,7 +86,7 @@ type watchedBlobs struct {
 	metadata.Blobs
 	stopSharing func()
 	// silence calls stopSharing after maxSilence without progress.
-	silence    *time.Timer
+	silence    *timer.Timer
 	maxSilence time.Duration
 	// fromElsewhere says that some layer is not known to come from its manifest's location.
 	fromElsewhere bool

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/panics"
+	"github.com/releasemeta/releasemeta/internal/timer"
 )
 
 // ErrDisbanded is what the callers who joined a job get after it has called [Disband].
@@ -70,7 +71,7 @@ func (g *Group[K, J]) WaitOrDetach(ctx context.Context, key K, limit time.Durati
 	select {
 	case <-f.done:
 	case <-ctx.Done():
-	case <-time.After(limit):
+	case <-timer.After(limit):
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		f.closeToNewCallers()

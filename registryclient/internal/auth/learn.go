@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/budget"
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -56,7 +57,7 @@ func (c *call) await(ctx context.Context, first *firstRequest) {
 	defer c.attempt.Pause()()
 	select {
 	case <-first.done:
-	case <-time.After(wait):
+	case <-timer.After(wait):
 	case <-ctx.Done():
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
@@ -108,7 +109,7 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 		return nil
 	}
 	select {
-	case <-time.After(time.Until(next)):
+	case <-timer.After(time.Until(next)):
 	case <-ctx.Done():
 		return nil
 	}

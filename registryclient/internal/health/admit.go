@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -80,7 +81,7 @@ func (a *Attempt) awaitProbe(ctx context.Context, c *circuit) {
 		a.monitor.mu.Unlock()
 		select {
 		case <-over:
-		case <-time.After(wait):
+		case <-timer.After(wait):
 		case <-ctx.Done():
 		}
 		a.monitor.mu.Lock()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
@@ -61,7 +62,7 @@ type Attempt struct {
 
 	status     Status
 	hedgeDelay time.Duration
-	hedgeTimer *timer
+	hedgeTimer *timer.Timer
 	lastHeard  time.Time
 	// pauses counts the waits under way that are the client's own, and so are no silence.
 	pauses int
@@ -73,7 +74,7 @@ func (m *Monitor) NewAttempt(ctx context.Context, subject Subject, turn Turn, on
 	a := &Attempt{monitor: m, subject: subject, turn: turn, ctx: ctx, onSilence: onSilence, hedgeDelay: m.settings.HedgeDelay, lastHeard: time.Now()}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	a.hedgeTimer = afterFunc(a.hedgeDelay, a.checkSilence)
+	a.hedgeTimer = timer.AfterFunc(a.hedgeDelay, a.checkSilence)
 	return a
 }
 
@@ -113,7 +114,7 @@ func (a *Attempt) End(err error) {
 		return
 	}
 	a.ended = true
-	a.hedgeTimer.stop()
+	a.hedgeTimer.Discard()
 	switch f, _ := errors.AsType[*failure.Error](err); {
 	case a.ctx.Err() != nil:
 		a.blame(a.unansweredSince(), a.timeLeft() <= 0)

@@ -9,6 +9,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/panics"
 	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -82,7 +83,7 @@ func (x *exchange) run(canaryDelay time.Duration) *outcome {
 	var requestCtx, watchCtx context.Context
 	requestCtx, x.cancelRequest = context.WithCancelCause(x.hop.Context())
 	watchCtx, x.cancelWatch = context.WithCancel(x.hop.Context())
-	defer afterFunc(canaryDelay, func() {
+	defer timer.AfterFunc(canaryDelay, func() {
 		var result *outcome
 		if panicked := panics.Catch(func() { result = x.watch(watchCtx) }); panicked != nil {
 			result = &outcome{panicked: panicked}
@@ -90,7 +91,7 @@ func (x *exchange) run(canaryDelay time.Duration) *outcome {
 		if result != nil && x.outcome.CompareAndSwap(nil, result) {
 			x.cancelRequest(result.err)
 		}
-	}).stop()
+	}).Discard()
 
 	hop := x.hop
 	hop.Request, hop.Connection = hop.WithContext(requestCtx), &x.connection

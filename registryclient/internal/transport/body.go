@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
@@ -20,8 +21,8 @@ type timedBody struct {
 	cancel       context.CancelCauseFunc
 	stopWatching func() bool
 
-	// timer cancels ctx with failure.ErrNoAnswer.
-	timer   *time.Timer
+	// silence cancels ctx with failure.ErrNoAnswer.
+	silence *timer.Timer
 	timeout time.Duration
 	quota   int
 	// received and waited count from when the quota was last met.
@@ -29,13 +30,13 @@ type timedBody struct {
 	waited   time.Duration
 }
 
-func newTimedBody(ctx context.Context, cancel context.CancelCauseFunc, body io.ReadCloser, timer *time.Timer, timeout time.Duration, minRate int) *timedBody {
+func newTimedBody(ctx context.Context, cancel context.CancelCauseFunc, body io.ReadCloser, silence *timer.Timer, timeout time.Duration, minRate int) *timedBody {
 	if body == nil {
 		body = http.NoBody
 	}
 	b := &timedBody{
 		body: body, close: sync.OnceValue(body.Close), ctx: ctx, cancel: cancel,
-		timer: timer, timeout: timeout, quota: max(int(float64(minRate)*timeout.Seconds()), 1),
+		silence: silence, timeout: timeout, quota: max(int(float64(minRate)*timeout.Seconds()), 1),
 	}
 	// This frees a response that nobody is left to take, and ends a read from a transport whose
 	// bodies ignore the context.
@@ -45,9 +46,9 @@ func newTimedBody(ctx context.Context, cancel context.CancelCauseFunc, body io.R
 
 func (b *timedBody) Read(p []byte) (int, error) {
 	started := time.Now()
-	b.timer.Reset(b.timeout - b.waited)
+	b.silence.Reset(b.timeout - b.waited)
 	n, err := b.body.Read(p)
-	b.timer.Stop()
+	b.silence.Stop()
 	b.received, b.waited = b.received+n, b.waited+time.Since(started)
 	if b.received >= b.quota {
 		b.received, b.waited = 0, 0
@@ -97,7 +98,7 @@ func Discard(resp *http.Response) {
 	if resp == nil {
 		return
 	}
-	giveUp := time.AfterFunc(250*time.Millisecond, func() { _ = resp.Body.Close() })
+	giveUp := timer.AfterFunc(250*time.Millisecond, func() { _ = resp.Body.Close() })
 	defer giveUp.Stop()
 	_, _ = io.CopyN(io.Discard, resp.Body, 64<<10)
 	_ = resp.Body.Close()

@@ -6,6 +6,8 @@ import (
 	"net/http/httptrace"
 	"sync"
 	"time"
+
+	"github.com/releasemeta/releasemeta/internal/timer"
 )
 
 // dialLimiter caps the connections that are being made to one host. net/http goes on with a dial
@@ -92,7 +94,7 @@ func (p *dialPermit) endRequest(abandoned bool) {
 	switch {
 	case p.requestDone:
 	case abandoned && p.dialling:
-		time.AfterFunc(p.longest, p.release)
+		timer.AfterFunc(p.longest, p.release)
 	default:
 		p.release()
 	}

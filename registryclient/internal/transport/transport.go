@@ -15,6 +15,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/budget"
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
@@ -178,8 +179,8 @@ func (t *Transport) sendWithTimeout(hop Hop, insecure bool) (*http.Response, err
 		timeout = hop.Timeout
 	}
 	ctx, cancel := context.WithCancelCause(hop.Context())
-	timer := time.AfterFunc(timeout, func() { cancel(failure.ErrNoAnswer) })
-	defer timer.Stop()
+	silence := timer.AfterFunc(timeout, func() { cancel(failure.ErrNoAnswer) })
+	defer silence.Stop()
 
 	hop.Request = hop.Clone(ctx) // A wrapper may change it, and a copy may be in flight.
 	hop.Header.Set("User-Agent", t.config.UserAgent)
@@ -192,7 +193,7 @@ func (t *Transport) sendWithTimeout(hop Hop, insecure bool) (*http.Response, err
 		}
 		return nil, failure.Of(err)
 	}
-	resp.Body = newTimedBody(ctx, cancel, resp.Body, timer, t.config.ResponseTimeout, hop.MinRate)
+	resp.Body = newTimedBody(ctx, cancel, resp.Body, silence, t.config.ResponseTimeout, hop.MinRate)
 	return resp, nil
 }
 
