@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -16,10 +17,6 @@ const dropInDirectory = "registries.conf.d"
 
 // maxSearchedEntries bounds the search of a subdirectory for rules, since it may be a whole workspace.
 const maxSearchedEntries = 2000
-
-// rulesMarker tells that a file that does not parse is certainly meant as rules.
-var rulesMarker = regexp.MustCompile(`(?m)^\s*\[+\s*registry\b|(^\s*|")` +
-	`(image(Digest|Tag)Mirrors|repositoryDigestMirrors|image(Digest|Content)Sources|registries\.conf)"?\s*:`)
 
 var (
 	// backup is an editor's or a package manager's copy of a file that is in force.
@@ -118,7 +115,7 @@ func (p position) loadIfRules(amongDropIns bool) error {
 	_, unreadable := errors.AsType[unreadableError](err)
 	switch isDocumentation := extension == ".md"; {
 	case err == nil:
-	case !unreadable && !errors.Is(err, errUnknownFormat), unreadable && (p.file.isDropIn() || !isDocumentation && rulesMarker.Match(data)):
+	case !unreadable && !errors.Is(err, errUnknownFormat), unreadable && (p.file.isDropIn() || !isDocumentation && certainlyRules.Match(data)):
 		return invalid(p.withFile(err))
 	case !isDocumentation && p.file.warnings == 0 && (p.file.isRegistriesConf() || unreadable && textMentionsRules(text)):
 		p.warnf("it seems to hold rules, but is not read: %v", err)
@@ -153,7 +150,8 @@ func fileMentionsRules(path string) bool {
 	return err == nil && textMentionsRules(userfile.Text(data))
 }
 
-// textMentionsRules spares the search of a file that is too large to be rules, such as an archive.
+// textMentionsRules spares the search of a file that is too large to be rules, such as an archive. It
+// looks past zero bytes, which lie between the letters of UTF-16 that has no byte-order mark.
 func textMentionsRules(text []byte) bool {
-	return len(text) <= maxFileSize && mentionsRules.Match(text)
+	return len(text) <= maxFileSize && mentionsRules.Match(bytes.ReplaceAll(text, []byte{0}, nil))
 }

@@ -45,7 +45,10 @@ func New(given ...Rule) (*Set, error) {
 			return nil, invalid(err)
 		}
 	}
-	rules := spread(cloneRules(given))
+	rules, err := spread(cloneRules(given))
+	if err != nil {
+		return nil, invalid(err)
+	}
 	plain, forced := map[string][]Rule{}, map[string][]Rule{}
 	for _, rule := range rules {
 		group, key := plain, address.CanonicalPrefix(rule.Source)
@@ -110,7 +113,7 @@ func (s *Set) Rules() []Rule {
 		return cloneRules(s.given)
 	}
 	// No flag in a rule can say "after the tag mirrors", so each source's order for tags is written out.
-	rules := spread(cloneRules(s.given))
+	rules, _ := spread(cloneRules(s.given)) // It did not fail in New.
 	for i := range rules {
 		rules[i].Mirrors = slices.DeleteFunc(rules[i].Mirrors, func(m Mirror) bool { return m.Mode == TagsOnly })
 		for j := range rules[i].Mirrors {

@@ -120,6 +120,8 @@ func TestSiteFiles(t *testing.T) {
 		},
 		{"it has search registries and aliases", files{"f": conf + "[aliases]\n'tool' = 'q.example/tool'"}, mirrored, []string{"future-key", "search registries is not applied", "[aliases] is not applied"}},
 		{"it is in UTF-16", files{"x.conf": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plainConf))}, mirrored, nil},
+		{"a ban is in UTF-16 with no byte-order mark", files{"f": idms, "g.yaml": must(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(neverIDMS))}, mirrored, []string{"g.yaml: it seems to hold rules"}},
+		{"it is big-endian TOML", files{"f": idms, "g": must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(plainConf))}, mirrored, []string{"g: it seems to hold rules"}},
 
 		{"a NodePool's ConfigMap holds a mirror set", files{"f": configMap(neverIDMS)}, mirrorsOnly, nil},
 		{"it holds a MachineConfig", files{"f": configMap(machineConfig(dropIn, dataURL(plainConf)))}, mirrored, nil},
@@ -220,6 +222,17 @@ func TestWarnings(t *testing.T) {
 		g.Expect(reader.Warnings).To(And(HaveLen(101), HaveEach(HaveField("Text", Not(MatchRegexp(`[[:cntrl:]]`))))))
 		g.Expect(reader.Warnings[100].Text).To(ContainSubstring("more than 100 warnings"))
 	})
+}
+
+func TestInheritedMirrorsHaveALimit(t *testing.T) {
+	var mirrors, scopes []string
+	for i := range 150 {
+		mirrors, scopes = append(mirrors, fmt.Sprintf("m%d.lab/a", i)), append(scopes, fmt.Sprintf("s.example/a/r%d", i))
+	}
+	rules := must(mirror.Parse([]byte(image("insecureRegistries: [" + strings.Join(scopes, ", ") + "]"))))
+	g := NewWithT(t)
+	g.Expect(mirror.New(append(rules, all("s.example/a", mirrors[:100]...))...)).NotTo(BeNil())
+	g.Expect(errorOf(mirror.New(append(rules, all("s.example/a", mirrors...))...))).To(MatchError(ContainSubstring("limit of 20000 mirrors")))
 }
 
 func TestAYAMLErrorSaysWhatToDo(t *testing.T) {

@@ -1,18 +1,22 @@
 package mirror
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 )
 
+// maxInherited bounds the mirrors that scopes take from the sources around them, which multiply.
+const maxInherited = 20_000
+
 // spread returns the rules, and what the machine-config-operator makes of the cluster's blocked and
 // insecure registries among them:
 //
 //   - each flag holds for every source within its scope, and insecure for every mirror there too
 //   - a scope without mirrors of its own takes those of the broadest source around it
-func spread(rules []Rule) []Rule {
+func spread(rules []Rule) ([]Rule, error) {
 	scopes, withMirrors := map[string]Rule{}, map[string][]Rule{}
 	for _, rule := range rules {
 		key := address.CanonicalPrefix(rule.Source)
@@ -24,7 +28,7 @@ func spread(rules []Rule) []Rule {
 		}
 	}
 	if len(scopes) == 0 {
-		return rules
+		return rules, nil
 	}
 	flagsAt := func(name string) (flags Rule) {
 		for _, scope := range enclosing(name) {
@@ -34,13 +38,20 @@ func spread(rules []Rule) []Rule {
 	}
 
 	var added []Rule
+	inheritedMirrors := 0
 	for _, rule := range rules {
 		if flags := flagsAt(rule.Source); !rule.Forced && (flags.NeverContactSource || flags.Insecure) {
 			flags.Source, flags.standing = rule.Source, joining
 			added = append(added, flags)
 		}
-		if rule.standing == spreading {
-			added = append(added, inherited(rule.Source, withMirrors)...)
+		if rule.standing != spreading {
+			continue
+		}
+		for _, copied := range inherited(rule.Source, withMirrors) {
+			added, inheritedMirrors = append(added, copied), inheritedMirrors+max(len(copied.Mirrors), 1)
+		}
+		if inheritedMirrors > maxInherited {
+			return nil, fmt.Errorf("blocked and insecure registries inherit more than the limit of %d mirrors", maxInherited)
 		}
 	}
 	rules = append(rules, added...)
@@ -51,7 +62,7 @@ func spread(rules []Rule) []Rule {
 			rule.Mirrors[j].Insecure = m.Insecure || flagsAt(m.Location).Insecure
 		}
 	}
-	return rules
+	return rules, nil
 }
 
 // inherited returns the mirrors that a scope takes from the broadest source around it, with the rest

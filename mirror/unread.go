@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// listKeys allows for a missing plural.
-	listKeys    = `image(Digest|Tag)Mirrors?|repositoryDigestMirrors?|image(Digest|Content)Sources?|(blocked|insecure|allowed)Registr(y|ies)`
-	notReadHere = "it seems to hold rules, but they are not read from there"
+	// mirrorListKey is a key for a list of rules, less its plural. listKeys allows for that to be missing.
+	mirrorListKey = `(image(Digest|Tag)Mirror|repositoryDigestMirror|image(Digest|Content)Source)`
+	listKeys      = mirrorListKey + `s?|(blocked|insecure|allowed)Registr(y|ies)`
+	notReadHere   = "it seems to hold rules, but they are not read from there"
 )
 
 var (
@@ -24,6 +25,8 @@ var (
 	// config's are encoded, so it is known by the path that it writes.
 	mentionsRules = regexp.MustCompile(`(?i)\[\[\s*registry(\.mirror)?\s*\]\]|\bregistry\s*=\s*\[|\[registries\.(block|insecure)\]|` +
 		`\b(` + listKeys + `)\\?["']?\s*:|\bpath\\?["']?\s*:\s*\\?["']?` + regexp.QuoteMeta(nodesConf))
+	// certainlyRules is stricter, since it makes a file that does not parse an error and not a warning.
+	certainlyRules = regexp.MustCompile(`(?m)^\s*\[+\s*registry\b|(^\s*|")(` + mirrorListKey + `s|registries\.conf)"?\s*:`)
 )
 
 // warnOfUnread warns of everything in an object that looks like rules, however it is nested. It is
