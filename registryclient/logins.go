@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -35,7 +36,7 @@ func WithLoginFunc(login func(ctx context.Context, host, repository string) (Log
 		c.ambient = append(c.ambient, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
 			found, err := login(ctx, host, repository)
 			if err != nil {
-				return nil, &failure.Error{Class: metadata.ErrUnavailable, Text: "the login function failed", Transient: ctx.Err() == nil, Cause: err}
+				return nil, &failure.Error{Class: metadata.ErrUnavailable, Text: "the login function failed", Transient: ctx.Err() == nil, Underlying: err}
 			}
 			if found == (Login{}) {
 				return nil, nil
@@ -58,7 +59,7 @@ func WithLocalLogins() Option {
 		c.ambient = append(c.ambient, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
 			logins, err := pullsecret.LocalLogins(ctx, host, repository)
 			if err != nil {
-				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Text: "it wants a login, and " + err.Error()}
+				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Cause: cause.UnreadableLogins, Text: "it wants a login, and " + err.Error()}
 			}
 			return logins, nil
 		})

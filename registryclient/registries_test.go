@@ -120,24 +120,63 @@ func TestWhereAChallengeComesFrom(t *testing.T) {
 		g.Expect(errorOf(client.GetManifest(t.Context(), m1+":v1", secretFor(m1Host, "user", "wrong")))).To(MatchError(metadata.ErrUnauthorized))
 	})
 
-	inBubble(t, "a public repository refuses the token that another repository's challenge led to", func(t *testing.T, g *WithT) {
-		s, open := newSite(), newSite()
-		s.AddImage(m1Host+"/private:v1", fake.Image{})
-		secret := s.RequireLogin(m1Host + "/private")
-		client := intercepting(s.Registry, func(w http.ResponseWriter, req *http.Request) bool {
-			switch {
-			case !strings.HasPrefix(req.URL.Path, "/v2/mirror/"):
-				return false
-			case req.Header.Get("Authorization") != "":
-				w.WriteHeader(http.StatusForbidden)
-			default:
-				relay(open.Transport(), w, req)
-			}
-			return true
+	for _, status := range []int{400, 401, 403, 404} {
+		inBubble(t, fmt.Sprint("a public repository answers ", status, " to the token that another repository's challenge led to"), func(t *testing.T, g *WithT) {
+			s, open := newSite(), newSite()
+			s.AddImage(m1Host+"/private:v1", fake.Image{})
+			secret := s.RequireLogin(m1Host + "/private")
+			client := intercepting(s.Registry, func(w http.ResponseWriter, req *http.Request) bool {
+				switch {
+				case !strings.HasPrefix(req.URL.Path, "/v2/mirror/"):
+					return false
+				case req.Header.Get("Authorization") != "":
+					w.WriteHeader(status)
+				default:
+					relay(open.Transport(), w, req)
+				}
+				return true
+			})
+			g.Expect(client.ImageMetadata(t.Context(), m1Host+"/private:v1", secret)).NotTo(BeNil())
+			readsInEveryWay(t, g, client, secret)
 		})
-		g.Expect(client.ImageMetadata(t.Context(), m1Host+"/private:v1", secret)).NotTo(BeNil())
-		readsInEveryWay(t, g, client, secret)
+	}
+
+	inBubble(t, "an image that a private repository lacks costs one request", func(t *testing.T, g *WithT) {
+		s := newSite()
+		secret := s.RequireLogin(m1Host)
+		must(s.servedBy(t, m1+":v1", secret))
+		s.TakeRequests()
+		g.Expect(errorOf(s.servedBy(t, m1+":absent", secret))).To(MatchError(metadata.ErrNotFound))
+		g.Expect(summaryOf(s.Requests())).To(Equal([]string{"GET manifest 404"}))
 	})
+
+	for name, turnAway := range map[string]func(http.ResponseWriter, *http.Request){
+		"gets 500":                func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) },
+		"is sent to a login page": func(w http.ResponseWriter, req *http.Request) { http.Redirect(w, req, "/login", http.StatusFound) },
+		"is sent to another host's page": func(w http.ResponseWriter, req *http.Request) {
+			http.Redirect(w, req, "https://sso.example/login", http.StatusFound)
+		},
+		"is sent to another host that 403s it": func(w http.ResponseWriter, req *http.Request) {
+			http.Redirect(w, req, "https://sso.example/denied", http.StatusFound)
+		},
+	} {
+		inBubble(t, "a request without a login "+name, func(t *testing.T, g *WithT) {
+			s := newSite()
+			readsInEveryWay(t, g, intercepting(s.Registry, func(w http.ResponseWriter, req *http.Request) bool {
+				switch path := req.URL.Path; {
+				case path == "/login":
+					fmt.Fprint(w, "<html>Log in</html>")
+				case path == "/denied":
+					w.WriteHeader(http.StatusForbidden)
+				case strings.HasPrefix(path, "/v2/mirror/") && req.Header.Get("Authorization") == "":
+					turnAway(w, req)
+				default:
+					return false
+				}
+				return true
+			}), s.RequireLogin(m1Host))
+		})
+	}
 
 	const realm = "https://" + m1Host + "/token"
 	for header, pings := range map[string]int{
@@ -225,7 +264,7 @@ func TestASatelliteCapsule(t *testing.T) {
 }
 
 func TestHeadIsOnlyAnOptimisation(t *testing.T) {
-	for _, status := range []int{302, 400, 401, 403, 404, 405, 500, 501, 502, 503} {
+	for _, status := range []int{302, 400, 401, 403, 404, 405, 429, 500, 501, 502, 503} {
 		for _, host := range []string{m1Host, "store.example"} {
 			inBubble(t, fmt.Sprint(host, " answers ", status, " to every HEAD"), func(t *testing.T, g *WithT) {
 				s := newSite()
@@ -260,6 +299,18 @@ func TestHeadIsOnlyAnOptimisation(t *testing.T) {
 			}
 			return s.Transport().RoundTrip(req)
 		}))), nil)
+	})
+
+	inBubble(t, "answers stop being stale after an outage, though every HEAD gets 503", func(t *testing.T, g *WithT) {
+		s := newSite()
+		client := s.Client()
+		must(client.GetMetadata(t.Context(), m1+":v1", nil))
+		s.Fail(m1Host, fake.Status(503))
+		time.Sleep(ttl)
+		g.Expect(client.GetMetadata(t.Context(), m1+":v1", nil)).To(HaveField("Manifest.Stale", true))
+		s.Heal(m1Host)
+		s.Fail(m1Host, fake.Status(503).When(func(r fake.Request) bool { return r.Method == http.MethodHead }))
+		readsInEveryWay(t, g, client, nil)
 	})
 
 	inBubble(t, "every HEAD has a wrong length", func(t *testing.T, g *WithT) {
@@ -298,13 +349,18 @@ func TestRightBytesOutrankWrongLabels(t *testing.T) {
 		return s
 	}
 
-	inBubble(t, "a manifest and a config are listed with wrong sizes, and the config with an odd type", func(t *testing.T, g *WithT) {
-		s := relisted(t, func(m *ocispec.Manifest) { m.Config.Size, m.Config.MediaType = 1, "application/json" })
-		readsInEveryWay(t, g, s.client, nil)
-		config := must(s.client.GetMetadata(t.Context(), m1+":v1", nil)).Manifest
-		s.Fail(m1, fake.CorruptBody())
-		g.Expect(config.Blobs.Stat(t.Context(), config.Config)).To(MatchError(metadata.ErrNotFound), "unless its bytes are wrong too")
-	})
+	for _, size := range []int64{0, 1, 1 << 20} {
+		inBubble(t, fmt.Sprint("a manifest has a wrong size, and its config an odd type and the size ", size), func(t *testing.T, g *WithT) {
+			s := relisted(t, func(m *ocispec.Manifest) { m.Config.Size, m.Config.MediaType = size, "application/json" })
+			readsInEveryWay(t, g, s.client, nil)
+			image := must(s.client.GetMetadata(t.Context(), m1+":v1", nil))
+			blobs, config := image.Manifest.Blobs, image.Manifest.Config
+			g.Expect(io.ReadAll(must(blobs.Open(t.Context(), config)))).To(Equal(image.RawConfig))
+			s.Fail(m1, fake.CorruptBody())
+			g.Expect(blobs.Stat(t.Context(), config)).To(MatchError(metadata.ErrNotFound), "unless its bytes are wrong too")
+			g.Expect(errorOf(blobs.Open(t.Context(), config))).To(MatchError(metadata.ErrInvalidContent))
+		})
+	}
 
 	inBubble(t, "but a layer of the wrong length is missing", func(t *testing.T, g *WithT) {
 		image := must(relisted(t, func(m *ocispec.Manifest) { m.Layers[0].Size++ }).client.GetMetadata(t.Context(), m1+":v1", nil))

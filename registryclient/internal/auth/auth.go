@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/budget"
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -36,6 +37,8 @@ type Client struct {
 	unchallengedUntil *budget.Table[transport.Endpoint, time.Time]
 	firstRequests     firstRequests
 	tokens            *budget.Table[tokenKey, token]
+	// usesLogins has the repositories that have asked for a login, or have accepted one.
+	usesLogins *budget.Table[transport.Place, struct{}]
 	// accepted has the login that worked, where a credential has several for a repository.
 	accepted *budget.Table[accessKey, pullsecret.Login]
 	ambient  *budget.Table[transport.Place, ambientLogins]
@@ -57,6 +60,7 @@ func NewClient(config Config, memory *budget.Budget) *Client {
 		hosts:             budget.NewCheapTable[transport.Endpoint, hostLogin](memory),
 		unchallengedUntil: budget.NewCheapTable[transport.Endpoint, time.Time](memory),
 		tokens:            budget.NewCheapTable[tokenKey, token](memory),
+		usesLogins:        budget.NewCheapTable[transport.Place, struct{}](memory),
 		accepted:          budget.NewCheapTable[accessKey, pullsecret.Login](memory),
 		ambient:           budget.NewCheapTable[transport.Place, ambientLogins](memory),
 	}
@@ -97,14 +101,13 @@ func (c *Client) Do(attempt *health.Attempt, credential *pullsecret.Credential, 
 // logIn tries the caller's own logins, and then the ambient ones. With neither it is anonymous.
 func (c *call) logIn(ctx context.Context) (*http.Response, error) {
 	resp, err := c.tryLogins(ctx, c.own)
-	if len(c.own) > 0 && !errors.Is(err, metadata.ErrUnauthorized) {
-		return resp, err
+	var ambient ambientLogins
+	if len(c.own) == 0 || errors.Is(err, metadata.ErrUnauthorized) {
+		ambient = c.ambientLogins(ctx)
 	}
-	ambient := c.ambientLogins(ctx)
-	anonymous := len(c.own)+len(ambient.logins) == 0
 	if len(ambient.logins) > 0 {
 		resp, err = c.tryLogins(ctx, ambient.logins)
-	} else if anonymous {
+	} else if len(c.own) == 0 {
 		resp, err = c.tryLogin(ctx, pullsecret.Login{})
 	}
 	if ambient.reused && c.mayBeAboutLogin(err) {
@@ -112,20 +115,31 @@ func (c *call) logIn(ctx context.Context) (*http.Response, error) {
 		refused := ambient.logins
 		c.client.ambient.Remove(c.place)
 		if ambient = c.ambientLogins(ctx); len(ambient.logins) > 0 && !slices.Equal(ambient.logins, refused) {
-			anonymous = false
 			resp, err = c.tryLogins(ctx, ambient.logins)
 		}
 	}
-	if !errors.Is(err, metadata.ErrUnauthorized) {
-		return resp, err
-	}
-	if !c.sentAnonymously && (!anonymous || c.challenge.realm != "") {
-		// A client that knew no challenge would have found a public repository open.
+	hadNoLogin := len(c.own)+len(ambient.logins) == 0
+	if sentAuthorization := !hadNoLogin || c.challenge.realm != ""; sentAuthorization && c.mayBePublic(err) {
 		if resp, err := c.sendAnonymously(ctx); err == nil {
 			return resp, nil
 		}
 	}
-	return nil, explainRefusal(err, ambient.err, anonymous)
+	if errors.Is(err, metadata.ErrUnauthorized) {
+		return nil, explainRefusal(err, ambient.err, hadNoLogin)
+	}
+	return resp, err
+}
+
+// mayBePublic reports whether a request that has failed with a login might succeed without one, as it
+// would have for a client that knew no challenge. A 404 is believed from a repository that is known to
+// use logins, or every image that a mirror lacks would cost two requests.
+func (c *call) mayBePublic(err error) bool {
+	if err == nil || c.sentAnonymously {
+		return false
+	}
+	f := failure.Of(err)
+	_, usesLogins := c.client.usesLogins.Get(c.place)
+	return errors.Is(f, metadata.ErrUnauthorized) || !usesLogins && f.Status != 0 && !f.Transient
 }
 
 // mayBeAboutLogin reports whether another login might mend a failure.
@@ -133,16 +147,17 @@ func (c *call) mayBeAboutLogin(err error) bool {
 	return errors.Is(err, metadata.ErrUnauthorized) || c.disguises && errors.Is(err, metadata.ErrNotFound)
 }
 
-func explainRefusal(refusal, ambientErr error, anonymous bool) error {
-	if failure.Of(refusal).AfterRedirect {
+func explainRefusal(refusal, ambientErr error, hadNoLogin bool) error {
+	switch {
+	case errors.Is(refusal, cause.RedirectRefused): // No login is ever sent there.
+		return refusal
+	case ambientErr != nil:
+		return ambientErr
+	case !hadNoLogin:
 		return refusal
 	}
-	if ambientErr != nil {
-		return ambientErr
-	}
 	explained := *failure.Of(refusal)
-	if anonymous {
-		explained.Text += " (there is no login for this repository)"
-	}
+	explained.Cause = cause.NoLogin
+	explained.Text += " (" + cause.NoLogin.Error() + ")"
 	return &explained
 }

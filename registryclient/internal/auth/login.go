@@ -40,40 +40,50 @@ func (c *call) tryLogins(ctx context.Context, logins []pullsecret.Login) (*http.
 // tryLogin sends the request under one login. It does so again if the failure may be due to something
 // that a node would not have used: an old token, an old challenge, or any challenge but that of /v2/.
 func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Response, error) {
-	for mayRepeat := true; ; {
+	for isFirstSend := true; ; {
 		used := c.challenge
 		given, err := c.authorize(ctx, login)
-		if err != nil && !c.confirmed && ctx.Err() == nil && !errors.Is(err, metadata.ErrRateLimited) {
-			// Do as a cold client would: the token service may have moved, or this repository need none.
-			resp, anonymousErr := c.sendAnonymously(ctx)
-			if refusalStands := errors.Is(err, metadata.ErrUnauthorized) && anonymousErr != nil; !c.confirmed && !refusalStands {
-				return resp, anonymousErr
-			}
-			if c.challenge != used || errors.Is(err, errConfirmChallenge) {
+		if err != nil {
+			resp, again, err := c.doWithoutToken(ctx, err)
+			if again {
 				continue
 			}
-		}
-		if err != nil && isNoTokenService(failure.Of(err)) && (c.fallsBackToBasic() || c.pingDisagrees()) {
-			continue
-		} else if err != nil {
-			return nil, err
+			return resp, err
 		}
 
 		resp, refusal, err := c.send(given.header)
 		if refusal == nil || !refusal.challenged && !c.mayBeAboutLogin(err) {
 			return resp, err
 		}
-		repeat := mayRepeat && (given.reused || refusal.expired || c.challenge != used)
+		wasOutdated := given.reused || refusal.expired || c.challenge != used
 		// A refused password, or a new token that is invalid or for an unusual scope, casts doubt on the challenge.
-		repeat = repeat || (used.realm == "" || refusal.expired || used.scope != "") && c.pingDisagrees()
-		if repeat || isPlainRefusal(refusal.status) {
+		challengeInDoubt := used.realm == "" || refusal.expired || used.scope != ""
+		again := isFirstSend && wasOutdated || challengeInDoubt && c.pingDisagrees()
+		if again || isPlainRefusal(refusal.status) {
 			c.forgetToken(login, given)
 		}
-		if !repeat {
+		if !again {
 			return nil, err
 		}
-		mayRepeat = false
+		isFirstSend = false
 	}
+}
+
+// doWithoutToken follows a failure to get a token. It returns the call's result, or else says to try
+// again, because the call now has a better challenge.
+func (c *call) doWithoutToken(ctx context.Context, tokenErr error) (resp *http.Response, again bool, err error) {
+	if !c.confirmed && ctx.Err() == nil && !errors.Is(tokenErr, metadata.ErrRateLimited) {
+		// Do as a cold client would: the token service may have moved, or this repository need none.
+		remembered := c.challenge
+		resp, err := c.sendAnonymously(ctx)
+		if refusalStands := errors.Is(tokenErr, metadata.ErrUnauthorized) && err != nil; !c.confirmed && !refusalStands {
+			return resp, false, err
+		}
+		if c.challenge != remembered || errors.Is(tokenErr, errConfirmChallenge) {
+			return nil, true, nil
+		}
+	}
+	return nil, isNoTokenService(failure.Of(tokenErr)) && (c.fallsBackToBasic() || c.pingDisagrees()), tokenErr
 }
 
 // fallsBackToBasic drops the Bearer challenge if Basic was offered before it, and reports whether it was.

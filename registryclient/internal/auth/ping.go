@@ -15,9 +15,9 @@ import (
 // every image that it lacks costs a ping.
 const unchallengedMemory = time.Minute
 
-// mayHideChallenge reports whether an anonymous request that was refused without a challenge is worth
-// a ping. A node learns the challenge from /v2/ alone, so some registries give it nowhere else.
-func (c *call) mayHideChallenge(ctx context.Context, status int) bool {
+// isWorthAPing reports whether to ask /v2/ after an anonymous request was turned away without a
+// challenge. A node learns the challenge from /v2/ alone, so some registries give it nowhere else.
+func (c *call) isWorthAPing(ctx context.Context, status int) bool {
 	if status == http.StatusUnauthorized {
 		return true
 	}

@@ -1,9 +1,14 @@
 package auth
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
+	"strings"
 
+	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -21,6 +26,9 @@ func (c *call) send(authorization string) (*http.Response, *refusal, error) {
 		return nil, nil, err
 	}
 	if resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusPartialContent && hop.Header.Get("Range") != "" {
+		if authorization != "" {
+			c.noteUseOfLogins()
+		}
 		return resp, nil, nil
 	}
 	transport.Discard(resp)
@@ -28,7 +36,9 @@ func (c *call) send(authorization string) (*http.Response, *refusal, error) {
 	if redirected {
 		// A stranger's challenge is never answered.
 		f = f.At(transport.AfterRedirect)
-		f.AfterRedirect = true
+		if errors.Is(f, metadata.ErrUnauthorized) {
+			f.Cause = cause.RedirectRefused
+		}
 		return nil, nil, f
 	}
 	if resp.StatusCode/100 != 4 {
@@ -43,14 +53,34 @@ func (c *call) send(authorization string) (*http.Response, *refusal, error) {
 	return nil, &refusal{status: resp.StatusCode, challenged: offered != challenge{}, expired: expired}, f
 }
 
+func (c *call) noteUseOfLogins() { c.client.usesLogins.Put(c.place, struct{}{}, c.place.Size()) }
+
 // sendAnonymously sends the request with no login. Unless that leads to a challenge, it is final.
 func (c *call) sendAnonymously(ctx context.Context) (*http.Response, error) {
 	c.sentAnonymously = true
 	resp, refusal, err := c.send("")
-	if refusal != nil && !refusal.challenged && c.mayHideChallenge(ctx, refusal.status) {
-		if pingErr := c.ping(refusal.status); pingErr != nil {
-			return nil, pingErr
-		}
+	if refusal != nil && refusal.challenged {
+		c.noteUseOfLogins()
+		return nil, err
 	}
-	return resp, err
+	status, turnedAway := turnedAwayWith(resp, err)
+	if !turnedAway || !c.isWorthAPing(ctx, status) {
+		return resp, err
+	}
+	pingErr := c.ping(status)
+	if resp != nil && !c.confirmed {
+		return resp, nil
+	}
+	transport.Discard(resp)
+	return nil, cmp.Or(pingErr, err)
+}
+
+// turnedAwayWith returns the status of an answer that a login might have changed: an error that does
+// not mean "try later", or a web page, which is likely a form to log in.
+func turnedAwayWith(resp *http.Response, err error) (status int, turnedAway bool) {
+	if err == nil {
+		return resp.StatusCode, strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")
+	}
+	f := failure.Of(err)
+	return f.Status, f.Status != 0 && !f.Transient || f.Status == http.StatusInternalServerError
 }

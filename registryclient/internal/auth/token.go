@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -83,6 +84,9 @@ func atTokenService(hop transport.Hop, f *failure.Error) *failure.Error {
 	named := f.AtHost(tokenService, " at ", hop.URL.Host)
 	if address.CanonicalHost(hop.URL.Host) == hop.Registry.Host && metadata.Retryable(f) {
 		named.Text = f.Text
+	}
+	if errors.Is(f, metadata.ErrUnauthorized) {
+		named.Cause = cause.TokenServiceRefused
 	}
 	return named
 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"bytes"
 	"context"
 	"io"
 
@@ -82,6 +83,9 @@ func (s *stat) Run(ctx context.Context) {
 }
 
 func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
+	if d.Digest == b.config && d.Size <= oci.MaxConfigSize {
+		return b.openConfig(ctx, &d)
+	}
 	plan, err := b.plan(health.Layer, &d, b.route.startingWith(b.location))
 	if err != nil {
 		return nil, err
@@ -93,6 +97,26 @@ func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, 
 	}
 	r.revokeRefused()
 	return r, nil
+}
+
+// openConfig reads all of the config before it returns, since its listed size may be wrong.
+func (b *blobs) openConfig(ctx context.Context, d *ocispec.Descriptor) (io.ReadCloser, error) {
+	plan, err := b.plan(health.Blob, d, b.route.startingWith(b.location))
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	v := b.view()
+	search := v.cache.Failover.NewSearch(plan)
+	raw, _, ok := failover.Do(ctx, search, func(ctx context.Context, repository *remote.Repository) ([]byte, error) {
+		return repository.RawConfig(ctx, d.Digest)
+	})
+	v.revokeRefused(search.Failures())
+	if !ok {
+		return nil, search.BlobVerdict(b.route.imageRef, ctx.Err())
+	}
+	return io.NopCloser(bytes.NewReader(raw)), nil
 }
 
 type blobReader struct {

@@ -114,13 +114,14 @@ func (r *race[T]) startNext(ctx context.Context) {
 	ctx, next.cancel = context.WithCancel(ctx)
 	next.attempt = client.Health.NewAttempt(ctx, subject, next.turn, r.silence)
 	r.running = append(r.running, next)
+	failedBefore := next.turn == health.Retry || plan.NoRetry
 	go func() {
 		res := result[T]{runner: next}
 		res.panicked = panics.Catch(func() {
 			defer next.attempt.Release()
 			res.err = next.attempt.Begin()
 			if res.err == nil {
-				res.value, res.err = r.operation(ctx, remote.NewRepository(client.Auth, next.attempt, plan.Credential))
+				res.value, res.err = r.operation(ctx, remote.NewRepository(client.Auth, next.attempt, plan.Credential, failedBefore))
 			}
 			next.attempt.End(res.err)
 		})

@@ -37,14 +37,14 @@ const (
 // Error is one place's failure. It is immutable, so callers can share it.
 type Error struct {
 	// Class is one of package metadata's sentinels.
-	Class   error
+	Class error
+	// Cause is one of package cause's, or nil.
+	Cause   error
 	Text    string
 	Contact Contact
 	// PastRegistry says that the registry had responded, and what failed came after that: the
 	// response's body, the token service or the target of a redirect.
 	PastRegistry bool
-	// AfterRedirect says that the status is that of a redirect's target, which is given no login.
-	AfterRedirect bool
 	// WrongLength says that a blob is there, but not with its listed size.
 	WrongLength bool
 	// ConnectTimedOut says that it is Unreachable because the connect timeout passed.
@@ -56,8 +56,8 @@ type Error struct {
 	// Status is the HTTP status, if that was the failure.
 	Status     int
 	RetryAfter time.Duration
-	// Cause is for errors.As alone: its text is never shown.
-	Cause error
+	// Underlying is for errors.As alone: its text is never shown.
+	Underlying error
 }
 
 var (
@@ -74,8 +74,11 @@ func (e *Error) Error() string { return e.Text }
 // Unwrap returns the failure's class.
 func (e *Error) Unwrap() error { return e.Class }
 
-// As finds the cause, such as an x509 error, without letting it change the class.
-func (e *Error) As(target any) bool { return e.Cause != nil && errors.As(e.Cause, target) }
+// Is reports whether target is the failure's cause.
+func (e *Error) Is(target error) bool { return target == e.Cause }
+
+// As finds the underlying error, such as one from x509, without letting it change the class.
+func (e *Error) As(target any) bool { return e.Underlying != nil && errors.As(e.Underlying, target) }
 
 // At returns the failure as that of a party that the registry led to, such as its token service.
 func (e *Error) At(party string) *Error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -18,15 +19,17 @@ import (
 var plainWords = regexp.MustCompile(`^[A-Za-z][A-Za-z ,:'-]{0,79}$`)
 
 func fromTransport(err error) *Error {
-	e := &Error{Class: metadata.ErrUnavailable, Cause: err}
+	e := &Error{Class: metadata.ErrUnavailable, Underlying: err}
 	dns, isDNS := errors.AsType[*net.DNSError](err)
 	op, isOp := errors.AsType[*net.OpError](err)
 	netErr, isNet := errors.AsType[net.Error](err)
 	isDial := isOp && (op.Op == "dial" || op.Op == "proxyconnect")
 	isTimeout := isNet && netErr.Timeout()
-	switch tlsText := describeTLS(err); {
-	case tlsText != "":
-		e.Class, e.Text = metadata.ErrTLS, tlsText
+	switch e.Cause = tlsCause(err); {
+	case errors.Is(e.Cause, cause.HandshakeRefused):
+		e.Class, e.Text = metadata.ErrTLS, e.Cause.Error()+": "+rootCause(err, "tls: alert")
+	case e.Cause != nil:
+		e.Class, e.Text = metadata.ErrTLS, e.Cause.Error()
 	// net/http does not export the type of its handshake timeout.
 	case isTimeout && (isDial || isDNS || strings.Contains(err.Error(), "TLS handshake timeout")):
 		e.Contact, e.ConnectTimedOut, e.Text = Unreachable, true, "timed out while connecting"
@@ -50,25 +53,25 @@ func fromTransport(err error) *Error {
 	return e
 }
 
-// describeTLS returns "" unless err is a failure of trust or of the handshake.
-func describeTLS(err error) string {
+// tlsCause returns nil unless err is a failure of trust or of the handshake.
+func tlsCause(err error) error {
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
 	op, isOp := errors.AsType[*net.OpError](err)
 	switch {
 	case is[x509.UnknownAuthorityError](err), is[x509.SystemRootsError](err):
-		return "its certificate is signed by an unknown authority"
+		return cause.UnknownAuthority
 	case is[x509.HostnameError](err):
-		return "its certificate is not valid for this host name or address"
+		return cause.WrongHostName
 	case isInvalid && invalid.Reason == x509.Expired:
-		return "its certificate has expired or is not yet valid"
+		return cause.Expired
 	case isInvalid, is[*tls.CertificateVerificationError](err):
-		return "its certificate is not valid"
+		return cause.BadCertificate
 	case is[tls.RecordHeaderError](err), errors.Is(err, http.ErrSchemeMismatch):
-		return "it does not speak TLS, and is not declared insecure"
+		return cause.NoTLS
 	case isOp && op.Op == "remote error", is[tls.AlertError](err):
-		return "it ended the handshake: " + rootCause(err, "tls: alert")
+		return cause.HandshakeRefused
 	}
-	return ""
+	return nil
 }
 
 func is[E error](err error) bool {

@@ -81,9 +81,6 @@ func (m *Monitor) NewAttempt(ctx context.Context, subject Subject, turn Turn, on
 // Place returns the place that the attempt asks.
 func (a *Attempt) Place() transport.Place { return a.subject.Place }
 
-// IsRetry reports whether the caller has just had a transient failure at the place.
-func (a *Attempt) IsRetry() bool { return a.turn == Retry }
-
 // Begin waits for a slot at the registry. It returns an error if the repository's circuit, for this
 // credential, stops the attempt.
 func (a *Attempt) Begin() error {

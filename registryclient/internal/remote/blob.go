@@ -46,7 +46,7 @@ func (r *Repository) StatBlob(ctx context.Context, d digest.Digest, size int64) 
 func (r *Repository) StatConfig(ctx context.Context, d digest.Digest, size int64) error {
 	err := r.StatBlob(ctx, d, size)
 	if f, failed := errors.AsType[*failure.Error](err); failed && f.WrongLength {
-		if _, readErr := r.Config(ctx, d); !errors.Is(readErr, metadata.ErrInvalidContent) {
+		if _, readErr := r.RawConfig(ctx, d); !errors.Is(readErr, metadata.ErrInvalidContent) {
 			return readErr
 		}
 	}
@@ -67,8 +67,21 @@ func (r *Repository) OpenBlob(ctx context.Context, d digest.Digest, size, offset
 	return body, nil
 }
 
-// Config fetches and verifies an image's config.
+// Config fetches, verifies and parses an image's config.
 func (r *Repository) Config(ctx context.Context, d digest.Digest) (*oci.Content, error) {
+	raw, err := r.RawConfig(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	config, err := oci.ParseConfig(raw)
+	if err != nil {
+		return nil, failure.Invalid("%v", err)
+	}
+	return &oci.Content{Digest: d, Raw: slices.Clone(raw), Config: config}, nil // The clone has no spare room.
+}
+
+// RawConfig fetches and verifies a config of any type, whatever size its manifest lists.
+func (r *Repository) RawConfig(ctx context.Context, d digest.Digest) ([]byte, error) {
 	var raw []byte
 	for {
 		more, err := r.readConfigFrom(ctx, d, int64(len(raw)))
@@ -84,11 +97,7 @@ func (r *Repository) Config(ctx context.Context, d digest.Digest) (*oci.Content,
 	if !hashesTo(raw, d) {
 		return nil, failure.Mismatch("config", d)
 	}
-	config, err := oci.ParseConfig(raw)
-	if err != nil {
-		return nil, failure.Invalid("%v", err)
-	}
-	return &oci.Content{Digest: d, Raw: slices.Clone(raw), Config: config}, nil // The clone has no spare room.
+	return raw, nil
 }
 
 func (r *Repository) readConfigFrom(ctx context.Context, d digest.Digest, offset int64) ([]byte, error) {

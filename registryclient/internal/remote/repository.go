@@ -26,11 +26,13 @@ type Repository struct {
 	auth       *auth.Client
 	attempt    *health.Attempt
 	credential *pullsecret.Credential
+	// failedBefore says that this is a retry, or that the caller already takes the place to be down.
+	failedBefore bool
 }
 
 // NewRepository returns the repository at the attempt's place.
-func NewRepository(client *auth.Client, attempt *health.Attempt, credential *pullsecret.Credential) *Repository {
-	return &Repository{client, attempt, credential}
+func NewRepository(client *auth.Client, attempt *health.Attempt, credential *pullsecret.Credential, failedBefore bool) *Repository {
+	return &Repository{client, attempt, credential, failedBefore}
 }
 
 // Place returns where the repository is.
@@ -56,14 +58,14 @@ func (r *Repository) send(ctx context.Context, request request) (*http.Response,
 }
 
 // needsGet reports whether the failure of a HEAD must be confirmed with a GET. Nodes never send a HEAD,
-// so a registry, proxy or blob store may refuse it in any way and still work for them. A plea for fewer
-// requests is believed, and so is a first 503 or dropped connection, which the retry then confirms.
+// so a registry, proxy or blob store may refuse it in any way and still work for them. A failure that
+// suggests overload is believed the first time, and a Retry-After always.
 func (r *Repository) needsGet(headErr error) bool {
 	switch f, failed := errors.AsType[*failure.Error](headErr); {
-	case !failed, f.RetryAfter > 0, f.Status == http.StatusTooManyRequests:
+	case !failed, f.RetryAfter > 0:
 		return false
-	case f.Status == http.StatusServiceUnavailable, f.Contact == failure.Dropped:
-		return r.attempt.IsRetry()
+	case f.Status == http.StatusTooManyRequests, f.Status == http.StatusServiceUnavailable, f.Contact == failure.Dropped:
+		return r.failedBefore
 	default:
 		return f.Status != 0 || errors.Is(f, metadata.ErrInvalidContent)
 	}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -78,7 +79,7 @@ func (l *loadedTrust) isInsecure(host string) bool {
 // unusableFor returns a failure if a registry has a client certificate that cannot be used.
 func (l *loadedTrust) unusableFor(registry string) error {
 	if m := l.hosts[trustKey(registry)]; m != nil && m.broken != nil {
-		return &failure.Error{Class: metadata.ErrTLS, Text: printable.Text(m.broken.Error()), Contact: failure.NotAsked}
+		return &failure.Error{Class: metadata.ErrTLS, Cause: cause.BadCertsDir, Text: printable.Text(m.broken.Error()), Contact: failure.NotAsked}
 	}
 	return nil
 }
