@@ -59,7 +59,7 @@ func WithLocalLogins() Option {
 		c.ambient = append(c.ambient, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
 			logins, err := pullsecret.LocalLogins(ctx, host, repository)
 			if err != nil {
-				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Cause: cause.UnreadableLogins, Text: "it wants a login, and " + err.Error()}
+				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Cause: cause.ErrUnreadableLogins, Text: "it wants a login, and " + err.Error()}
 			}
 			return logins, nil
 		})

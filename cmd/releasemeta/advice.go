@@ -14,17 +14,17 @@ var remedies = []struct {
 	cause  error
 	advice string
 }{
-	{cause.UnknownAuthority, "trust its CA with --ca-file, or declare it insecure with --insecure-host"},
-	{cause.WrongHostName, "use a name that the certificate has, or reissue it with this one as a subject alternative name"},
-	{cause.Expired, "renew the certificate, or set this machine's clock"},
-	{cause.BadCertificate, "reissue the certificate, for server use and with a current algorithm"},
-	{cause.NoTLS, "if it serves plain HTTP, name it in --insecure-host"},
-	{cause.HandshakeRefused, "it may want a client certificate: put X.cert and X.key under its name in --certs-dir"},
-	{cause.BadCertsDir, "mend that file in --certs-dir"},
-	{cause.NoLogin, "add a login for that host: logins come from --registry-config, which runs no credential helpers, or else from podman and Docker"},
-	{cause.UnreadableLogins, "mend that, or give a login with --registry-config"},
-	{cause.RedirectRefused, "the registry's blob store refused the registry's own link: check their keys and clocks"},
-	{cause.TokenServiceRefused, "the login for that host was refused: it is wrong or has expired, so get a new one"},
+	{cause.ErrUnknownAuthority, "trust its CA with --ca-file, or declare it insecure with --insecure-host"},
+	{cause.ErrWrongHostName, "use a name that the certificate has, or reissue it with this one as a subject alternative name"},
+	{cause.ErrExpired, "renew the certificate, or set this machine's clock"},
+	{cause.ErrBadCertificate, "reissue the certificate, for server use and with a current algorithm"},
+	{cause.ErrNoTLS, "if it serves plain HTTP, name it in --insecure-host"},
+	{cause.ErrHandshakeRefused, "it may want a client certificate: put X.cert and X.key under its name in --certs-dir"},
+	{cause.ErrBadCertsDir, "mend that file in --certs-dir"},
+	{cause.ErrNoLogin, "add a login for that host: logins come from --registry-config, which runs no credential helpers, or else from podman and Docker"},
+	{cause.ErrUnreadableLogins, "mend that, or give a login with --registry-config"},
+	{cause.ErrRedirectRefused, "the registry's blob store refused the registry's own link: check their keys and clocks"},
+	{cause.ErrTokenServiceRefused, "the login for that host was refused: it is wrong or has expired, so get a new one"},
 	{metadata.ErrUnauthorized, "the login for that host was refused: it is wrong, or may not read that repository, or there is no such repository"},
 	{context.DeadlineExceeded, "allow more time with --timeout"},
 }

@@ -149,7 +149,7 @@ func (c *call) mayBeAboutLogin(err error) bool {
 
 func explainRefusal(refusal, ambientErr error, hadNoLogin bool) error {
 	switch {
-	case errors.Is(refusal, cause.RedirectRefused): // No login is ever sent there.
+	case errors.Is(refusal, cause.ErrRedirectRefused): // No login is ever sent there.
 		return refusal
 	case ambientErr != nil:
 		return ambientErr
@@ -157,7 +157,7 @@ func explainRefusal(refusal, ambientErr error, hadNoLogin bool) error {
 		return refusal
 	}
 	explained := *failure.Of(refusal)
-	explained.Cause = cause.NoLogin
-	explained.Text += " (" + cause.NoLogin.Error() + ")"
+	explained.Cause = cause.ErrNoLogin
+	explained.Text += " (" + cause.ErrNoLogin.Error() + ")"
 	return &explained
 }

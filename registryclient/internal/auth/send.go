@@ -37,7 +37,7 @@ func (c *call) send(authorization string) (*http.Response, *refusal, error) {
 		// A stranger's challenge is never answered.
 		f = f.At(transport.AfterRedirect)
 		if errors.Is(f, metadata.ErrUnauthorized) {
-			f.Cause = cause.RedirectRefused
+			f.Cause = cause.ErrRedirectRefused
 		}
 		return nil, nil, f
 	}

@@ -86,7 +86,7 @@ func atTokenService(hop transport.Hop, f *failure.Error) *failure.Error {
 		named.Text = f.Text
 	}
 	if errors.Is(f, metadata.ErrUnauthorized) {
-		named.Cause = cause.TokenServiceRefused
+		named.Cause = cause.ErrTokenServiceRefused
 	}
 	return named
 }

@@ -26,7 +26,7 @@ func fromTransport(err error) *Error {
 	isDial := isOp && (op.Op == "dial" || op.Op == "proxyconnect")
 	isTimeout := isNet && netErr.Timeout()
 	switch e.Cause = tlsCause(err); {
-	case errors.Is(e.Cause, cause.HandshakeRefused):
+	case errors.Is(e.Cause, cause.ErrHandshakeRefused):
 		e.Class, e.Text = metadata.ErrTLS, e.Cause.Error()+": "+rootCause(err, "tls: alert")
 	case e.Cause != nil:
 		e.Class, e.Text = metadata.ErrTLS, e.Cause.Error()
@@ -59,17 +59,17 @@ func tlsCause(err error) error {
 	op, isOp := errors.AsType[*net.OpError](err)
 	switch {
 	case is[x509.UnknownAuthorityError](err), is[x509.SystemRootsError](err):
-		return cause.UnknownAuthority
+		return cause.ErrUnknownAuthority
 	case is[x509.HostnameError](err):
-		return cause.WrongHostName
+		return cause.ErrWrongHostName
 	case isInvalid && invalid.Reason == x509.Expired:
-		return cause.Expired
+		return cause.ErrExpired
 	case isInvalid, is[*tls.CertificateVerificationError](err):
-		return cause.BadCertificate
+		return cause.ErrBadCertificate
 	case is[tls.RecordHeaderError](err), errors.Is(err, http.ErrSchemeMismatch):
-		return cause.NoTLS
+		return cause.ErrNoTLS
 	case isOp && op.Op == "remote error", is[tls.AlertError](err):
-		return cause.HandshakeRefused
+		return cause.ErrHandshakeRefused
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func (l *loadedTrust) isInsecure(host string) bool {
 // unusableFor returns a failure if a registry has a client certificate that cannot be used.
 func (l *loadedTrust) unusableFor(registry string) error {
 	if m := l.hosts[trustKey(registry)]; m != nil && m.broken != nil {
-		return &failure.Error{Class: metadata.ErrTLS, Cause: cause.BadCertsDir, Text: printable.Text(m.broken.Error()), Contact: failure.NotAsked}
+		return &failure.Error{Class: metadata.ErrTLS, Cause: cause.ErrBadCertsDir, Text: printable.Text(m.broken.Error()), Contact: failure.NotAsked}
 	}
 	return nil
 }
