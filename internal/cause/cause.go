@@ -1,5 +1,5 @@
-// Package cause names the reasons for a failure that are finer than its class, so that the CLI can say
-// what to do about each. Test for them with errors.Is on an attempt's error.
+// Package cause names the reasons for a failure that are finer than its class, so that the CLI and the
+// check can say what to do about each. Test for them with errors.Is on an attempt's error.
 package cause
 
 import "errors"
@@ -13,6 +13,12 @@ var (
 	ErrNoTLS            = errors.New("it does not speak TLS, and is not declared insecure")
 	ErrHandshakeRefused = errors.New("it ended the handshake")
 	ErrBadCertsDir      = errors.New("a file in its certs.d directory is broken")
+)
+
+// The ways for a place to serve something that is of no use.
+var (
+	ErrCorrupt        = errors.New("corrupt: it does not match its digest")
+	ErrUnreadManifest = errors.New("the manifest cannot be read")
 )
 
 // The causes of metadata.ErrUnauthorized, other than a registry's refusal of a login.

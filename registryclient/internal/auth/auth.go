@@ -156,8 +156,7 @@ func explainRefusal(refusal, ambientErr error, hadNoLogin bool) error {
 	case !hadNoLogin:
 		return refusal
 	}
-	explained := *failure.Of(refusal)
-	explained.Cause = cause.ErrNoLogin
+	explained := failure.Of(refusal).Because(cause.ErrNoLogin)
 	explained.Text += " (" + cause.ErrNoLogin.Error() + ")"
-	return &explained
+	return explained
 }

@@ -59,7 +59,7 @@ func (f *tokenFetch) exchange(ctx context.Context) (token, *failure.Error) {
 }
 
 // lifeFrom returns how long the token has left at some time. A service may hand out one token for
-// weeks, with its whole life and the time that it was first issued.
+// weeks, with expires_in counted from the issued_at of the first time.
 func (r *tokenReply) lifeFrom(now time.Time) time.Duration {
 	seconds, _ := r.ExpiresIn.Float64()
 	if seconds <= 0 {

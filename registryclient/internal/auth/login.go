@@ -37,8 +37,8 @@ func (c *call) tryLogins(ctx context.Context, logins []pullsecret.Login) (*http.
 	return nil, verdict
 }
 
-// tryLogin sends the request under one login. It does so again if the failure may be due to something
-// that a node would not have used: an old token, an old challenge, or any challenge but that of /v2/.
+// tryLogin sends the request under one login. It sends it again if the failure may be due to a cached
+// token, a cached challenge, or a challenge that differs from the one that /v2/ gives.
 func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Response, error) {
 	for isFirstSend := true; ; {
 		used := c.challenge
@@ -56,7 +56,8 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 			return resp, err
 		}
 		wasOutdated := given.reused || refusal.expired || c.challenge != used
-		// A refused password, or a new token that is invalid or for an unusual scope, casts doubt on the challenge.
+		// A node answers only the challenge of /v2/, and a manifest's may differ: Basic where /v2/ has
+		// Bearer, a service whose tokens are invalid here, or a wrong scope.
 		challengeInDoubt := used.realm == "" || refusal.expired || used.scope != ""
 		again := isFirstSend && wasOutdated || challengeInDoubt && c.pingDisagrees()
 		if again || isPlainRefusal(refusal.status) {

@@ -40,7 +40,7 @@ func (c *call) ping(status int) error {
 	if err == nil {
 		transport.Discard(resp)
 		if offered, _ := readChallenge(resp); offered != (challenge{}) && !redirected {
-			offered.scope = "" // Some state one for the catalog, or a placeholder.
+			offered.scope = "" // Some registries give a catalog or placeholder scope here.
 			c.adopt(offered, status)
 			return nil
 		}

@@ -34,7 +34,7 @@ type Cache struct {
 	routes      *budget.Table[routeKey, *route]
 	contents    *budget.Table[contentKey, *oci.Content]
 	grants      *budget.Table[grantKey, grant]
-	// missing has the content that a place has since told a credential that it lacks. That credential
+	// missing has the cached content for which its place later gave a credential a 404. That credential
 	// does not inherit it.
 	missing *budget.Table[missingKey, struct{}]
 	// generations has a number for each credential in each repository, which its grants there carry.

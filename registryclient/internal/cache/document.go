@@ -84,7 +84,7 @@ func (v *view) sticky(target failover.Target, parent *document) (failover.Candid
 	return c, ok && c.Mirror && !parent.inChain(func(d *document) bool { return d.movedFrom != nil && *d.movedFrom == c })
 }
 
-// record stores the document's grant. A config that came with its manifest needs none of its own:
+// record stores the document's grant. A config from the same place as its manifest needs none:
 // nobody can ask for it by name, and it can always inherit.
 func (d *document) record(target failover.Target) {
 	if target.Kind == health.Manifest || d.grant.rank != d.parent.grant.rank {

@@ -99,8 +99,8 @@ func (v *view) order(target failover.Target, parent *document) []failover.Candid
 	if sticky, ok := v.sticky(target, parent); ok && target.Tag == "" {
 		preferred = append(preferred, sticky)
 	}
-	// The rest of an image is looked for beside its parent. If that is at the source the mirrors
-	// come first again, unless they have failed in this very call.
+	// The rest of an image is looked for beside its parent. If that is at the source the mirrors come
+	// first again, unless the parent was fetched in this call, which shows that they have just failed.
 	if parent != nil && (parent.candidate().Mirror || parent.Origin().Fetched) {
 		preferred = append(preferred, parent.candidate())
 	}

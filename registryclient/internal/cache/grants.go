@@ -38,7 +38,7 @@ type grant struct {
 	generation uint64
 	// inOutage says that it has been served stale, so that the next caller need not retry first.
 	inOutage bool
-	// hurried says that a caller with little time got this tag from a later mirror, where one with
+	// hurried says that a caller with little time got this tag from a later place, where one with
 	// more might have waited for the first. It holds only for callers who are in a hurry too.
 	hurried bool
 }

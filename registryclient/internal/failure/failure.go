@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -45,8 +46,6 @@ type Error struct {
 	// PastRegistry says that the registry had responded, and what failed came after that: the
 	// response's body, the token service or the target of a redirect.
 	PastRegistry bool
-	// WrongLength says that a blob is there, but not with its listed size.
-	WrongLength bool
 	// ConnectTimedOut says that it is Unreachable because the connect timeout passed.
 	ConnectTimedOut bool
 	// Transient says that another try soon may succeed.
@@ -96,6 +95,13 @@ func (e *Error) AtHost(party, preposition, host string) *Error {
 	return e.At(party)
 }
 
+// Because returns a copy of the failure with one of package cause's errors as its Cause.
+func (e *Error) Because(why error) *Error {
+	explained := *e
+	explained.Cause = why
+	return &explained
+}
+
 // WithoutStatus returns a copy of the failure that has no Status.
 func (e *Error) WithoutStatus() *Error {
 	plain := *e
@@ -122,7 +128,7 @@ func Invalid(format string, args ...any) *Error {
 
 // Mismatch returns the failure of content that does not hash to its digest.
 func Mismatch(what string, d digest.Digest) *Error {
-	return Invalid("the %s that it sent does not match the digest %s", what, d)
+	return Invalid("the %s that it sent does not match the digest %s", what, d).Because(cause.ErrCorrupt)
 }
 
 // TooLarge returns the failure of a response that is past a limit on its size.

@@ -46,7 +46,7 @@ type backend struct {
 	lastServed time.Time
 	// nextFullWait is when a caller with a stale answer next waits the whole timeout, to find a slow
 	// recovery. nextFullWaitOfHung is the same for credentials that have already hung in the repository.
-	// It is apart so that they cannot take every full wait.
+	// They have their own so that they cannot take every full wait from tenants who would be answered.
 	nextFullWait, nextFullWaitOfHung time.Time
 }
 
@@ -81,7 +81,8 @@ func (a *Attempt) blame(since time.Time, timedOut bool) {
 }
 
 // isEvidence reports whether a silence of some length says anything about the place. A short one
-// does only if the place was failing already, or has answered others meanwhile.
+// does only if the place was failing already, had left its last request unanswered, or has answered
+// others meanwhile.
 func (a *Attempt) isEvidence(length time.Duration) bool {
 	if reachedAService := len(a.admitted) > 0; !reachedAService || length <= 0 {
 		return false

@@ -71,7 +71,7 @@ func (c *canary) start() bool {
 		c.verdict = alive
 		return false
 	}
-	c.service.countCanary() // The last one may have been cancelled, and not have ended yet.
+	c.service.countCanary() // An earlier canary may still be ending. Its silence is counted before this one replaces it.
 	c.sent, c.service.canary = time.Now(), c
 	return true
 }

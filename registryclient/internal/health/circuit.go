@@ -126,8 +126,8 @@ func (c *circuit) close() {
 
 func (c *circuit) startProbe() *probe {
 	if c.failsFast() {
-		// The last failure was instant, so a slow probe suggests that the host is back. Closing the
-		// circuit lets others go once they have waited for the probe.
+		// The last failure was instant. If this probe does not fail at once too, the host is probably
+		// back, so the circuit closes now: others go ahead once they have waited for the probe.
 		*c = circuit{}
 	}
 	c.probe = &probe{circuit: c, started: time.Now(), over: make(chan struct{})}

@@ -51,7 +51,7 @@ type throttle struct {
 	window             float64
 	halved, lastServed time.Time
 	// growsFrom is when the window may grow again. It waits for twice the last Retry-After, since
-	// growing too far costs another.
+	// growing too far costs another Retry-After.
 	growsFrom time.Time
 }
 

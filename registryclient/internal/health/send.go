@@ -64,7 +64,8 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 		registryKey := m.serviceAt(hop.Registry, key.scheme, address.APIHost(hop.Registry.Host), "")
 		x.services = append(x.services, getOrAdd(m.services, registryKey).checkpoint(registryKey))
 	}
-	// An attempt that has already waited a whole timeout gives its next request a short one.
+	// The timeout is short for an attempt that a circuit let through only briefly, and for one that has
+	// already waited a whole timeout, as when auth goes on without the token that it waited for.
 	if a.brief || time.Since(a.unansweredSince()) >= m.settings.ResponseTimeout && !a.ended {
 		x.hop.Timeout = m.settings.canaryDelay()
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -36,7 +37,7 @@ func (r *Repository) StatBlob(ctx context.Context, d digest.Digest, size int64) 
 	}
 	defer resp.Body.Close()
 	if wrong := checkLength(d, declaredLength(resp), size); wrong != nil {
-		wrong.Class, wrong.WrongLength = metadata.ErrNotFound, true // What is there is not the blob.
+		wrong.Class = metadata.ErrNotFound // What is there is not the blob.
 		return wrong
 	}
 	return nil
@@ -45,7 +46,7 @@ func (r *Repository) StatBlob(ctx context.Context, d digest.Digest, size int64) 
 // StatConfig is [Repository.StatBlob] for a config, whose digest outranks its listed size.
 func (r *Repository) StatConfig(ctx context.Context, d digest.Digest, size int64) error {
 	err := r.StatBlob(ctx, d, size)
-	if f, failed := errors.AsType[*failure.Error](err); failed && f.WrongLength {
+	if errors.Is(err, cause.ErrCorrupt) {
 		if _, readErr := r.RawConfig(ctx, d); !errors.Is(readErr, metadata.ErrInvalidContent) {
 			return readErr
 		}
@@ -77,7 +78,7 @@ func (r *Repository) Config(ctx context.Context, d digest.Digest) (*oci.Content,
 	if err != nil {
 		return nil, failure.Invalid("%v", err)
 	}
-	return &oci.Content{Digest: d, Raw: slices.Clone(raw), Config: config}, nil // The clone has no spare room.
+	return &oci.Content{Digest: d, Raw: slices.Clone(raw), Config: config}, nil // The cache would not count spare capacity.
 }
 
 // RawConfig fetches and verifies a config of any type, whatever size its manifest lists.
@@ -163,7 +164,7 @@ func (b *skippingBody) Read(p []byte) (int, error) {
 
 func checkLength(d digest.Digest, length, size int64) *failure.Error {
 	if length != unknownLength && length != size {
-		return failure.Invalid("its blob %s has %d bytes, not %d", d, length, size)
+		return failure.Invalid("its blob %s has %d bytes, not %d", d, length, size).Because(cause.ErrCorrupt)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -45,9 +46,9 @@ func (r *Repository) Manifest(ctx context.Context, tag string, want digest.Diges
 		return nil, failure.Mismatch("manifest", want)
 	}
 	if err != nil {
-		return nil, failure.Invalid("%v", err)
+		return nil, failure.Invalid("%v", err).Because(cause.ErrUnreadManifest)
 	}
-	content := &oci.Content{Digest: want, Raw: slices.Clone(raw), Manifest: parsed} // The clone has no spare room.
+	content := &oci.Content{Digest: want, Raw: slices.Clone(raw), Manifest: parsed} // The cache would not count spare capacity.
 	if want != "" {
 		return content, nil
 	}

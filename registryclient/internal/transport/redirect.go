@@ -11,7 +11,7 @@ import (
 
 const (
 	maxRedirects = 10
-	// AfterRedirect stands in an error for the target, whose host may differ from one try to the next.
+	// AfterRedirect replaces the target's host in error texts, since that may differ from one try to the next.
 	AfterRedirect = "after a redirect"
 )
 

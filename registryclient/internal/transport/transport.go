@@ -101,15 +101,18 @@ func New(config Config, trust Trust, memory *budget.Budget) (*Transport, error) 
 	return t, t.SetTrust(trust)
 }
 
-// WithTrust returns a registry's endpoint, marked insecure if the present trust declares it so. What
-// is learnt is kept under the result, so it is not used once the declaration is gone.
+// WithTrust returns a registry's endpoint, marked insecure if the present trust declares it so.
+// Callers cache challenges and tokens under the result, so those that were got without verification
+// are no longer found once the host stops being insecure.
 func (t *Transport) WithTrust(registry Endpoint) Endpoint {
 	registry.Insecure = registry.Insecure || t.trust.Load().isInsecure(registry.Host)
 	return registry
 }
 
 // Insecure reports whether host[:port] may be reached with unverified TLS or plain HTTP, on behalf of
-// a registry that came from [Transport.WithTrust]. That covers all the hosts that an insecure one leads to.
+// a registry. Every host that an insecure registry leads to may, and so may one that is declared
+// insecure itself. For the registry's own host only the mark from [Transport.WithTrust] counts, so that
+// a SetTrust during a call cannot put an unverified answer under a verified cache key.
 func (t *Transport) Insecure(registry Endpoint, host string) bool {
 	return registry.Insecure || t.trust.Load().isInsecure(host) && trustKey(host) != trustKey(registry.Host)
 }
