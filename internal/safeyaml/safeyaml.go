@@ -32,6 +32,11 @@ var quotedValue = regexp.MustCompile("(?s) `.*`|: (?:map\\[|\\[\\]).*|(anchor) '
 
 // Decode returns every document in data. Its aliases may add at most maxAliased bytes.
 func Decode[T any](data []byte, maxAliased int) ([]T, error) {
+	return decode[T](data, maxAliased, func(*yaml.Node) {})
+}
+
+// decode lets prepare change each document before it is checked.
+func decode[T any](data []byte, maxAliased int, prepare func(*yaml.Node)) ([]T, error) {
 	var documents []T
 	aliases := aliasCounter{limit: maxAliased, sizes: map[*yaml.Node]int{}}
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -42,6 +47,7 @@ func Decode[T any](data []byte, maxAliased int) ([]T, error) {
 			return documents, nil
 		}
 		if err == nil {
+			prepare(&node)
 			err = checkKeys(&node)
 		}
 		if err == nil {
