@@ -1,0 +1,45 @@
+// Package simplesigning holds what OpenPGP and sigstore signatures of images share: the JSON claim
+// that they sign, their limits, and the verdicts on them.
+package simplesigning
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/sentinel"
+)
+
+const (
+	// MaxSize limits one signature, and what it decompresses to. Real ones have about 1 KiB.
+	MaxSize = 64 << 10
+	// MaxSignatures limits the signatures of one digest in one place.
+	MaxSignatures = 128
+
+	maxReasonsShown = 4
+)
+
+// The verdicts. Package signature exports and documents them.
+var (
+	ErrUnsigned    = sentinel.New("Unsigned", "no signature")
+	ErrUntrusted   = sentinel.New("Untrusted", "no trusted signature")
+	ErrUnsupported = sentinel.New("Unsupported", "unsupported")
+)
+
+// Rejections collects why signatures were not accepted, each reason once.
+type Rejections []string
+
+// Add records a reason, which reads on from "a signature", as "has expired" does.
+func (r *Rejections) Add(reason error) {
+	if text := "a signature " + reason.Error(); !slices.Contains(*r, text) {
+		*r = append(*r, text)
+	}
+}
+
+// String returns the first few reasons.
+func (r Rejections) String() string {
+	if len(r) > maxReasonsShown {
+		return fmt.Sprintf("%s; and %d more", r[:maxReasonsShown], len(r)-maxReasonsShown)
+	}
+	return strings.Join(r, "; ")
+}
