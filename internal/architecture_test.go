@@ -28,6 +28,7 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 		"mirror":         {"metadata"},
 		"registryclient": {"metadata", "mirror"},
 		"release":        {"metadata", "mirror"},
+		"signature":      {"metadata"},
 		"fake":           {"metadata", "mirror", "registryclient"},
 	} {
 		var uses []string
@@ -66,6 +67,15 @@ func TestWhatIsNeverLinked(t *testing.T) {
 	g.Expect(linked(t, "{{.ImportPath}}", "./...")).NotTo(ContainElement(Or(
 		Equal("testing"), ContainSubstring("gomega"), Equal("github.com/docker/distribution/reference"), Equal("github.com/docker/distribution/registry/client"))))
 	g.Expect(linked(t, "{{.ImportPath}}", "./metadata", "./mirror", "./release", "./internal/resolve")).NotTo(ContainElement(HavePrefix(module + "/registryclient")))
+}
+
+func TestOnlySignatureLinksOpenPGP(t *testing.T) {
+	const template = `{{$user := .ImportPath}}{{range .Deps}}{{if eq . "github.com/ProtonMail/go-crypto/openpgp/packet"}}{{$user}}{{end}}{{end}}`
+	users := slices.DeleteFunc(linked(t, template, "./..."), func(path string) bool {
+		// The programs link it through package signature.
+		return !strings.HasPrefix(path, module) || strings.HasPrefix(path, module+"/cmd/") || strings.HasPrefix(path, module+"/examples/")
+	})
+	NewWithT(t).Expect(users).To(ConsistOf(module+"/signature", module+"/signature/internal/pgp"))
 }
 
 func TestFewModulesAreLinked(t *testing.T) {

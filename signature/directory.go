@@ -1,0 +1,118 @@
+package signature
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/kubeobject"
+	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/userfile"
+)
+
+const (
+	maxDirectoryDepth = 4
+	maxFilesSearched  = 10_000
+)
+
+var (
+	// toolDirectory matches where oc and oc-mirror put signatures. The rest of a mirror is not
+	// searched, since it may have millions of files.
+	toolDirectory = regexp.MustCompile(`^(config|working-dir|cluster-resources|signatures|oc-mirror-workspace|results-\d+|release-signatures)$`)
+	numberedFile  = regexp.MustCompile(`^signature-\d+$`)
+)
+
+// directoryStore is a directory's path.
+type directoryStore string
+
+func (dir directoryStore) Signatures(ctx context.Context, d digest.Digest) ([][]byte, error) {
+	search := directorySearch{digest: d}
+	search.visitDirectory(ctx, string(dir), 0)
+	return search.signatures, search.err
+}
+
+// directorySearch goes on past a file that it cannot read, since another may have the signature.
+type directorySearch struct {
+	digest     digest.Digest
+	searched   int
+	signatures [][]byte
+	// err is the first failure.
+	err error
+}
+
+func (s *directorySearch) fail(path string, err error) {
+	if err != nil {
+		s.err = cmp.Or(s.err, inFile(path, err))
+	}
+}
+
+func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth int) {
+	entries, err := os.ReadDir(dir)
+	s.fail(dir, err)
+	key, storeDirectory := spell(s.digest, "-"), spell(s.digest, "=")
+	for _, entry := range entries {
+		name, path := entry.Name(), filepath.Join(dir, entry.Name())
+		isDocument := kubeobject.HasExtension(name)
+		isSignature := !isDocument && (numberedFile.MatchString(name) || strings.Contains(name, key))
+		isSearched := depth < maxDirectoryDepth && (toolDirectory.MatchString(name) || strings.HasSuffix(name, storeDirectory))
+		if strings.HasPrefix(name, ".") || !isDocument && !isSignature && !isSearched {
+			continue
+		}
+		if s.searched++; s.searched > maxFilesSearched {
+			s.fail(dir, fmt.Errorf("it has more than the limit of %d files to search", maxFilesSearched))
+			return
+		}
+		if err := ctx.Err(); err != nil {
+			s.fail(dir, err)
+			return
+		}
+		switch info, err := os.Stat(path); { // A mounted ConfigMap's files are links.
+		case err != nil:
+			s.fail(path, err)
+		case info.IsDir() && isSearched:
+			s.visitDirectory(ctx, path, depth+1)
+		case info.Mode().IsRegular() && isDocument:
+			s.fail(path, s.addDocument(ctx, path))
+		case info.Mode().IsRegular() && isSignature:
+			s.fail(path, s.addSignature(path))
+		}
+	}
+}
+
+func (s *directorySearch) addSignature(path string) error {
+	signature, err := userfile.Read(path, simplesigning.MaxSize)
+	if err == nil {
+		s.signatures = append(s.signatures, signature)
+	}
+	return err
+}
+
+// addDocument parses only a file that seems to have a signature of the digest, so that a broken one
+// is reported and an unrelated one is not.
+func (s *directorySearch) addDocument(ctx context.Context, path string) error {
+	file, err := userfile.Read(path, kubeobject.MaxFileSize)
+	if err != nil {
+		return err
+	}
+	text, key := userfile.Text(file), spell(s.digest, "-")
+	mentionsDigest := bytes.Contains(text, []byte("binaryData")) && bytes.Contains(text, []byte(key))
+	// oc shortens the digest in the names of its files to 16 hex digits.
+	ocName := "signature-" + key[:min(len(key), len("sha256-")+16)]
+	if name := filepath.Base(path); !mentionsDigest && !strings.HasPrefix(name, ocName) && !strings.HasPrefix(name, "signature-configmap.") {
+		return nil
+	}
+	store, err := parseFile(file)
+	if err != nil {
+		return err
+	}
+	signatures, err := store.Signatures(ctx, s.digest)
+	s.signatures = append(s.signatures, signatures...)
+	return err
+}

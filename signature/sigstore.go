@@ -1,0 +1,119 @@
+package signature
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/indexwalk"
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+const imagesInFlight = 4
+
+// addSigstore verifies root or, if that is an index, each wanted image under it.
+func (r *Result) addSigstore(ctx context.Context, v *imageVerifier, root *metadata.Manifest) error {
+	verdicts := indexwalk.Concurrently(ctx, root, v, imagesInFlight)
+	var undecided error
+	for _, verdict := range verdicts {
+		// One image that is certainly not signed settles it, whatever became of the others.
+		if errors.Is(verdict.err, ErrUnsigned) || errors.Is(verdict.err, ErrUntrusted) {
+			return verdict.err
+		}
+		undecided = cmp.Or(undecided, verdict.err)
+		for _, signature := range verdict.accepted {
+			r.add(signature)
+		}
+	}
+	if undecided != nil {
+		return undecided
+	}
+	for _, want := range v.platforms {
+		if !slices.ContainsFunc(verdicts, func(verdict imageVerdict) bool { return mayRunOn(verdict.entry, want) }) {
+			return fmt.Errorf("%w: the index has no image for %s", metadata.ErrNoMatchingPlatform, printable.Short(platform.Format(want)))
+		}
+	}
+	if len(verdicts) == 0 {
+		return fmt.Errorf("%w: the index lists no image", metadata.ErrNoMatchingPlatform)
+	}
+	return nil
+}
+
+// imageVerifier is the visitor that verifies each image of an index.
+type imageVerifier struct {
+	provider   metadata.ImageMetadataProvider
+	pullSecret []byte
+	asked      metadata.Reference
+	policies   sigstore.Policies
+	platforms  []ocispec.Platform
+}
+
+type imageVerdict struct {
+	// entry is nil for an image that no index lists.
+	entry    *ocispec.Descriptor
+	accepted []Signature
+	err      error
+}
+
+func mayRunOn(entry *ocispec.Descriptor, want ocispec.Platform) bool {
+	return entry == nil || !platform.Declared(entry) || platform.Runs(*entry.Platform, want)
+}
+
+// Entries keeps only what a node goes by, the digest and the platform. The index is not signed, so
+// an entry must not escape by being labelled an attestation or an artifact.
+func (*imageVerifier) Entries(m *metadata.Manifest) ([]ocispec.Descriptor, bool) {
+	entries := make([]ocispec.Descriptor, len(m.Manifests))
+	for i, entry := range m.Manifests {
+		entries[i] = ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: entry.Digest, Platform: entry.Platform}
+	}
+	return entries, m.IsIndex()
+}
+
+func (v *imageVerifier) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor {
+	return slices.DeleteFunc(entries, func(entry *ocispec.Descriptor) bool {
+		return len(v.platforms) > 0 && !slices.ContainsFunc(v.platforms, func(want ocispec.Platform) bool { return mayRunOn(entry, want) })
+	})
+}
+
+// Fetch stays with the place that served the index, as a node does.
+func (v *imageVerifier) Fetch(ctx context.Context, index *metadata.Manifest, entry *ocispec.Descriptor) (*metadata.Manifest, error) {
+	if entry.Digest.Validate() != nil {
+		return nil, fmt.Errorf("%w: the index lists an invalid digest", metadata.ErrInvalidContent)
+	}
+	at := index.Location
+	at.Digest = entry.Digest
+	m, err := v.fetchDirectly(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	return m, checkDigest(m, at)
+}
+
+func (v *imageVerifier) fetchDirectly(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
+	return v.provider.GetManifest(ctx, at.String(), v.pullSecret, metadata.Direct())
+}
+
+func (v *imageVerifier) Visit(ctx context.Context, leaf indexwalk.Leaf[*metadata.Manifest]) (verdicts []imageVerdict, stop bool) {
+	verdict := imageVerdict{entry: leaf.Entry, err: leaf.FetchErr}
+	if leaf.LimitErr != nil {
+		verdict.err = fmt.Errorf("%w: %w", metadata.ErrInvalidContent, leaf.LimitErr)
+	}
+	if verdict.err == nil {
+		var accepted []sigstore.Signature
+		accepted, verdict.err = sigstore.Verify(ctx, v.fetchDirectly, v.asked, leaf.Manifest, v.policies)
+		for _, s := range accepted {
+			verdict.accepted = append(verdict.accepted, Signature{Kind: Sigstore, Digest: leaf.Manifest.Descriptor.Digest, Key: s.Key, Identity: s.Identity})
+		}
+	}
+	if verdict.err != nil && leaf.Entry != nil && platform.Declared(leaf.Entry) {
+		verdict.err = fmt.Errorf("%s: %w", printable.Short(platform.Format(*leaf.Entry.Platform)), verdict.err)
+	}
+	return []imageVerdict{verdict}, false
+}
