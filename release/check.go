@@ -1,7 +1,6 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +9,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/sigstore"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -17,129 +18,179 @@ import (
 // checksInFlight is what a client lets one pull secret have in flight to a host, by default.
 const checksInFlight = 64
 
-// CheckOptions are the choices for [Check]. The zero value is ready.
+// CheckOptions are the choices for [Check] and [CheckImages]. The zero value is ready.
 type CheckOptions struct {
-	// Platforms are those that must be there. The default is every one that an image lists.
+	// Platforms are those that must be there. The default is every one that an image lists, and then a
+	// single image may be for any.
 	Platforms []ocispec.Platform
-	// Progress, if set, is called after each component, one call at a time.
+	// Deep reads and hashes every blob, where the default only asks whether it is there. A corrupt blob
+	// or manifest is then missing.
+	Deep bool
+
+	// Version, if set, is the version that the payload must have. Otherwise a mirror could pass off an
+	// older release under a newer one's tag.
+	Version string
+	// RequireSignatures verifies the sigstore signatures that the payload's ClusterImagePolicy demands,
+	// and an image without them is missing. By default their absence is a warning.
+	RequireSignatures bool
+
+	// Progress, if set, is called after each component.
 	Progress func(done, total int)
+	// BytesProgress, if set, is called as a Deep check reads. Calls to the two come one at a time.
+	BytesProgress func(done, total int64)
 }
 
-// Check finds out whether a release, with every component, is all in the mirrors that rules give.
-// It covers each platform's manifest and each blob, and goes on after a failure.
+// Check finds out whether a node would pull a release, and every component of it, from the mirrors that
+// rules give. It covers each platform's manifest and each blob, and goes on after a failure.
 //
-// An image is present only if one mirror holds all of it, as a node needs. Each mirror is asked
-// with [metadata.Direct] and [metadata.Fresh], so neither the cache nor the source can make an
-// image pass, and one that no rule covers is missing. The source is asked only for the list of
-// components, when no mirror can supply it. With no rules, images are checked where they are named.
+// A node stays with the first mirror that serves an image's manifest, so that mirror must hold all of
+// the image. Each is asked with [metadata.Direct] and [metadata.Fresh], so neither the cache nor the
+// source can make an image pass, and one that no rule covers is missing. The source is asked only for
+// the list of components, when no mirror can supply it. With no rules, images are checked where they
+// are named.
 //
-// The error is for a check that cannot be made: a bad reference or pull secret, or an image that is
-// no release. If ctx ends, its error comes with a report of what was found until then.
+// The error is for a check that cannot be made: a bad reference or pull secret, an image that is no
+// release, or RequireSignatures with no policy to follow. If ctx ends, its error comes with a report of
+// what was found until then.
 func Check(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.Set, imageRef string, pullSecret []byte, options CheckOptions) (*Report, error) {
-	ref, err := metadata.ParseReference(imageRef)
+	release := newSubject("", imageRef)
+	if release.invalid != nil {
+		return nil, release.invalid
+	}
+	c := newChecker(p, rules, pullSecret, options)
+	c.locateRelease(ctx, release)
+	if err := release.invalidPullSecret(); err != nil {
+		return nil, err
+	}
+	payloads, err := c.readPayloads(ctx, release)
 	if err != nil {
 		return nil, err
 	}
-	c := &checker{
-		provider: p, rules: rules, pullSecret: pullSecret, platforms: options.Platforms,
-		slots: make(chan struct{}, checksInFlight), blobs: map[metadata.Reference]*blobCheck{},
-	}
-	report := &Report{Release: c.checkRelease(ctx, imageRef, ref)}
-	for _, problem := range report.Release.Problems {
-		if report.Release.Status != Present && errors.Is(problem.Err, metadata.ErrInvalidPullSecret) {
-			return nil, problem.Err
-		}
-	}
-	if err := c.listComponents(ctx, report, ref); err != nil {
+	components := payloads.components()
+	if err := c.adoptPolicies(payloads, release, components); err != nil {
 		return nil, err
 	}
-
-	var progress sync.Mutex
-	done := 0
-	parallel.For(len(report.Components), checksInFlight, func(i int) {
-		checked := c.checkImage(ctx, report.Components[i].Image)
-		checked.Name = report.Components[i].Name
-		report.Components[i] = checked
-		if options.Progress != nil {
-			progress.Lock()
-			defer progress.Unlock()
-			done++
-			options.Progress(done, len(report.Components))
-		}
-	})
-	if err := ctx.Err(); err != nil {
-		return report, &metadata.Error{Ref: imageRef, Err: err}
+	c.locateAll(ctx, components)
+	c.checkContents(ctx, release, components)
+	if err := payloads.errAtFirstPlace; err != nil && release.status() == Present {
+		release.problems = []Problem{{release.root.Location, "payload", err}}
 	}
-	return report, nil
+
+	report := c.newReport(release, components)
+	report.Release = release.report()
+	payloads.describeIn(report, release)
+	report.Warnings = slices.Concat(c.releaseWarnings(release, payloads, components), report.Warnings)
+	return report, cutShort(ctx, imageRef)
 }
 
-// listComponents reads the payload of every platform that is checked, since they need not agree.
-func (c *checker) listComponents(ctx context.Context, report *Report, ref metadata.Reference) error {
-	places := []metadata.Reference{report.Release.Location}
-	if report.Release.Status != Present {
-		places = nil
-		for _, candidate := range c.rules.Candidates(ref) {
-			places = append(places, candidate.Ref)
+// CheckImages is [Check] for any images, such as operators. The report's Components are those images,
+// each once. They have no payload, so it is an error to set Version or RequireSignatures.
+func CheckImages(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.Set, imageRefs []string, pullSecret []byte, options CheckOptions) (*Report, error) {
+	if options.Version != "" || options.RequireSignatures {
+		return nil, errors.New("the options Version and RequireSignatures need a release")
+	}
+	var images []*subject
+	seen := map[string]bool{}
+	for _, imageRef := range imageRefs {
+		image := newSubject("", imageRef)
+		if image.invalid != nil {
+			return nil, image.invalid
+		}
+		if !seen[imageRef] {
+			seen[imageRef], images = true, append(images, image)
 		}
 	}
-	releases, err := c.readPayloads(ctx, places)
-	switch {
-	case errors.Is(err, ErrNotRelease), errors.Is(err, metadata.ErrInvalidPullSecret) && len(releases) == 0:
-		return err
-	case errors.Is(err, metadata.ErrNoMatchingPlatform) && report.Release.Status == Present:
-		// Only its config shows that a single image is for another platform.
-		report.Release.Problems = append(report.Release.Problems, Problem{report.Release.Location, "image", err})
-		report.Release.Status, report.Release.Location = Missing, metadata.Reference{}
-	}
-	report.PayloadErr = err
-
-	for _, r := range releases {
-		report.Version = r.Version()
-		for name, image := range r.ComponentImages() {
-			report.Components = append(report.Components, ImageReport{Name: name, Image: image})
-		}
-	}
-	byName := func(a, b ImageReport) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Image, b.Image)) }
-	slices.SortFunc(report.Components, byName)
-	report.Components = slices.CompactFunc(report.Components, func(a, b ImageReport) bool { return byName(a, b) == 0 })
-	return nil
-}
-
-// readPayloads returns the payloads that could be read, and the first error for one that could not.
-func (c *checker) readPayloads(ctx context.Context, places []metadata.Reference) ([]*Release, error) {
-	platforms := c.platforms
-	if len(platforms) == 0 {
-		var err error
-		platforms, err = firstOf(places, func(place metadata.Reference) ([]ocispec.Platform, error) {
-			return metadata.Platforms(ctx, c.provider, place.String(), c.pullSecret, c.directly(place))
-		})
-		if err != nil {
+	c := newChecker(p, rules, pullSecret, options)
+	c.locateAll(ctx, images)
+	for _, image := range images {
+		if err := image.invalidPullSecret(); err != nil {
 			return nil, err
 		}
 	}
-	choices := make([]metadata.Option, max(len(platforms), 1)) // With none, GetMetadata says what is wrong.
-	for i, platform := range platforms {
-		choices[i] = metadata.ForPlatform(platform)
-	}
-
-	reader := New(c.provider)
-	releases, errs := make([]*Release, len(choices)), make([]error, len(choices))
-	parallel.For(len(choices), checksInFlight, func(i int) {
-		releases[i], errs[i] = firstOf(places, func(place metadata.Reference) (*Release, error) {
-			return reader.Lookup(ctx, place.String(), c.pullSecret, c.directly(place), choices[i])
-		})
-	})
-	return slices.DeleteFunc(releases, func(r *Release) bool { return r == nil }), cmp.Or(errs...)
+	c.checkContents(ctx, nil, images)
+	return c.newReport(nil, images), cutShort(ctx, "")
 }
 
-// firstOf returns the first place's success, or else the first place's error.
-func firstOf[T any](places []metadata.Reference, read func(metadata.Reference) (T, error)) (value T, firstErr error) {
-	for _, place := range places {
-		found, err := read(place)
-		if err == nil {
-			return found, nil
-		}
-		firstErr = cmp.Or(firstErr, err)
+func cutShort(ctx context.Context, imageRef string) error {
+	if ctx.Err() == nil {
+		return nil
 	}
-	return value, cmp.Or[error](firstErr, &metadata.Error{Err: metadata.ErrNotFound, Detail: "the rules leave no place to read the release from"})
+	return &metadata.Error{Ref: imageRef, Err: ctx.Err()}
+}
+
+// checker is the state of one check. It first locates every image, which reads the manifests, and then
+// checks their blobs and signatures.
+type checker struct {
+	CheckOptions
+	provider   metadata.ImageMetadataProvider
+	rules      *mirror.Set
+	pullSecret []byte
+	// policies are those in force, and warnings those that came up in reading them.
+	policies sigstore.Policies
+	warnings []string
+	// slots bounds the requests in flight, and downloads the blobs that a deep check is reading.
+	slots, downloads semaphore
+
+	mu sync.Mutex
+	// blobs has each blob's one result, since components share their base layers.
+	blobs map[metadata.Reference]*blobCheck
+
+	// progress guards the counts, and the calls that report them.
+	progress              semaphore
+	imagesDone            int
+	bytesDone, bytesTotal int64
+}
+
+func newChecker(p metadata.ImageMetadataProvider, rules *mirror.Set, pullSecret []byte, options CheckOptions) *checker {
+	return &checker{
+		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, blobs: map[metadata.Reference]*blobCheck{},
+		slots: make(semaphore, checksInFlight), downloads: make(semaphore, downloadsInFlight), progress: make(semaphore, 1),
+	}
+}
+
+// semaphore needs no context: when that ends, so do the requests that hold it.
+type semaphore chan struct{}
+
+func (s semaphore) acquire() (release func()) {
+	s <- struct{}{}
+	return func() { <-s }
+}
+
+func (c *checker) locateAll(ctx context.Context, images []*subject) {
+	parallel.For(len(images), checksInFlight, func(i int) { c.locate(ctx, images[i]) })
+}
+
+// checkContents checks the blobs and signatures of images that have been located. release may be nil.
+func (c *checker) checkContents(ctx context.Context, release *subject, components []*subject) {
+	images := withRelease(release, components)
+	c.bytesTotal = c.bytesToRead(images)
+	parallel.For(len(images), checksInFlight, func(i int) {
+		s := images[i]
+		var ofBlobs, ofSignatures []Problem
+		parallel.Do(func() { ofBlobs = c.checkBlobs(ctx, s) }, func() { ofSignatures = c.checkSignatures(ctx, s) })
+		s.problems = slices.Concat(s.problems, ofBlobs, ofSignatures)
+		if s != release && c.Progress != nil {
+			defer c.progress.acquire()()
+			c.imagesDone++
+			c.Progress(c.imagesDone, len(components))
+		}
+	})
+}
+
+func withRelease(release *subject, components []*subject) []*subject {
+	if release == nil {
+		return components
+	}
+	return append([]*subject{release}, components...)
+}
+
+func (c *checker) newReport(release *subject, components []*subject) *Report {
+	report := &Report{Warnings: slices.Concat(c.warnings, imageWarnings(c.rules, withRelease(release, components)))}
+	for _, wanted := range c.Platforms {
+		report.Platforms = append(report.Platforms, platform.Normalize(wanted))
+	}
+	for _, component := range components {
+		report.Components = append(report.Components, component.report())
+	}
+	return report
 }

@@ -60,6 +60,9 @@ func (m *mirrored) check(t *testing.T, rules *mirror.Set, platforms ...string) *
 func findings(report *release.Report) map[string]string {
 	found := map[string]string{}
 	for _, image := range append(report.Components, report.Release) {
+		if image.Image == "" {
+			continue
+		}
 		found[image.Name] = string(image.Status)
 		for _, problem := range image.Problems {
 			found[image.Name] += fmt.Sprintf(", %s at %s", problem.Part, problem.Location.Registry)
@@ -96,12 +99,13 @@ func TestCheck(t *testing.T) {
 		m.remove(m1, m.arm["second"].Index.Descriptor)
 		report := m.check(t, mirrorsOf(m1, m2))
 		g.Expect(findings(report)).To(And(
-			HaveKeyWithValue("split", "missing, linux/amd64 layer at m1.example, linux/arm64 layer at m1.example, linux/arm64 manifest at m2.example"),
+			HaveKeyWithValue("split", "missing, linux/amd64 layer at m1.example, linux/arm64 layer at m1.example"),
 			HaveKeyWithValue("second", "present, image at m1.example")))
 		g.Expect(report.Components[0].Location.Registry).To(Equal("m2.example"))
 
 		m.Fail(m2, fake.Status(401))
-		g.Expect(m.check(t, mirrorsOf(m1, m2))).To(HaveField("Status()", release.Unknown), "the other mirror may hold them")
+		g.Expect(findings(m.check(t, mirrorsOf(m1, m2)))).To(And(
+			HaveKeyWithValue("split", HavePrefix("missing")), HaveKeyWithValue("second", HavePrefix("unknown"))), "only one of them would reach the other mirror")
 	})
 
 	inBubble(t, "blobs are asked for by HEAD, each once", func(t *testing.T, g *WithT) {

@@ -1,82 +1,148 @@
 package release
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
-	"sync"
-
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/metadata"
-	"github.com/releasemeta/releasemeta/mirror"
 )
 
-// checker is the state of one [Check].
-type checker struct {
-	provider   metadata.ImageMetadataProvider
-	rules      *mirror.Set
-	pullSecret []byte
-	platforms  []ocispec.Platform
-	// slots bounds the requests in flight.
-	slots chan struct{}
+// subject is one image on its way through a check.
+type subject struct {
+	name, image string
+	// ref is image, parsed, unless invalid says why it does not parse.
+	ref     metadata.Reference
+	invalid error
+	// pulledAs is the name that a node would ask for, which is what a policy goes by.
+	pulledAs metadata.Reference
 
-	mu sync.Mutex
-	// blobs asks about each blob once, since components share their base layers.
-	blobs map[metadata.Reference]*blobCheck
+	// passedOver has a problem for each place that did not serve the image's top manifest.
+	passedOver []Problem
+	// root is the top manifest, from the place that a node would stay with, or nil. images are those at or
+	// under it that a node may pull.
+	root   *metadata.Manifest
+	images []platformImage
+	// problems are those of the place that a node would stay with.
+	problems []Problem
+	// unsigned says why a signature that a policy demands was not found, if signatures are not required.
+	unsigned error
 }
 
-// blobCheck is not a sync.Once, whose waiters would stop the clock in a testing/synctest bubble.
-type blobCheck struct {
-	done chan struct{}
-	err  error
+func newSubject(name, imageRef string) *subject {
+	s := &subject{name: name, image: imageRef}
+	s.ref, s.invalid = metadata.ParseReference(imageRef)
+	s.pulledAs = s.ref
+	return s
 }
 
-// checkRelease is checkImage for the name that the user gave, which may be the mirror's own.
-func (c *checker) checkRelease(ctx context.Context, imageRef string, ref metadata.Reference) ImageReport {
-	// A rule that only declares the mirror insecure does not make it a source.
-	named, x := c.rules.Direct(ref), c.rules.Explain(ref)
-	if named.Mirror && len(x.Omitted) == 0 && len(x.Candidates) == 1 && x.Candidates[0].Ref == named.Ref {
-		return c.checkPlaces(ctx, imageRef, []metadata.Reference{named.Ref})
+// label names the image for people.
+func (s *subject) label() string { return cmp.Or(s.name, s.image) }
+
+func (s *subject) status() Status {
+	leavesDoubt := func(p Problem) bool { return !p.Missing() }
+	switch {
+	case s.root != nil && len(s.problems) == 0:
+		return Present
+	case slices.ContainsFunc(s.passedOver, leavesDoubt): // That place may hold all of it.
+		return Unknown
+	case len(s.problems) == 0 || slices.ContainsFunc(s.problems, Problem.Missing):
+		return Missing
 	}
-	report := c.checkImage(ctx, imageRef)
-	if report.Status != Present || ref.Digest != "" {
-		return report
-	}
-	// A cluster goes on to pull the digest, which may have other mirrors than the tag.
-	ref.Tag, ref.Digest = "", report.Location.Digest
-	if places, err := c.mirrorsOf(ref.String()); err == nil && !slices.Contains(places, report.Location) {
-		return c.checkPlaces(ctx, imageRef, places)
+	return Unknown
+}
+
+func (s *subject) report() ImageReport {
+	report := ImageReport{Name: s.name, Image: s.image, Status: s.status(), Problems: slices.Concat(s.passedOver, s.problems)}
+	if report.Status == Present {
+		report.Location = s.root.Location
 	}
 	return report
 }
 
-func (c *checker) checkImage(ctx context.Context, imageRef string) ImageReport {
-	places, err := c.mirrorsOf(imageRef)
+// invalidPullSecret returns the error, if a broken pull secret may be why the image was not found.
+func (s *subject) invalidPullSecret() error {
+	for _, problem := range s.passedOver {
+		if s.root == nil && errors.Is(problem.Err, metadata.ErrInvalidPullSecret) {
+			return problem.Err
+		}
+	}
+	return nil
+}
+
+// locateRelease is locate for a release, which a cluster pulls by digest whatever name it was given.
+func (c *checker) locateRelease(ctx context.Context, s *subject) {
+	c.locate(ctx, s)
+	if s.root == nil {
+		return
+	}
+	s.pulledAs.Tag, s.pulledAs.Digest = "", s.root.Descriptor.Digest
+	byTag, _ := c.placesOf(s.ref)
+	byDigest, err := c.placesOf(s.pulledAs)
+	sameRepository := func(a, b metadata.Reference) bool { return repositoryOf(a) == repositoryOf(b) }
+	if err == nil && !slices.EqualFunc(byTag, byDigest, sameRepository) {
+		s.passedOver, s.root, s.images, s.problems = nil, nil, nil, nil
+		c.locateAmong(ctx, s, byDigest)
+	}
+}
+
+// locate finds the place that a node would pull an image from, and reads the image's manifests there.
+func (c *checker) locate(ctx context.Context, s *subject) {
+	err := s.invalid
+	var places []metadata.Reference
 	if err == nil {
-		return c.checkPlaces(ctx, imageRef, places)
+		places, err = c.placesOf(s.ref)
 	}
-	report := ImageReport{Image: imageRef, Status: Unknown, Problems: []Problem{{Part: "image", Err: err}}}
-	if report.Problems[0].Missing() {
-		report.Status = Missing
+	if err != nil {
+		s.passedOver = []Problem{{Part: "image", Err: err}}
 	}
-	return report
+	c.locateAmong(ctx, s, places)
 }
 
-func (c *checker) checkPlaces(ctx context.Context, imageRef string, places []metadata.Reference) ImageReport {
-	report := ImageReport{Image: imageRef, Status: Missing}
+func (c *checker) locateAmong(ctx context.Context, s *subject, places []metadata.Reference) {
 	for _, place := range places {
-		location, problems := c.checkAt(ctx, place)
-		if len(problems) == 0 {
-			report.Status, report.Location = Present, location
-			break
+		root, err := c.manifest(ctx, place)
+		switch {
+		case err == nil:
+			s.root = root
+			s.images, s.problems = c.walk(ctx, root)
+			return
+		case hasCause(err, cause.ErrCorrupt), hasCause(err, cause.ErrUnreadManifest):
+			// A node picks its mirror before it looks at the manifest's bytes.
+			s.problems = []Problem{c.problem(place, "image", err)}
+			return
 		}
-		report.Problems = append(report.Problems, problems...)
-		if !slices.ContainsFunc(problems, Problem.Missing) {
-			report.Status = Unknown
+		s.passedOver = append(s.passedOver, c.problem(place, "image", err))
+	}
+}
+
+// placesOf returns the places whose copy of an image would count, in the order that a node asks them.
+func (c *checker) placesOf(ref metadata.Reference) ([]metadata.Reference, error) {
+	explanation := c.rules.Explain(ref)
+	// A name may be the mirror's own. A rule that only declares the mirror insecure does not make it a source.
+	namesAMirror := c.rules.Direct(ref).Mirror && len(explanation.Omitted) == 0 && len(explanation.Candidates) == 1
+	var places []metadata.Reference
+	for _, candidate := range explanation.Candidates {
+		if repositoryOf(candidate.Ref) != repositoryOf(ref) || namesAMirror || c.rules.Empty() {
+			places = append(places, candidate.Ref)
 		}
 	}
-	return report
+	if len(places) == 0 {
+		return nil, &metadata.Error{Ref: ref.String(), Err: metadata.ErrNotFound, Detail: "no mirror rule covers it", DigestOnlyRule: explanation.DigestOnlyRule}
+	}
+	return places, nil
+}
+
+func repositoryOf(ref metadata.Reference) string {
+	return address.CanonicalPrefix(ref.Registry + "/" + ref.Repository)
+}
+
+func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
+	defer c.slots.acquire()()
+	return c.provider.GetManifest(ctx, at.String(), c.pullSecret, c.directly(at), metadata.Fresh())
 }
 
 // directly is the option to ask one place, as insecurely as the check's rules allow. The provider may
@@ -86,22 +152,12 @@ func (c *checker) directly(place metadata.Reference) metadata.Option {
 	return func(o *metadata.Options) { o.Direct, o.Insecure = true, insecure }
 }
 
-// mirrorsOf returns the places whose copy of an image would count.
-func (c *checker) mirrorsOf(imageRef string) ([]metadata.Reference, error) {
-	ref, err := metadata.ParseReference(imageRef)
-	if err != nil {
-		return nil, err
+// problem returns a part's failure. In a deep check, a corrupt part is as good as absent.
+func (c *checker) problem(at metadata.Reference, part string, err error) Problem {
+	if c.Deep && hasCause(err, cause.ErrCorrupt) {
+		absent := about(at.String(), err)
+		absent.Err = metadata.ErrNotFound
+		err = absent
 	}
-	explanation := c.rules.Explain(ref)
-	var places []metadata.Reference
-	for _, candidate := range explanation.Candidates {
-		name := func(r metadata.Reference) string { return address.CanonicalPrefix(r.Registry + "/" + r.Repository) }
-		if name(candidate.Ref) != name(ref) || c.rules.Empty() {
-			places = append(places, candidate.Ref)
-		}
-	}
-	if len(places) > 0 {
-		return places, nil
-	}
-	return nil, &metadata.Error{Ref: imageRef, Err: metadata.ErrNotFound, Detail: "no mirror rule covers it", DigestOnlyRule: explanation.DigestOnlyRule}
+	return Problem{at, part, err}
 }

@@ -2,98 +2,132 @@ package release
 
 import (
 	"context"
+	"io"
 	"slices"
-	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/indexwalk"
 	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/parallel"
 	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// checkAt checks one image at one place, with all that it lists. It returns the place, pinned.
-func (c *checker) checkAt(ctx context.Context, place metadata.Reference) (metadata.Reference, []Problem) {
-	root, err := c.manifest(ctx, place)
-	if err != nil {
-		return place, []Problem{{place, "image", err}}
-	}
-	return root.Location, append(c.unlistedPlatforms(root), indexwalk.Concurrently(ctx, root, problemFinder{c}, checksInFlight)...)
+// platformImage is one platform's image at one place, or what stood in the way of reading it.
+type platformImage struct {
+	manifest *metadata.Manifest
+	// platform is nil if it is not known.
+	platform *ocispec.Platform
+	// label is what the names of its parts start with, such as "linux/arm64 ".
+	label string
+	// problem.Err is nil if the image was read.
+	problem Problem
 }
 
-// unlistedPlatforms returns a problem for each wanted platform that an index has no entry for.
-func (c *checker) unlistedPlatforms(index *metadata.Manifest) (problems []Problem) {
-	entries := oci.RunnableEntries(index.Manifests)
-	// An entry that states no platform may be for any.
-	if !index.IsIndex() || slices.ContainsFunc(entries, func(entry *ocispec.Descriptor) bool { return !platform.Declared(entry) }) {
-		return nil
+// mayRunOn reports whether the image is for a platform, or is not known not to be.
+func (i platformImage) mayRunOn(want ocispec.Platform) bool {
+	return i.platform == nil || platform.Runs(*i.platform, want)
+}
+
+// walk returns the images at or under root that a node may pull, and the problems in reading them.
+func (c *checker) walk(ctx context.Context, root *metadata.Manifest) (images []platformImage, problems []Problem) {
+	found := indexwalk.Concurrently(ctx, root, imageFinder{c}, checksInFlight)
+	absent := func(part string) {
+		err := &metadata.Error{Ref: root.Location.String(), Err: metadata.ErrNoMatchingPlatform, Detail: "the index does not list it"}
+		if !root.IsIndex() {
+			err.Detail = "it is a single image, for " + printable.Short(platform.Format(*found[0].platform))
+		}
+		problems = append(problems, Problem{root.Location, part, err})
 	}
-	unlisted := func(part string) {
-		err := &metadata.Error{Ref: index.Location.String(), Err: metadata.ErrNoMatchingPlatform, Detail: "the index does not list it"}
-		problems = append(problems, Problem{index.Location, part, err})
+	if len(found) == 0 && len(c.Platforms) == 0 {
+		absent("manifest for any platform")
 	}
-	if len(entries) == 0 && len(c.platforms) == 0 {
-		unlisted("manifest for any platform")
-	}
-	for _, want := range c.platforms {
-		if platform.Best(entries, want) < 0 {
-			unlisted(platform.Format(want) + " manifest")
+	for _, want := range c.Platforms {
+		if !slices.ContainsFunc(found, func(image platformImage) bool { return image.mayRunOn(want) }) {
+			absent(platform.Format(want) + " manifest")
 		}
 	}
-	return problems
+	for _, image := range found {
+		if image.problem.Err != nil {
+			problems = append(problems, image.problem)
+		} else if len(c.Platforms) == 0 || slices.ContainsFunc(c.Platforms, image.mayRunOn) {
+			images = append(images, image)
+		}
+	}
+	return images, problems
 }
 
-// problemFinder is the visitor that asks for every manifest and blob that a node may pull.
-type problemFinder struct{ *checker }
+// imageFinder is the visitor that reads every manifest that a node may pull.
+type imageFinder struct{ *checker }
 
-func (problemFinder) Entries(m *metadata.Manifest) ([]ocispec.Descriptor, bool) {
+func (imageFinder) Entries(m *metadata.Manifest) ([]ocispec.Descriptor, bool) {
 	return m.Manifests, m.IsIndex()
 }
 
-func (f problemFinder) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor {
-	if len(f.platforms) == 0 {
+func (f imageFinder) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor {
+	if len(f.Platforms) == 0 {
 		return entries
 	}
-	wanted := slices.DeleteFunc(slices.Clone(entries), platform.Declared)
-	for _, want := range f.platforms {
-		if best := platform.Best(entries, want); best >= 0 {
-			wanted = append(wanted, entries[best])
+	chosen, anyUnlisted := map[*ocispec.Descriptor]bool{}, false
+	for _, want := range f.Platforms {
+		if choice := platform.NodesChoice(entries, want); choice >= 0 {
+			chosen[entries[choice]] = true
+		} else {
+			anyUnlisted = true
 		}
 	}
-	return wanted
+	// An entry that states no platform may be for one that no other entry states.
+	return slices.DeleteFunc(entries, func(entry *ocispec.Descriptor) bool {
+		return !chosen[entry] && (!anyUnlisted || platform.Declared(entry))
+	})
 }
 
-func (f problemFinder) Fetch(ctx context.Context, index *metadata.Manifest, entry *ocispec.Descriptor) (*metadata.Manifest, error) {
+func (f imageFinder) Fetch(ctx context.Context, index *metadata.Manifest, entry *ocispec.Descriptor) (*metadata.Manifest, error) {
 	return f.manifest(ctx, beside(index, entry))
 }
 
-func (f problemFinder) Visit(ctx context.Context, leaf indexwalk.Leaf[*metadata.Manifest]) (problems []Problem, stop bool) {
-	m, label := leaf.Manifest, ""
+func (f imageFinder) Visit(ctx context.Context, leaf indexwalk.Leaf[*metadata.Manifest]) (found []platformImage, stop bool) {
+	m := leaf.Manifest
+	image := platformImage{manifest: m}
 	if leaf.Entry != nil && platform.Declared(leaf.Entry) {
-		label = printable.Short(platform.Format(*leaf.Entry.Platform)) + " "
+		image.platform, image.label = leaf.Entry.Platform, printable.Short(platform.Format(*leaf.Entry.Platform))+" "
 	}
 	switch {
 	case leaf.FetchErr != nil:
-		return []Problem{{beside(leaf.Index, leaf.Entry), label + "manifest", leaf.FetchErr}}, false
+		image.problem = f.problem(beside(leaf.Index, leaf.Entry), image.label+"manifest", leaf.FetchErr)
 	case leaf.LimitErr != nil:
-		err := &metadata.Error{Ref: m.Location.String(), Err: metadata.ErrInvalidContent, Detail: leaf.LimitErr.Error()}
-		return []Problem{{m.Location, "index", err}}, false
+		image.problem = Problem{m.Location, "index", &metadata.Error{Ref: m.Location.String(), Err: metadata.ErrInvalidContent, Detail: leaf.LimitErr.Error()}}
+	case image.platform == nil && len(f.Platforms) > 0 && oci.IsImage(m.Descriptor.MediaType, m.Config.MediaType):
+		var err error
+		if image.platform, err = f.platformOf(ctx, m); err != nil {
+			image.problem = f.problem(beside(m, &m.Config), "config", err)
+		}
 	}
-	blobs := append([]ocispec.Descriptor{m.Config}, m.Layers...)
-	byBlob := make([][]Problem, len(blobs))
-	parallel.For(len(blobs), checksInFlight, func(i int) {
-		part := label + "layer"
-		if i == 0 {
-			part = label + "config"
-		}
-		if err := f.blob(ctx, m, &blobs[i]); err != nil {
-			byBlob[i] = []Problem{{beside(m, &blobs[i]), part, err}}
-		}
-	})
-	return slices.Concat(byBlob...), false
+	return []platformImage{image}, false
+}
+
+// platformOf returns the platform that an image's config states, or nil.
+func (c *checker) platformOf(ctx context.Context, m *metadata.Manifest) (*ocispec.Platform, error) {
+	defer c.slots.acquire()()
+	blob, err := m.Blobs.Open(ctx, m.Config)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	raw, err := io.ReadAll(io.LimitReader(blob, oci.MaxConfigSize+1))
+	if err != nil {
+		return nil, err
+	}
+	config, err := oci.ParseConfig(raw)
+	if err != nil {
+		return nil, &metadata.Error{Ref: m.Location.String(), Err: metadata.ErrInvalidContent, Detail: err.Error()}
+	}
+	c.noteWhole(beside(m, &m.Config))
+	if config.Architecture == "" {
+		return nil, nil
+	}
+	return &config.Platform, nil
 }
 
 // beside names something that a manifest lists, in the repository that served the manifest.
@@ -101,37 +135,4 @@ func beside(m *metadata.Manifest, listed *ocispec.Descriptor) metadata.Reference
 	at := m.Location
 	at.Digest = listed.Digest
 	return at
-}
-
-func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
-	defer c.takeSlot()()
-	return c.provider.GetManifest(ctx, at.String(), c.pullSecret, c.directly(at), metadata.Fresh())
-}
-
-func (c *checker) blob(ctx context.Context, m *metadata.Manifest, d *ocispec.Descriptor) error {
-	if strings.Contains(d.MediaType, ".foreign.") || strings.Contains(d.MediaType, ".nondistributable.") {
-		return nil // By its licence, no mirror holds it.
-	}
-	at := beside(m, d)
-	c.mu.Lock()
-	check, asked := c.blobs[at]
-	if !asked {
-		check = &blobCheck{done: make(chan struct{})}
-		c.blobs[at] = check
-	}
-	c.mu.Unlock()
-	if asked {
-		<-check.done
-		return check.err
-	}
-	defer close(check.done)
-	defer c.takeSlot()()
-	check.err = m.Blobs.Stat(ctx, *d)
-	return check.err
-}
-
-// takeSlot needs no context: when that ends, so do the requests that hold the slots.
-func (c *checker) takeSlot() (release func()) {
-	c.slots <- struct{}{}
-	return func() { <-c.slots }
 }

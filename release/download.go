@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -58,20 +59,21 @@ func (d *download) read(ctx context.Context, stopSharing func()) (read *parsedPa
 	files, err := layers.Read(ctx, image, []string{payload.ReferencesPath}, []string{payload.MetadataPath, payload.BootImagesPath})
 	blobs.silence.Stop()
 
-	if layers.IsNoFile(err) {
-		read, err = &parsedPayload{notRelease: "it has no file " + payload.ReferencesPath}, nil
-	} else if err == nil {
-		read, err = parsePayload(files)
-	}
-	if err != nil {
+	if read, err = parsePayload(files, err); err != nil {
 		return nil, false, err
 	}
 	forEveryone = !blobs.fromElsewhere
 	return d.cache.keep(d.key, d.manifest.Layers, read, forEveryone), forEveryone, nil
 }
 
-func parsePayload(files map[string][]byte) (*parsedPayload, error) {
-	parsed, err := parseContents(files)
+// parsePayload makes sense of the result of reading a payload's files.
+func parsePayload(files map[string][]byte, readErr error) (*parsedPayload, error) {
+	if layers.IsNoFile(readErr) {
+		return &parsedPayload{notRelease: "it has no file " + payload.ReferencesPath}, nil
+	} else if readErr != nil {
+		return nil, readErr
+	}
+	parsed, err := parseContents(maps.Clone(files))
 	switch {
 	case errors.Is(err, payload.ErrNotImageStream):
 		return &parsedPayload{notRelease: err.Error()}, nil

@@ -5,7 +5,6 @@ package release
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/sentinel"
@@ -59,13 +58,14 @@ func (p *Provider) Lookup(ctx context.Context, imageRef string, pullSecret []byt
 		return nil, err
 	}
 	read, err := p.cache.get(ctx, image.Manifest, pullSecret, time.Since(started))
-	switch typed, isTyped := errors.AsType[*metadata.Error](err); {
-	case isTyped:
-		own := *typed // Other callers may have been given the same one.
-		own.Ref = imageRef
-		return nil, &own
-	case err != nil:
-		return nil, &metadata.Error{Ref: imageRef, Err: err}
+	return newRelease(imageRef, image, read, err)
+}
+
+// newRelease returns an image's release, given the result of reading its payload.
+func newRelease(imageRef string, image *metadata.Image, read *parsedPayload, readErr error) (*Release, error) {
+	switch {
+	case readErr != nil:
+		return nil, about(imageRef, readErr)
 	case read.contents == nil:
 		return nil, &metadata.Error{Ref: imageRef, Err: ErrNotRelease, Detail: read.notRelease}
 	}

@@ -4,6 +4,11 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/simplesigning"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -11,29 +16,36 @@ import (
 type Status string
 
 const (
-	// Present means that one mirror holds all of it.
+	// Present means that a node would pull it: the first mirror that serves its manifest holds all of it.
 	Present Status = "present"
-	// Missing means that every mirror lacks some of it, or that no rule covers it.
+	// Missing means that no mirror has it, that the first to have it lacks some of it, or that no rule
+	// covers it.
 	Missing Status = "missing"
 	// Unknown means that a mirror that may hold it could not be asked, or would not say.
 	Unknown Status = "unknown"
 )
 
-// Report is the result of [Check].
+// Report is the result of [Check] or [CheckImages].
 type Report struct {
 	// Version is the release's, if its payload could be read.
 	Version string
-	// Release is about the release image itself.
+	// Digest is the release's, if any place has served it.
+	Digest digest.Digest
+	// Platforms are those that were checked. For CheckImages, none means all that each image lists.
+	Platforms []ocispec.Platform
+	// Release is about the release image itself. For CheckImages it is the zero value.
 	Release ImageReport
-	// Components are sorted by name.
+	// Components are sorted by name. For CheckImages they are the images, in the order given.
 	Components []ImageReport
 	// PayloadErr says why a payload could not be read. Components may then be incomplete.
 	PayloadErr error
+	// Warnings say why a pass may mean less than it seems. They are safe to print.
+	Warnings []string
 }
 
 // ImageReport is about one image.
 type ImageReport struct {
-	// Name is the component's, and empty for the release image. Image is its reference.
+	// Name is the component's, and empty for any other image. Image is its reference.
 	Name, Image string
 	// Status is the verdict.
 	Status Status
@@ -54,20 +66,32 @@ type Problem struct {
 	Err error
 }
 
-// Missing reports whether the part is known not to be there.
+// Missing reports whether the part is known not to be there, or not to be of use to a node.
 func (p Problem) Missing() bool {
-	return errors.Is(p.Err, metadata.ErrNotFound) || errors.Is(p.Err, metadata.ErrNoMatchingPlatform)
+	classes := []error{metadata.ErrNotFound, metadata.ErrNoMatchingPlatform, simplesigning.ErrUnsigned, simplesigning.ErrUntrusted}
+	return slices.ContainsFunc(classes, func(class error) bool { return errors.Is(p.Err, class) })
 }
 
-// Status returns Missing if any image is, Present if all are, and otherwise Unknown.
+// Corrupt reports whether the place has the part, with the wrong length or the wrong bytes. Copying the
+// image again does not mend that until the part has been deleted from the registry.
+func (p Problem) Corrupt() bool { return hasCause(p.Err, cause.ErrCorrupt) }
+
+func hasCause(err, why error) bool {
+	lookup, ok := errors.AsType[*metadata.Error](err)
+	return ok && slices.ContainsFunc(lookup.Attempts, func(attempt metadata.Attempt) bool { return errors.Is(attempt.Err, why) })
+}
+
+// Status returns Missing if any image is, Present if all are, and otherwise Unknown. A report with no
+// components has proved nothing, and is never Present.
 func (r *Report) Status() Status {
-	has := func(status Status) bool {
-		return r.Release.Status == status || slices.ContainsFunc(r.Components, func(c ImageReport) bool { return c.Status == status })
+	images := r.Components
+	if r.Release.Image != "" || r.Release.Status != "" {
+		images = append(slices.Clip(images), r.Release)
 	}
 	switch {
-	case has(Missing):
+	case slices.ContainsFunc(images, func(image ImageReport) bool { return image.Status == Missing }):
 		return Missing
-	case has(Unknown), r.PayloadErr != nil:
+	case slices.ContainsFunc(images, func(image ImageReport) bool { return image.Status != Present }), r.PayloadErr != nil, len(r.Components) == 0:
 		return Unknown
 	}
 	return Present

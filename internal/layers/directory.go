@@ -42,7 +42,7 @@ func Extract(ctx context.Context, img *metadata.Image, dir string, patterns []st
 	}
 	defer func() { err = errors.Join(err, store.root.RemoveAll(store.dir)) }()
 
-	matched, err := im.match(ctx, globs)
+	matched, err := im.match(ctx, globs, "")
 	if err != nil {
 		return nil, err
 	}

@@ -58,8 +58,9 @@ func (g glob) match(at, name string) (string, bool) {
 	return join(g.base, under), ok
 }
 
-// match scans the layers that may hold matches, and returns every name that may be one.
-func (im *image) match(ctx context.Context, globs []glob) (map[string]urgency, error) {
+// match scans the layers that may hold matches, and returns every name that may be one. If last is
+// not empty, it scans no further than the layer that has that file.
+func (im *image) match(ctx context.Context, globs []glob, last string) (map[string]urgency, error) {
 	for {
 		bases, settled := map[int]string{}, true
 		for i, g := range globs {
@@ -80,11 +81,16 @@ func (im *image) match(ctx context.Context, globs []glob) (map[string]urgency, e
 			}
 		}
 
+		need := wanted
+		if last != "" {
+			_, _, err := im.resolve(last)
+			settled, need = !errors.Is(err, errUnscanned), incidental
+		}
 		if settled || len(im.listings) == len(im.layers) {
 			names := map[string]urgency{}
 			for _, l := range im.listings {
 				for name := range l.nodes {
-					matches(name, func(given string) { names[given] = wanted })
+					matches(name, func(given string) { names[given] = need })
 				}
 			}
 			return names, nil

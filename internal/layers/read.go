@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
@@ -12,19 +13,23 @@ import (
 
 const (
 	maxFileInMemory = 64 << 20
+	// maxDirectoryInMemory bounds all the files that ReadDirectory returns.
+	maxDirectoryInMemory = 128 << 20
 	// maxHeldBack is the size up to which Copy verifies a file before it writes any of it.
 	maxHeldBack = 8 << 20
 )
 
 var (
 	errTooLarge = errors.New("too large")
+	errNoRoom   = errors.New("no room")
 	errReplaced = errors.New("replaced")
 )
 
 // memoryStore holds files in memory, or streams one that is too large for that to a writer.
 type memoryStore struct {
 	files map[fileID][]byte
-	limit int64
+	// limit is for each file, and room is what is left for them all.
+	limit, room int64
 	// overflow may be nil.
 	overflow io.Writer
 	streamed *fileID
@@ -34,7 +39,10 @@ func (s *memoryStore) keep(f file, content io.Reader) error {
 	switch {
 	case s.streamed != nil:
 		return errReplaced
+	case f.size > s.room:
+		return errNoRoom
 	case f.size <= s.limit:
+		s.room -= f.size
 		s.files[f.id] = make([]byte, f.size)
 		_, err := io.ReadFull(content, s.files[f.id])
 		return err
@@ -46,14 +54,17 @@ func (s *memoryStore) keep(f file, content io.Reader) error {
 	return err
 }
 
-func (s *memoryStore) drop(id fileID) { delete(s.files, id) }
+func (s *memoryStore) drop(id fileID) {
+	s.room += int64(len(s.files[id]))
+	delete(s.files, id)
+}
 
 func (s *memoryStore) final() bool { return s.streamed != nil }
 
 // Read returns files by the names given. Those in needed must exist. Those in optional are looked
 // for only in the layers that the needed ones take.
 func Read(ctx context.Context, img *metadata.Image, needed, optional []string) (map[string][]byte, error) {
-	store := &memoryStore{files: map[fileID][]byte{}, limit: maxFileInMemory}
+	store := &memoryStore{files: map[fileID][]byte{}, limit: maxFileInMemory, room: math.MaxInt64}
 	im, err := newImage(img, store)
 	if err != nil {
 		return nil, err
@@ -66,10 +77,8 @@ func Read(ctx context.Context, img *metadata.Image, needed, optional []string) (
 		names[name] = required
 	}
 	found, err := im.fetch(ctx, names)
-	if errors.Is(err, errTooLarge) {
-		return nil, im.invalid("a file is larger than the limit of %d MiB for reading into memory", maxFileInMemory>>20)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, im.explainLimit(err)
 	}
 	contents, given := make(map[string][]byte, len(found)), map[fileID]bool{}
 	for name, f := range found {
@@ -81,9 +90,46 @@ func Read(ctx context.Context, img *metadata.Image, needed, optional []string) (
 	return contents, nil
 }
 
+// ReadDirectory returns the files under the directory that has the file last, by their whole names.
+// Layers below the one with that file are not read. Names that link to one file share its bytes.
+func ReadDirectory(ctx context.Context, img *metadata.Image, last string) (map[string][]byte, error) {
+	store := &memoryStore{files: map[fileID][]byte{}, limit: maxFileInMemory, room: maxDirectoryInMemory}
+	im, err := newImage(img, store)
+	if err != nil {
+		return nil, err
+	}
+	names, err := im.match(ctx, []glob{{base: parent(last)}}, last)
+	if err != nil {
+		return nil, im.explainLimit(err)
+	}
+	names[last] = required
+	found, err := im.fetch(ctx, names)
+	if err != nil {
+		return nil, im.explainLimit(err)
+	}
+	contents, total := make(map[string][]byte, len(found)), int64(0)
+	for name, f := range found {
+		contents[name], total = store.files[f.id], total+f.size
+	}
+	if total > maxDirectoryInMemory { // Whoever reads them all reads a linked file once for each name.
+		return nil, im.explainLimit(errNoRoom)
+	}
+	return contents, nil
+}
+
+func (im *image) explainLimit(err error) error {
+	switch {
+	case errors.Is(err, errTooLarge):
+		return im.invalid("a file is larger than the limit of %d MiB for reading into memory", maxFileInMemory>>20)
+	case errors.Is(err, errNoRoom):
+		return im.invalid("a directory is larger than the limit of %d MiB for reading into memory", maxDirectoryInMemory>>20)
+	}
+	return err
+}
+
 // Copy writes one file to w, in bounded memory.
 func Copy(ctx context.Context, img *metadata.Image, name string, w io.Writer) error {
-	store := &memoryStore{files: map[fileID][]byte{}, limit: maxHeldBack, overflow: w}
+	store := &memoryStore{files: map[fileID][]byte{}, limit: maxHeldBack, room: math.MaxInt64, overflow: w}
 	im, err := newImage(img, store)
 	if err != nil {
 		return err

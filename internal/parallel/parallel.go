@@ -9,6 +9,9 @@ import (
 	"github.com/releasemeta/releasemeta/internal/panics"
 )
 
+// Do calls functions at the same time, as [For] does.
+func Do(functions ...func()) { For(len(functions), len(functions), func(i int) { functions[i]() }) }
+
 // For calls do for 0 to n-1, at most limit at a time, and waits for them all. If a call panics, no
 // more are started, and For panics with the same value.
 func For(n, limit int, do func(i int)) {

@@ -13,9 +13,10 @@ import (
 
 // The files' paths in a release image.
 const (
-	ReferencesPath = "release-manifests/image-references"
-	MetadataPath   = "release-manifests/release-metadata"
-	BootImagesPath = "release-manifests/0000_50_installer_coreos-bootimages.yaml"
+	Directory      = "release-manifests/"
+	ReferencesPath = Directory + "image-references"
+	MetadataPath   = Directory + "release-metadata"
+	BootImagesPath = Directory + "0000_50_installer_coreos-bootimages.yaml"
 )
 
 // Keys with a meaning in a release's labels, annotations and metadata.

@@ -58,6 +58,21 @@ func Best(entries []*ocispec.Descriptor, want ocispec.Platform) int {
 	return best
 }
 
+// NodesChoice is [Best], but among equals it takes one that is compressed with zstd, as a node does.
+func NodesChoice(entries []*ocispec.Descriptor, want ocispec.Platform) int {
+	best := Best(entries, want)
+	if best < 0 {
+		return best
+	}
+	for i, entry := range entries {
+		isZstd := entry.Annotations["io.github.containers.compression.zstd"] == "true"
+		if isZstd && Declared(entry) && Format(*entry.Platform) == Format(*entries[best].Platform) {
+			return i
+		}
+	}
+	return best
+}
+
 // Declared reports whether an index entry states its platform. If not, only its content can tell.
 func Declared(entry *ocispec.Descriptor) bool {
 	return entry.Platform != nil && entry.Platform.Architecture != ""

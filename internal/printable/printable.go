@@ -2,6 +2,7 @@
 package printable
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -34,4 +35,28 @@ func cut(s string) string {
 		return s
 	}
 	return strings.ToValidUTF8(s[:maxShort], "") + "…"
+}
+
+// Some joins the first five of some names, and counts the rest.
+func Some(names []string) string {
+	const shown = 5
+	var list strings.Builder
+	for i, name := range names[:min(len(names), shown)] {
+		if i > 0 {
+			list.WriteString(", ")
+		}
+		list.WriteString(Short(name))
+	}
+	if len(names) > shown {
+		fmt.Fprintf(&list, " and %d more", len(names)-shown)
+	}
+	return list.String()
+}
+
+// Count returns a number and a noun, which gets an s unless the number is 1.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )

@@ -1,0 +1,139 @@
+package release
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// downloadsInFlight is enough to fill a link, and few enough that each blob keeps moving.
+const downloadsInFlight = 16
+
+// listedBlob is a config or a layer, and the manifest that lists it.
+type listedBlob struct {
+	*ocispec.Descriptor
+	manifest *metadata.Manifest
+	part     string
+}
+
+func (b listedBlob) at() metadata.Reference { return beside(b.manifest, b.Descriptor) }
+
+// isForeign reports whether a layer's licence keeps it out of every mirror.
+func isForeign(layer ocispec.Descriptor) bool {
+	return strings.Contains(layer.MediaType, ".foreign.") || strings.Contains(layer.MediaType, ".nondistributable.")
+}
+
+// blobs returns those that a mirror must have for the image.
+func (s *subject) blobs() (blobs []listedBlob) {
+	for _, image := range s.images {
+		m := image.manifest
+		blobs = append(blobs, listedBlob{&m.Config, m, image.label + "config"})
+		for i := range m.Layers {
+			if !isForeign(m.Layers[i]) {
+				blobs = append(blobs, listedBlob{&m.Layers[i], m, image.label + "layer"})
+			}
+		}
+	}
+	return blobs
+}
+
+func (c *checker) checkBlobs(ctx context.Context, s *subject) []Problem {
+	blobs := s.blobs()
+	problems := make([]Problem, len(blobs))
+	parallel.For(len(blobs), checksInFlight, func(i int) {
+		problems[i] = c.problem(blobs[i].at(), blobs[i].part, c.checkBlob(ctx, blobs[i]))
+	})
+	return slices.DeleteFunc(problems, func(p Problem) bool { return p.Err == nil })
+}
+
+// blobCheck is not a sync.Once, whose waiters would stop the clock in a testing/synctest bubble.
+type blobCheck struct {
+	done chan struct{}
+	err  error
+}
+
+// claim returns the one check of a blob. The caller that is first must finish it.
+func (c *checker) claim(at metadata.Reference) (check *blobCheck, isFirst bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if check, asked := c.blobs[at]; asked {
+		return check, false
+	}
+	c.blobs[at] = &blobCheck{done: make(chan struct{})}
+	return c.blobs[at], true
+}
+
+// noteWhole spares a blob its check, after it has been read for another reason.
+func (c *checker) noteWhole(at metadata.Reference) {
+	if check, isFirst := c.claim(at); isFirst {
+		close(check.done)
+	}
+}
+
+func (c *checker) checkBlob(ctx context.Context, blob listedBlob) error {
+	check, isFirst := c.claim(blob.at())
+	if !isFirst {
+		<-check.done
+		return check.err
+	}
+	defer close(check.done)
+	if c.Deep {
+		check.err = c.readBlob(ctx, blob)
+	} else {
+		defer c.slots.acquire()()
+		check.err = blob.manifest.Blobs.Stat(ctx, *blob.Descriptor)
+	}
+	return check.err
+}
+
+// readBlob reads a blob to its end, which is where its reader verifies it.
+func (c *checker) readBlob(ctx context.Context, blob listedBlob) error {
+	defer c.downloads.acquire()()
+	counter := &byteCounter{checker: c, left: blob.Size}
+	reader, err := blob.manifest.Blobs.Open(ctx, *blob.Descriptor)
+	if err == nil {
+		defer reader.Close()
+		_, err = io.Copy(counter, reader)
+	}
+	counter.add(counter.left) // So that progress reaches the total after a failure too.
+	return err
+}
+
+// bytesToRead returns the size of the blobs that have not been checked yet.
+func (c *checker) bytesToRead(images []*subject) (total int64) {
+	counted := map[metadata.Reference]bool{}
+	for _, image := range images {
+		for _, blob := range image.blobs() {
+			if at := blob.at(); !counted[at] && c.blobs[at] == nil {
+				counted[at], total = true, total+blob.Size
+			}
+		}
+	}
+	return total
+}
+
+// byteCounter reports one blob's progress, up to its listed size.
+type byteCounter struct {
+	checker *checker
+	left    int64
+}
+
+func (b *byteCounter) Write(p []byte) (int, error) {
+	b.add(min(int64(len(p)), b.left))
+	return len(p), nil
+}
+
+func (b *byteCounter) add(bytes int64) {
+	b.left -= bytes
+	if c := b.checker; bytes > 0 && c.BytesProgress != nil {
+		defer c.progress.acquire()()
+		c.bytesDone += bytes
+		c.BytesProgress(c.bytesDone, c.bytesTotal)
+	}
+}

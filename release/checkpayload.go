@@ -1,0 +1,166 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/layers"
+	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// payloads are those of each platform that is checked, since they need not agree.
+type payloads struct {
+	read []*platformPayload
+	// err is the first error for one that no place could supply.
+	err error
+	// errAtFirstPlace is set if the first place that was asked could not supply one, even if another did.
+	errAtFirstPlace error
+	// isOtherVersion says that this is not the release that was asked for, so its components do not matter.
+	isOtherVersion bool
+}
+
+type platformPayload struct {
+	*Release
+	policies    sigstore.Policies
+	policiesErr error
+}
+
+// readPayloads reads a release's payloads, and adds what that shows to its problems. The error is for
+// a check that cannot go on.
+func (c *checker) readPayloads(ctx context.Context, release *subject) (*payloads, error) {
+	places := c.payloadPlaces(release)
+	choices, err := c.platformChoices(ctx, places)
+	read, firstErrs := make([]*platformPayload, len(choices)), make([]error, len(choices))
+	parallel.For(len(choices), checksInFlight, func(i int) {
+		read[i], _, firstErrs[i] = firstOf(places, func(place metadata.Reference) (*platformPayload, error) {
+			return c.readPayload(ctx, place, choices[i])
+		})
+	})
+	p := &payloads{err: err, errAtFirstPlace: cmp.Or(firstErrs...)}
+	for i, r := range read {
+		if r == nil {
+			p.err = cmp.Or(p.err, firstErrs[i])
+		} else {
+			p.read = append(p.read, r)
+		}
+	}
+	if errors.Is(p.err, ErrNotRelease) || errors.Is(p.err, metadata.ErrInvalidPullSecret) && len(p.read) == 0 {
+		return nil, p.err
+	}
+	for _, r := range p.read {
+		if c.Version != "" && r.Version() != c.Version && !p.isOtherVersion {
+			detail := fmt.Sprintf("the payload has the version %s, and not %s", printable.Quote(r.Version()), printable.Quote(c.Version))
+			at := cmp.Or(r.Image.Index, r.Image.Manifest).Location
+			release.problems = append(release.problems, Problem{at, "release", &metadata.Error{Ref: release.image, Err: metadata.ErrNotFound, Detail: detail}})
+			p.isOtherVersion = true
+		}
+		if len(r.contents.components) == 0 {
+			p.err = cmp.Or[error](p.err, &metadata.Error{Ref: release.image, Err: metadata.ErrInvalidContent, Detail: "its payload names no image"})
+		}
+	}
+	return p, nil
+}
+
+// payloadPlaces returns where to read the payload: where a node would, and then wherever else the rules allow.
+func (c *checker) payloadPlaces(release *subject) (places []metadata.Reference) {
+	if release.root != nil {
+		places = append(places, release.root.Location)
+	}
+	for _, candidate := range c.rules.Candidates(release.pulledAs) {
+		if !slices.Contains(places, candidate.Ref) {
+			places = append(places, candidate.Ref)
+		}
+	}
+	return places
+}
+
+// platformChoices returns an option for each platform whose payload is read.
+func (c *checker) platformChoices(ctx context.Context, places []metadata.Reference) ([]metadata.Option, error) {
+	platforms := c.Platforms
+	if len(platforms) == 0 {
+		listed, ok, err := firstOf(places, func(place metadata.Reference) ([]ocispec.Platform, error) {
+			return metadata.Platforms(ctx, c.provider, place.String(), c.pullSecret, c.directly(place))
+		})
+		if !ok {
+			return nil, err
+		}
+		platforms = listed
+	}
+	choices := make([]metadata.Option, max(len(platforms), 1)) // With none, GetMetadata says what is wrong.
+	for i, platform := range platforms {
+		choices[i] = metadata.ForPlatform(platform)
+	}
+	return choices, nil
+}
+
+// readPayload is [Provider.Lookup] with no cache, and gets the policies out of the same download.
+func (c *checker) readPayload(ctx context.Context, place metadata.Reference, choice metadata.Option) (*platformPayload, error) {
+	image, err := c.provider.GetMetadata(ctx, place.String(), c.pullSecret, c.directly(place), choice)
+	if err != nil {
+		return nil, err
+	}
+	files, err := layers.ReadDirectory(ctx, image, payload.ReferencesPath)
+	parsed, err := parsePayload(files, err)
+	r, err := newRelease(place.String(), image, parsed, err)
+	if err != nil {
+		return nil, err
+	}
+	if m := image.Manifest; c.Deep {
+		c.noteWhole(beside(m, &m.Layers[len(m.Layers)-1]))
+	}
+	read := &platformPayload{Release: r}
+	read.policies, read.policiesErr = sigstore.PoliciesIn(manifestsFS(files))
+	return read, nil
+}
+
+// firstOf returns the first success among some places, and the first error before it.
+func firstOf[T any](places []metadata.Reference, read func(metadata.Reference) (T, error)) (value T, ok bool, firstErr error) {
+	for _, place := range places {
+		found, err := read(place)
+		if err == nil {
+			return found, true, firstErr
+		}
+		if errors.Is(err, ErrNotRelease) {
+			return value, false, err // No other copy would be one.
+		}
+		firstErr = cmp.Or(firstErr, err)
+	}
+	return value, false, cmp.Or[error](firstErr, &metadata.Error{Err: metadata.ErrNotFound, Detail: "the rules leave no place to read the release from"})
+}
+
+// components returns the images that the payloads name, each once, sorted by name.
+func (p *payloads) components() (components []*subject) {
+	if p.isOtherVersion {
+		return nil
+	}
+	for _, r := range p.read {
+		for name, image := range r.ComponentImages() {
+			components = append(components, newSubject(name, image))
+		}
+	}
+	byName := func(a, b *subject) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.image, b.image)) }
+	slices.SortFunc(components, byName)
+	return slices.CompactFunc(components, func(a, b *subject) bool { return byName(a, b) == 0 })
+}
+
+// describeIn fills in what the payloads say of the release.
+func (p *payloads) describeIn(report *Report, release *subject) {
+	report.PayloadErr, report.Digest = p.err, release.pulledAs.Digest
+	wereAskedFor := len(report.Platforms) > 0
+	for _, r := range p.read {
+		report.Version, report.Digest = r.Version(), r.Ref().Digest
+		if !wereAskedFor {
+			report.Platforms = append(report.Platforms, platform.Normalize(r.Image.Config.Platform))
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sentinel"
+	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/mirror"
+)
+
+var errNoPolicy = sentinel.New("NoPolicy", "signatures cannot be required")
+
+// adoptPolicies takes up the payload's ClusterImagePolicies. The error is for signatures that are
+// required, with no policy that says which.
+func (c *checker) adoptPolicies(p *payloads, release *subject, components []*subject) error {
+	if len(p.read) == 0 || p.isOtherVersion {
+		return nil // The check fails anyway.
+	}
+	// Every platform's payload is built from the same manifests.
+	all, unreadable := p.read[0].policies, p.read[0].policiesErr
+	c.policies = all.InForce()
+	release.pulledAs = c.nameInPolicies(release.pulledAs)
+	if !c.RequireSignatures {
+		if unreadable != nil {
+			c.warnings = append(c.warnings, "signatures were not looked for: "+printable.Text(unreadable.Error()))
+		}
+		return nil
+	}
+
+	images := withRelease(release, components)
+	var uncovered []string
+	for _, image := range images {
+		if applying := c.policies.For(image.pulledAs); len(applying) == 0 {
+			uncovered = append(uncovered, image.label())
+		} else {
+			unreadable = cmp.Or(unreadable, applying.Verifiable())
+		}
+	}
+	refuse := func(detail string) error {
+		return &metadata.Error{Ref: release.image, Err: errNoPolicy, Detail: detail}
+	}
+	switch {
+	case unreadable != nil:
+		return refuse(unreadable.Error())
+	case len(all) == 0:
+		return refuse("the payload has no ClusterImagePolicy, so its nodes ask for none")
+	case len(c.policies) == 0:
+		return refuse("the payload's ClusterImagePolicy is a preview, which is not in force on a default cluster")
+	case len(uncovered) == len(images):
+		return refuse("the payload's ClusterImagePolicy has none of these images in its scopes")
+	case len(uncovered) > 0:
+		c.warnings = append(c.warnings, fmt.Sprintf("the payload's ClusterImagePolicy does not cover %s, whose signatures were not verified: %s",
+			printable.Count(len(uncovered), "image"), printable.Some(uncovered)))
+	}
+	return nil
+}
+
+// nameInPolicies returns the name that a cluster knows a release by, if it was named at a mirror: the
+// first of the policies' repositories that the rules lead there.
+func (c *checker) nameInPolicies(named metadata.Reference) metadata.Reference {
+	if len(c.policies.For(named)) > 0 {
+		return named
+	}
+	for _, policy := range c.policies {
+		for _, scope := range policy.Scopes {
+			source, err := metadata.ParseReference(scope + "@" + string(named.Digest))
+			leadsThere := func(candidate mirror.Candidate) bool { return repositoryOf(candidate.Ref) == repositoryOf(named) }
+			if err == nil && slices.ContainsFunc(c.rules.Candidates(source), leadsThere) {
+				return source
+			}
+		}
+	}
+	return named
+}
+
+// checkSignatures looks for the signatures that the policies demand of each platform's image. Unless
+// they are required, it only notes their absence, and returns no problems.
+func (c *checker) checkSignatures(ctx context.Context, s *subject) (problems []Problem) {
+	policies := c.policies.For(s.pulledAs)
+	if len(policies) == 0 {
+		return nil
+	}
+	errs := make([]error, len(s.images))
+	parallel.For(len(s.images), checksInFlight, func(i int) {
+		if c.RequireSignatures {
+			_, errs[i] = sigstore.Verify(ctx, c.manifest, s.pulledAs, s.images[i].manifest, policies)
+		} else {
+			errs[i] = sigstore.Present(ctx, c.manifest, s.images[i].manifest)
+		}
+	})
+	if !c.RequireSignatures {
+		s.unsigned = cmp.Or(errs...)
+		return nil
+	}
+	for i, image := range s.images {
+		if at := image.manifest.Location; errs[i] != nil {
+			at.Tag, at.Digest = sigstore.Tag(at.Digest), ""
+			problems = append(problems, c.problem(at, image.label+"signature", about(at.String(), errs[i])))
+		}
+	}
+	return problems
+}

@@ -1,0 +1,105 @@
+package release
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/mirror"
+)
+
+// imageWarnings returns what makes the images' verdicts mean less than they seem, each thing once.
+func imageWarnings(rules *mirror.Set, images []*subject) []string {
+	affected := affectedImages{}
+	for _, s := range images {
+		if s.status() == Present {
+			for _, problem := range s.passedOver {
+				if !problem.Missing() {
+					affected.add(s, "nodes ask "+problem.Location.Registry+" first, which gave no answer ("+metadata.Reason(problem.Err)+"): a partial copy there would fail")
+				}
+			}
+		}
+		switch {
+		case errors.Is(s.unsigned, simplesigning.ErrUnsigned):
+			affected.add(s, "the mirror lacks the sigstore signatures that the payload's ClusterImagePolicy demands, so nodes will refuse")
+		case s.unsigned != nil:
+			affected.add(s, "the mirror could not be asked ("+metadata.Reason(s.unsigned)+") for the sigstore signatures that the payload's ClusterImagePolicy demands of")
+		}
+		if slices.ContainsFunc(s.images, func(image platformImage) bool { return slices.ContainsFunc(image.manifest.Layers, isForeign) }) {
+			affected.add(s, "no mirror may hold non-distributable layers, so nodes must reach their vendor for")
+		}
+	}
+	var warnings []string
+	if name := firstIPv6Literal(rules, images); name != "" {
+		warnings = append(warnings, "nodes refuse IPv6 literals in mirror rules and image names, such as "+printable.Short(name)+": give the host a name in DNS")
+	}
+	return append(warnings, affected.warnings()...)
+}
+
+// affectedImages has the images that a warning is about, by the start of its sentence.
+type affectedImages map[string][]string
+
+func (a affectedImages) add(s *subject, warning string) {
+	if labels := a[warning]; len(labels) == 0 || labels[len(labels)-1] != s.label() {
+		a[warning] = append(labels, s.label())
+	}
+}
+
+func (a affectedImages) warnings() (warnings []string) {
+	for _, start := range slices.Sorted(maps.Keys(a)) {
+		warnings = append(warnings, fmt.Sprintf("%s %s: %s", start, printable.Count(len(a[start]), "image"), printable.Some(a[start])))
+	}
+	return warnings
+}
+
+func firstIPv6Literal(rules *mirror.Set, images []*subject) string {
+	var names []string
+	for _, rule := range rules.Rules() {
+		names = append(names, rule.Source, rule.Location)
+		for _, m := range rule.Mirrors {
+			names = append(names, m.Location)
+		}
+	}
+	for _, s := range images {
+		names = append(names, s.ref.Registry)
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, "[") }); i >= 0 {
+		return names[i]
+	}
+	return ""
+}
+
+// releaseWarnings returns the signs that the release or the rules are not those that were meant.
+func (c *checker) releaseWarnings(release *subject, p *payloads, components []*subject) (warnings []string) {
+	if len(p.read) > 0 && p.read[0].Image.Index == nil {
+		r := p.read[0]
+		built := r.Image.Config.Platform
+		named, err := metadata.ParsePlatform(release.ref.Tag[strings.LastIndexByte(release.ref.Tag, '-')+1:])
+		switch has := printable.Short(platform.Format(built)); {
+		case r.DeclaresMulti(), strings.HasSuffix(release.ref.Tag, "-multi"):
+			warnings = append(warnings, "this is only the "+has+" image of a multi-architecture release: skopeo copies all of one with --all, and oc with --keep-manifest-list")
+		case err == nil && !platform.Runs(built, named):
+			warnings = append(warnings, "the tag names "+platform.Format(named)+", but the release is for "+has)
+		}
+	}
+	if _, err := c.placesOf(release.pulledAs); err != nil && release.root != nil {
+		warnings = append(warnings, "only the release's tag has a mirror, and a cluster pulls it by digest: add a rule for digests")
+	}
+	if !c.rules.Empty() {
+		return warnings
+	}
+	elsewhere := affectedImages{}
+	for _, s := range components {
+		if s.root != nil && path.Dir(repositoryOf(s.ref)) != path.Dir(repositoryOf(release.ref)) {
+			elsewhere.add(s, "with no mirror rules, components are looked for where the payload names them, and not beside the release: "+repositoryOf(s.ref)+" served")
+		}
+	}
+	return append(warnings, elsewhere.warnings()...)
+}

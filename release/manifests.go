@@ -1,0 +1,45 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+	"testing/fstest"
+
+	"github.com/releasemeta/releasemeta/internal/layers"
+	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// Manifests returns the payload's release-manifests directory, with its files unchanged. Each call
+// downloads the payload's layer, and no other, and holds the files in memory: about 10 MB. Every error
+// is a [*metadata.Error].
+func (r *Release) Manifests(ctx context.Context) (fs.FS, error) {
+	files, err := layers.ReadDirectory(ctx, r.Image, payload.ReferencesPath)
+	if err != nil {
+		return nil, about(r.Ref().String(), err)
+	}
+	return manifestsFS(files), nil
+}
+
+func manifestsFS(files map[string][]byte) fs.FS {
+	manifests := make(fstest.MapFS, len(files))
+	for path, data := range files {
+		if name := strings.TrimPrefix(path, payload.Directory); fs.ValidPath(name) {
+			manifests[name] = &fstest.MapFile{Data: data, Mode: 0o644}
+		}
+	}
+	return manifests
+}
+
+// about returns an error as a [*metadata.Error] for an image.
+func about(imageRef string, err error) *metadata.Error {
+	typed, ok := errors.AsType[*metadata.Error](err)
+	if !ok {
+		return &metadata.Error{Ref: imageRef, Err: err}
+	}
+	own := *typed // Other callers may have been given the same one.
+	own.Ref = imageRef
+	return &own
+}
