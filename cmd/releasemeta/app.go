@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -22,30 +23,54 @@ type app struct {
 	// started says that the command line parsed, so that a later error is not about usage.
 	started bool
 
-	rules      *mirror.Set
-	pullSecret []byte
-	platforms  []ocispec.Platform
-	client     *registryclient.Client
+	// nodesRules are rules without --mirror-tags.
+	rules, nodesRules *mirror.Set
+	// shortNameWarnings are about rules that matter only to a name without a host.
+	shortNameWarnings []string
+	pullSecret        []byte
+	platforms         []ocispec.Platform
+	client            *registryclient.Client
+	// version is set if the release was named by its version alone.
+	version string
 }
+
+// trait is a way in which a command differs from most.
+type trait int
+
+const (
+	// takesVersion lets its first argument be a bare version.
+	takesVersion trait = iota
+	// takesPlatforms lets it have more than one --platform.
+	takesPlatforms
+)
 
 // leaf gives a command its action, which runs once the common flags have been loaded. The
 // command's Use names its arguments.
-func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args []string) error) *cobra.Command {
+func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args []string) error, traits ...trait) *cobra.Command {
 	names := strings.Fields(command.Use)[1:]
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	command.Args = func(command *cobra.Command, args []string) error {
-		if len(args) != len(names) {
+		if len(args) != len(names) && !strings.HasSuffix(command.Use, "...]") {
 			return fmt.Errorf("%s takes %s, and got %d arguments", command.Name(), strings.Join(names, " and "), len(args))
 		}
 		return nil
 	}
-	command.RunE = func(command *cobra.Command, args []string) error {
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		a.started = true
-		if err := a.load(args[0]); err != nil {
+		if err := a.load(); err != nil {
 			return err
 		}
-		if len(a.platforms) > 1 && command.Name() != "check" {
+		if len(a.platforms) > 1 && !slices.Contains(traits, takesPlatforms) {
 			return badInput("--platform: %s takes only one", command.Name())
+		}
+		if slices.Contains(traits, takesVersion) && looksLikeVersion.MatchString(args[0]) {
+			if args[0], a.version, err = releaseOfVersion(args[0], a.platforms); err != nil {
+				return err
+			}
+		}
+		a.warnOfShortNames(args[:min(len(args), 1)])
+		if err := a.connect(); err != nil {
+			return err
 		}
 		defer a.client.CloseIdleConnections()
 		ctx := command.Context()
@@ -59,8 +84,8 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 	return command
 }
 
-// load reads the flags' files, for a command about some image.
-func (a *app) load(imageRef string) (err error) {
+// load checks the common flags, and reads the rules and the pull secret.
+func (a *app) load() (err error) {
 	if a.flags.output != "text" && !a.wantsJSON() {
 		return badInput("--output %q: want text or json", a.flags.output)
 	}
@@ -71,20 +96,29 @@ func (a *app) load(imageRef string) (err error) {
 		return err
 	}
 	var reader mirror.Reader
-	a.rules, err = a.flags.loadRules(&reader)
+	a.nodesRules, err = a.flags.loadRules(&reader)
 	for _, warning := range reader.Warnings {
-		if !warning.ShortNames || isShortName(imageRef) {
+		if warning.ShortNames {
+			a.shortNameWarnings = append(a.shortNameWarnings, warning.String())
+		} else {
 			a.warn(warning.String())
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if len(a.flags.mirrors) > 0 && a.rules.Empty() {
+	if len(a.flags.mirrors) > 0 && a.nodesRules.Empty() {
 		a.warn("--mirrors holds no rules")
 	}
-	if a.pullSecret, err = a.flags.loadPullSecret(); err != nil {
-		return err
+	a.pullSecret, err = a.flags.loadPullSecret()
+	return err
+}
+
+// connect makes the client. It contacts nothing yet.
+func (a *app) connect() (err error) {
+	a.rules = a.nodesRules
+	if a.flags.mirrorTags || a.version != "" {
+		a.rules = a.rules.WithTags()
 	}
 	var logger *slog.Logger
 	if a.flags.verbose {
@@ -92,6 +126,17 @@ func (a *app) load(imageRef string) (err error) {
 	}
 	a.client, err = a.flags.newClient(a.rules, logger)
 	return err
+}
+
+// warnOfShortNames prints the warnings about short names, once, if any of the images has one.
+func (a *app) warnOfShortNames(imageRefs []string) {
+	if !slices.ContainsFunc(imageRefs, isShortName) {
+		return
+	}
+	for _, warning := range a.shortNameWarnings {
+		a.warn(warning)
+	}
+	a.shortNameWarnings = nil
 }
 
 // isShortName reports whether a reference gets its host by default.

@@ -1,160 +1,179 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"time"
+	"slices"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
+	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/release"
 )
 
-type checkJSON struct {
-	Status       release.Status `json:"status"`
-	Version      string         `json:"version"`
-	Release      imageJSON      `json:"release"`
-	Components   []imageJSON    `json:"components"`
-	PayloadError string         `json:"payloadError,omitempty"`
+// checkFlags are those that both checks take.
+type checkFlags struct {
+	deep       bool
+	repairList string
 }
 
-type imageJSON struct {
-	Name     string         `json:"name,omitempty"`
-	Image    string         `json:"image"`
-	Status   release.Status `json:"status"`
-	Location string         `json:"location,omitempty"`
-	Problems []problemJSON  `json:"problems"`
+func (f *checkFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVar(&f.deep, "deep", false, "download and hash every blob, to find corrupt ones")
+	command.Flags().StringVar(&f.repairList, "repair-list", "", "write what is missing to `FILE`, for oc image mirror -f")
 }
 
-type problemJSON struct {
-	Location string `json:"location,omitempty"`
-	Part     string `json:"part"`
-	Missing  bool   `json:"missing"`
-	Reason   string `json:"reason"`
-	Error    string `json:"error"`
-}
-
-func (a *app) checkCommand() *cobra.Command {
-	return a.leaf(&cobra.Command{
+func (a *app) releaseCheckCommand() *cobra.Command {
+	var flags checkFlags
+	var requireSignatures bool
+	command := &cobra.Command{
 		Use:   "check REF",
-		Short: "Check that the mirrors hold a release and all of its components",
-		Long: `Check that for the release and each of its components, one mirror holds every manifest
-and blob, for every architecture or for those of --platform. The source does not count.
-Without mirror rules, images are checked where they are named.
+		Short: "Check that nodes could pull a release, and all its components, from the mirrors",
+		Long: `Check that for the release and each of its components, the mirror that a node would use holds
+every manifest and blob, for every architecture or for those of --platform. The source does
+not count. Without mirror rules, images are checked where they are named.
+REF may be a version, such as 4.18.3 or 4.18.3-multi.
 
 Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
-		Example: `  releasemeta release check quay.io/openshift-release-dev/ocp-release:4.18.3-multi --mirrors cluster-resources/
-  releasemeta release check mirror.lab:5000/ocp/release:4.18.3-multi --mirrors idms.yaml --platform amd64,arm64`,
-	}, a.check)
+		Example: `  releasemeta release check 4.18.3 --mirrors cluster-resources/
+  releasemeta release check 4.21.0-multi --mirrors idms.yaml --deep --require-signatures --repair-list missing.txt`,
+	}
+	flags.addTo(command)
+	command.Flags().BoolVar(&requireSignatures, "require-signatures", false, "verify the sigstore signatures that the payload's ClusterImagePolicy demands")
+	return a.leaf(command, func(ctx context.Context, args []string) error {
+		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
+			options.Version, options.RequireSignatures = a.version, requireSignatures
+			return release.Check(ctx, a.client, a.rules, args[0], a.pullSecret, options)
+		})
+	}, takesVersion, takesPlatforms)
 }
 
-func (a *app) check(ctx context.Context, args []string) error {
+func (a *app) imagesCheckCommand() *cobra.Command {
+	var flags checkFlags
+	var lists []string
+	command := &cobra.Command{
+		Use:   "check [REF...]",
+		Short: "Check that nodes could pull any images from the mirrors",
+		Long: `Check any images, such as operators, as "release check" does a release's.
+
+Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
+		Example: `  releasemeta check registry.redhat.io/ubi9/ubi:9.5 --mirrors cluster-resources/
+  releasemeta check --images working-dir/dry-run/mapping.txt --mirrors cluster-resources/ --deep`,
+	}
+	flags.addTo(command)
+	command.Flags().StringArrayVar(&lists, "images", nil, "`FILE` with an image on each line, or oc-mirror's mapping.txt (repeatable)")
+	return a.leaf(command, func(ctx context.Context, args []string) error {
+		images, err := listImages(args, lists, flags.repairList)
+		if err != nil {
+			return err
+		}
+		a.warnOfShortNames(images)
+		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
+			found, err := release.CheckImages(ctx, a.client, a.rules, images, a.pullSecret, options)
+			if found != nil {
+				found.Warnings = append(found.Warnings, a.mirrorTagsWarnings(found)...)
+			}
+			return found, err
+		})
+	}, takesPlatforms)
+}
+
+func listImages(args, lists []string, repairList string) (images []string, err error) {
+	for _, arg := range args {
+		image, err := imageName(arg)
+		if err != nil {
+			return nil, err
+		}
+		images = append(images, image)
+	}
+	for _, path := range lists {
+		if isSameFile(path, repairList) {
+			return nil, badInput("--repair-list would overwrite the file of --images")
+		}
+		listed, err := readImageList(path)
+		if err != nil {
+			return nil, badInput("--images: %w", err)
+		}
+		images = append(images, listed...)
+	}
+	if len(images) == 0 {
+		return nil, badInput("check takes images as arguments, or in --images FILE")
+	}
+	return images, nil
+}
+
+func isSameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// mirrorTagsWarnings names the images that were found only because of --mirror-tags, which nodes lack.
+func (a *app) mirrorTagsWarnings(found *release.Report) []string {
+	var names []string
+	for _, image := range found.Components {
+		ref, _ := metadata.ParseReference(image.Image) // The check has parsed it.
+		nodesLookThere := func(c mirror.Candidate) bool { return repositoryOf(c.Ref) == repositoryOf(image.Location) }
+		if image.Status == release.Present && !slices.ContainsFunc(a.nodesRules.Candidates(ref), nodesLookThere) {
+			names = append(names, image.Image)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("nodes do not look for tags in digest-only mirrors, and only --mirror-tags led to %s: %s", printable.Count(len(names), "image"), printable.Some(names))}
+}
+
+// check runs either check, and reports on it.
+func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.Report, error)) error {
 	if len(a.flags.mirrors)+len(a.flags.registryOverrides) > 0 && a.rules.Empty() {
 		return badInput("--mirrors and --registry-overrides: with no rules, the source would pass for the mirror")
 	}
-	progress, clearBar := a.progressBar()
-	found, err := release.Check(ctx, a.client, a.rules, args[0], a.pullSecret, release.CheckOptions{Platforms: a.platforms, Progress: progress})
-	clearBar()
+	bar := a.newProgress("Checking", flags.deep)
+	options := release.CheckOptions{Platforms: a.platforms, Deep: flags.deep, BytesProgress: bar.set}
+	if !flags.deep {
+		options.Progress = func(done, total int) { bar.set(int64(done), int64(total)) }
+	}
+	found, err := run(options)
+	bar.clear()
 	if found == nil {
 		return err
 	}
 	if err != nil {
 		a.warn("the check was cut short: " + describeError(err))
 	}
-
-	if a.wantsJSON() {
-		err = printJSON(a.stdout, checkToJSON(found))
-	} else {
-		err = describeCheck(found).print(a.stdout)
-	}
-	switch status := found.Status(); {
-	case err != nil, status == release.Present:
+	if err := a.reportCheck(found, flags.repairList); err != nil {
 		return err
-	case status == release.Missing:
-		return reported{exitMissing}
+	}
+	switch found.Status() {
+	case release.Present:
+		return nil
+	case release.Missing:
+		return reported{exitNegative}
 	}
 	return reported{exitFailed}
 }
 
-// progressBar returns nil for progress unless standard error is a terminal with nothing else on it.
-func (a *app) progressBar() (progress func(done, total int), clearBar func()) {
-	terminal, ok := a.stderr.(*os.File)
-	if !ok || a.flags.verbose || !term.IsTerminal(int(terminal.Fd())) {
-		return nil, func() {}
-	}
-	var bar *progressbar.ProgressBar
-	progress = func(done, total int) {
-		if bar == nil {
-			bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(terminal), progressbar.OptionSetDescription("Checking"),
-				progressbar.OptionShowCount(), progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionClearOnFinish())
-		}
-		_ = bar.Set(done) // A bar that cannot be drawn is no reason to stop.
-	}
-	return progress, func() {
-		if bar != nil {
-			_ = bar.Clear()
+// reportCheck prints the report even if the repair list cannot be written, since a check may take hours.
+func (a *app) reportCheck(found *release.Report, repairList string) (err error) {
+	mend, command := planRepairs(found), ""
+	if repairList != "" {
+		if err = mend.write(repairList); err != nil {
+			err = badInput("--repair-list: %w", err)
+		} else {
+			command = a.flags.repairCommand(repairList)
 		}
 	}
-}
-
-func checkToJSON(found *release.Report) checkJSON {
-	convert := func(image release.ImageReport) imageJSON {
-		out := imageJSON{image.Name, image.Image, image.Status, image.Location.String(), []problemJSON{}}
-		for _, p := range image.Problems {
-			out.Problems = append(out.Problems, problemJSON{p.Location.String(), p.Part, p.Missing(), metadata.Reason(p.Err), describeCause(p.Err)})
-		}
-		return out
+	if !a.wantsJSON() {
+		return errors.Join(err, describeCheck(found, mend, command).print(a.stdout))
 	}
-	out := checkJSON{Status: found.Status(), Version: found.Version, Release: convert(found.Release), Components: []imageJSON{}}
-	for _, component := range found.Components {
-		out.Components = append(out.Components, convert(component))
+	if command != "" {
+		var steps report
+		describeNextSteps(&steps, mend, command)
+		err = steps.print(a.stderr)
 	}
-	if found.PayloadErr != nil {
-		out.PayloadError = describeError(found.PayloadErr)
-	}
-	return out
-}
-
-func describeCheck(found *release.Report) *report {
-	var out report
-	counts := map[release.Status]int{}
-	for _, image := range append([]release.ImageReport{found.Release}, found.Components...) {
-		if counts[image.Status]++; image.Status == release.Present {
-			continue
-		}
-		out.row(fmt.Sprintf("%s: %s (%s)", image.Status, cmp.Or(image.Name, "the release"), image.Image))
-		for _, p := range image.Problems {
-			if p.Location == (metadata.Reference{}) {
-				out.row("  " + describeCause(p.Err))
-			} else {
-				out.row(fmt.Sprintf("  %s at %s: %s", p.Part, p.Location, describeCause(p.Err)))
-			}
-		}
-	}
-	if found.PayloadErr != nil {
-		out.row("The list of components may be incomplete: " + withoutHint(found.PayloadErr))
-	}
-	out.row(fmt.Sprintf("%s: %d of %d images present, %d missing, %d unknown", cmp.Or(found.Version, found.Release.Image),
-		counts[release.Present], 1+len(found.Components), counts[release.Missing], counts[release.Unknown]))
-	return &out
-}
-
-// describeCause leaves out the names that a problem shows anyway.
-func describeCause(err error) string {
-	lookup, ok := errors.AsType[*metadata.Error](err)
-	if !ok {
-		return describeError(err)
-	}
-	if len(lookup.Attempts) == 1 && errors.Is(lookup.Attempts[0].Err, lookup.Err) {
-		return describeError(lookup.Attempts[0].Err)
-	}
-	nameless := *lookup
-	nameless.Ref = ""
-	return describeError(&nameless)
+	return errors.Join(err, a.printCheckJSON(found))
 }

@@ -13,7 +13,8 @@ const (
 	exitSuccess = 0
 	exitFailed  = 1
 	exitUsage   = 2
-	exitMissing = 3
+	// exitNegative is a check that found something missing, or an image that is not verified.
+	exitNegative = 3
 )
 
 // inputError is bad usage or a bad input file.

@@ -38,7 +38,7 @@ func (f *flags) addTo(root *cobra.Command) {
 	set.StringArrayVar(&f.caFiles, "ca-file", nil, "`FILE` of PEM certificates, or an install-config.yaml, to trust beside the system's (repeatable)")
 	set.StringArrayVar(&f.certsDirs, "certs-dir", nil, "`DIR` like /etc/containers/certs.d, with certificates by host (repeatable)")
 	set.StringSliceVar(&f.insecureHosts, "insecure-host", nil, "`HOST[:PORT]` to reach with unverified TLS or plain HTTP (repeatable)")
-	set.StringSliceVar(&f.platforms, "platform", nil, "`PLATFORM` to pick, such as linux/arm64 or aarch64 (repeatable for release check)")
+	set.StringSliceVar(&f.platforms, "platform", nil, "`PLATFORM` to pick, such as linux/arm64 or aarch64 (repeatable for the checks and verify)")
 	set.DurationVar(&f.timeout, "timeout", 0, "give up after this `DURATION`, such as 30s (default: only when registries fall silent)")
 	set.StringVarP(&f.output, "output", "o", "text", "`FORMAT` of the result: text or json")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "explain each choice of mirror on standard error")

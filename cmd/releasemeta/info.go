@@ -35,8 +35,9 @@ func (a *app) infoCommand() *cobra.Command {
 		Use:   "info REF",
 		Short: "Print a release's version, upgrades and components",
 		Long: `Print what an OpenShift release holds. With -o json, the keys image, digest, listDigest,
-metadata, references, displayVersions and warnings are those of "oc adm release info".`,
-		Example: `  releasemeta release info quay.io/openshift-release-dev/ocp-release:4.18.3-multi --pullspecs
+metadata, references, displayVersions and warnings are those of "oc adm release info".
+REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
+		Example: `  releasemeta release info 4.18.3-multi --pullspecs
   releasemeta release info mirror.lab:5000/ocp/release:4.18.3-x86_64 --image-for cli`,
 	}
 	command.Flags().StringVar(&imageFor, "image-for", "", "print only the image of the component with this `NAME`")
@@ -63,7 +64,7 @@ metadata, references, displayVersions and warnings are those of "oc adm release 
 			a.warn(warning)
 		}
 		return describeRelease(r, pullSpecs).print(a.stdout)
-	})
+	}, takesVersion)
 }
 
 func (a *app) printInfoJSON(imageRef string, r *release.Release) error {

@@ -2,10 +2,13 @@ package main
 
 import (
 	"bytes"
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
+	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
@@ -16,7 +19,10 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient"
 )
 
-const maxCAFileSize = 16 << 20
+const (
+	maxCAFileSize = 16 << 20
+	storeTimeout  = 30 * time.Second
+)
 
 func (f *flags) loadRules(reader *mirror.Reader) (*mirror.Set, error) {
 	rules, err := reader.Load(f.mirrors...)
@@ -33,9 +39,6 @@ func (f *flags) loadRules(reader *mirror.Reader) (*mirror.Set, error) {
 	set, err := mirror.New(rules...)
 	if err != nil {
 		return nil, inputError{err}
-	}
-	if f.mirrorTags {
-		set = set.WithTags()
 	}
 	return set, nil
 }
@@ -84,6 +87,24 @@ func (f *flags) newClient(rules *mirror.Set, logger *slog.Logger) (*registryclie
 		return nil, badInput("--certs-dir: %w", err) // All else has been checked.
 	}
 	return client, nil
+}
+
+// newStoreClient returns the client for a signature store's URL. It trusts --ca-file, and follows
+// the proxy variables.
+func (f *flags) newStoreClient() (*http.Client, error) {
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range f.caFiles {
+		pem, err := readCAFile(path)
+		if err != nil {
+			return nil, badInput("--ca-file: %w", err)
+		}
+		roots.AppendCertsFromPEM(pem)
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
+	return &http.Client{Transport: transport, Timeout: storeTimeout}, nil
 }
 
 // readCAFile returns the certificates in a PEM file, or in an install-config.yaml.

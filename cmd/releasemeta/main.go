@@ -44,14 +44,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := group("releasemeta", "Tell what a release image is and where to get it",
-		a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.extractCommand(),
-		group("release", "Read an OpenShift release, or check that a mirror holds all of one", a.infoCommand(), a.checkCommand()))
+		a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.extractCommand(), a.imagesCheckCommand(), a.verifyCommand(),
+		group("release", "Read an OpenShift release, or check that a mirror holds all of one", a.infoCommand(), a.releaseCheckCommand()))
 	root.Long = `releasemeta tells what a release image is and where to get it. It follows a site's
 mirror rules as a node does, and picks the right architecture.
 
 Results go to standard output, and all else to standard error.
 Exit status: 0 success, 1 the look-up failed, 2 bad usage or a bad input file,
-3 "release check" found something missing.`
+3 a check found something missing, or an image is not verified.`
 	root.Example = `  releasemeta digest quay.io/openshift-release-dev/ocp-release:4.18.3-multi \
       --mirrors cluster-resources/ -a pull-secret.json --ca-file mirror-ca.pem`
 	root.Version = version()

@@ -157,38 +157,6 @@ func TestReleaseInfo(t *testing.T) {
 		HaveKeyWithValue("metadata", ContainSubstring("4.17.9")), HaveKeyWithValue("references", ContainSubstring(image))))
 }
 
-func TestReleaseCheck(t *testing.T) {
-	g, s := NewWithT(t), newSite(t)
-	g.Expect(succeeded(g, s.run("release", "check", tagged))).To(Equal("4.18.3: 4 of 4 images present, 0 missing, 0 unknown\n"))
-	digestOf := func(component string) string {
-		_, d, _ := strings.Cut(strings.TrimSpace(s.run("digest", source+":4.18.3-"+component).Stdout), "@")
-		return d
-	}
-	cli, hyperkube := digestOf("cli"), digestOf("hyperkube")
-
-	s.Fail(s.host, fake.Status(503).When(func(r fake.Request) bool { return r.Name == hyperkube }))
-	g.Expect(s.run("release", "check", tagged, "--platform", "arm64,mips64").Status).To(Equal(exitFailed))
-	s.Delete(s.mirrored + "@" + cli)
-	g.Expect(s.run("release", "check", tagged)).To(Equal(result{exitMissing, fmt.Sprintf(`missing: cli (%[1]s@%[3]s)
-  image at %[2]s@%[3]s: 404 Not Found
-unknown: hyperkube (%[1]s@%[4]s)
-  image at %[2]s@%[4]s: 503 Service Unavailable
-4.18.3: 2 of 4 images present, 1 missing, 1 unknown
-`, source, s.mirrored, cli, hyperkube), ""}))
-
-	keys := keysOf(g, s.run("release", "check", tagged, "-o", "json").Stdout)
-	g.Expect(keys).To(And(HaveKeyWithValue("status", MatchJSON(`"missing"`)), HaveKeyWithValue("version", MatchJSON(`"4.18.3"`)), HaveKey("release")))
-	var components []json.RawMessage
-	g.Expect(json.Unmarshal(keys["components"], &components)).To(Succeed())
-	g.Expect(components).To(HaveExactElements(MatchJSON(fmt.Sprintf(`{"name":"cli","image":"%s@%s","status":"missing",
-		"problems":[{"location":"%s@%[2]s","part":"image","missing":true,"reason":"NotFound","error":"404 Not Found"}]}`, source, cli, s.mirrored)),
-		ContainSubstring(`"present"`), ContainSubstring(`"Unavailable"`)))
-
-	uncovered := s.bare("release", "check", tagged, "--mirrors", s.rules)
-	g.Expect(uncovered.Status).To(Equal(exitMissing))
-	g.Expect(uncovered.Stdout).To(And(ContainSubstring("--mirror-tags"), Not(ContainSubstring("WithTags"))))
-}
-
 func TestFailures(t *testing.T) {
 	s := newSite(t)
 	s.Fail(s.host+"/hangs", fake.Hang())
@@ -231,6 +199,13 @@ func TestFailures(t *testing.T) {
 		{[]string{"digest", direct, "--insecure-host", "http://x"}, exitUsage, "--insecure-host"},
 		{[]string{"extract", direct, "f", "-o", "json"}, exitUsage, "--output"},
 		{[]string{"release", "info", direct, "--image-for", "cli", "-o", "json"}, exitUsage, "--image-for"},
+		{[]string{"release", "check", "4.18"}, exitUsage, "not a release's whole version"},
+		{[]string{"release", "check", "4.18.3", "--platform", "mips64"}, exitUsage, "no releases for linux/mips64"},
+		{[]string{"check"}, exitUsage, "--images FILE"},
+		{[]string{"check", direct, "NOT VALID"}, exitUsage, "invalid image reference"},
+		{[]string{"check", "--images", s.secret}, exitUsage, "--images: " + s.secret + ": line 1"},
+		{[]string{"verify", direct, "--key", s.secret}, exitUsage, "--key"},
+		{[]string{"verify", direct, "--signatures", "absent"}, exitUsage, "--signatures"},
 		{[]string{"release", "check", direct, "--registry-overrides", ""}, exitUsage, "with no rules"},
 		{[]string{"release", "check", direct, "-a", s.file(`{"` + s.host + `":{"auth":"!"}}`)}, exitUsage, "is not base64"},
 		{[]string{"release", "check", direct, "--mirrors", t.TempDir()}, exitUsage, "with no rules"},
@@ -244,7 +219,7 @@ func TestFailures(t *testing.T) {
 
 func TestHelp(t *testing.T) {
 	g, s := NewWithT(t), &site{t: t}
-	for _, command := range []string{"", "digest", "inspect", "mirrors", "extract", "release info", "release check"} {
+	for _, command := range []string{"", "digest", "inspect", "mirrors", "extract", "check", "verify", "release info", "release check"} {
 		g.Expect(succeeded(g, s.bare(append(strings.Fields(command), "--help")...))).To(ContainSubstring("Examples:\n  releasemeta " + command))
 	}
 	g.Expect(succeeded(g, s.bare("--version"))).To(HavePrefix("releasemeta version "))

@@ -1,0 +1,208 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/release"
+)
+
+// maxFailureLines leaves room on one screen for the warnings, the next steps and the summary.
+const maxFailureLines = 16
+
+var anyDigest = regexp.MustCompile(`sha\d+[:-][0-9a-f]{64,}`)
+
+// failureKind is a problem, less what differs from one image to the next.
+type failureKind struct {
+	repository, part, cause string
+}
+
+func kindOf(p release.Problem) failureKind {
+	kind := failureKind{part: p.Part, cause: anyDigest.ReplaceAllString(describeCause(p.Err), "…")}
+	if p.Location != (metadata.Reference{}) {
+		kind.repository = repositoryOf(p.Location)
+	}
+	if first, rest, _ := strings.Cut(p.Part, " "); strings.Contains(first, "/") { // It is a platform.
+		kind.part = rest
+	}
+	return kind
+}
+
+// failureGroup is the images that fail in the same ways.
+type failureGroup struct {
+	status   release.Status
+	kinds    []failureKind
+	images   []release.ImageReport
+	problems map[failureKind][]release.Problem
+}
+
+// groupFailures returns the groups of missing images and then those of unknown ones, the largest first.
+func groupFailures(images []release.ImageReport) (groups []*failureGroup) {
+	byKinds := map[string]*failureGroup{}
+	for _, image := range images {
+		if image.Status == release.Present {
+			continue
+		}
+		var kinds []failureKind
+		problems := map[failureKind][]release.Problem{}
+		for _, p := range image.Problems {
+			kind := kindOf(p)
+			if problems[kind] == nil {
+				kinds = append(kinds, kind)
+			}
+			problems[kind] = append(problems[kind], p)
+		}
+		key := fmt.Sprint(image.Status, kinds)
+		if byKinds[key] == nil {
+			byKinds[key] = &failureGroup{status: image.Status, kinds: kinds, problems: map[failureKind][]release.Problem{}}
+			groups = append(groups, byKinds[key])
+		}
+		group := byKinds[key]
+		group.images = append(group.images, image)
+		for _, kind := range kinds {
+			group.problems[kind] = append(group.problems[kind], problems[kind]...)
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b *failureGroup) int {
+		return cmp.Or(cmp.Compare(a.status, b.status), cmp.Compare(len(b.images), len(a.images)))
+	})
+	return groups
+}
+
+func (g *failureGroup) describe(out *report) {
+	if first := g.images[0]; len(g.images) > 1 {
+		var labels []string
+		for _, image := range g.images {
+			labels = append(labels, labelOf(image))
+		}
+		out.row(fmt.Sprintf("%s: %d images: %s", g.status, len(g.images), printable.Some(labels)))
+	} else if first.Name != "" {
+		out.row(fmt.Sprintf("%s: %s (%s)", g.status, first.Name, first.Image))
+	} else {
+		out.row(fmt.Sprintf("%s: %s", g.status, first.Image))
+	}
+	for _, kind := range g.kinds {
+		places, parts := map[metadata.Reference]bool{}, map[string]bool{}
+		for _, p := range g.problems[kind] {
+			places[p.Location], parts[p.Part] = true, true
+		}
+		first, part := g.problems[kind][0], kind.part
+		if len(parts) == 1 {
+			part = first.Part
+		}
+		switch {
+		case kind.repository == "":
+			out.row("  " + kind.cause)
+		case len(places) == 1:
+			out.row(fmt.Sprintf("  %s at %s: %s", part, first.Location, describeCause(first.Err)))
+		default:
+			out.row(fmt.Sprintf("  %s at %s: %s", printable.Count(len(places), part), kind.repository, kind.cause))
+		}
+	}
+}
+
+// describeCheck says what is wrong and what to do next. repairCommand is empty if no list was written.
+func describeCheck(found *release.Report, mend *repairs, repairCommand string) *report {
+	var out report
+	groups, lines := groupFailures(imagesOf(found)), 0
+	for i, group := range groups {
+		if lines += 1 + len(group.kinds); lines > maxFailureLines && i > 0 {
+			rest := 0
+			for _, other := range groups[i:] {
+				rest += len(other.images)
+			}
+			out.row(fmt.Sprintf("and %s in other ways: -o json lists every problem", printable.Count(rest, "more image")))
+			break
+		}
+		group.describe(&out)
+	}
+	if found.PayloadErr != nil {
+		out.row("The list of components may be incomplete: " + withoutHint(found.PayloadErr))
+	}
+	for _, warning := range found.Warnings {
+		out.row("warning: " + warning)
+	}
+	describeNextSteps(&out, mend, repairCommand)
+	summarize(&out, found)
+	return &out
+}
+
+func describeNextSteps(out *report, mend *repairs, repairCommand string) {
+	if len(mend.corrupt) > 0 {
+		out.row("oc does not replace what is corrupt, so first delete it from the registry: " + printable.Some(mend.corrupt))
+	}
+	if len(mend.lines) > 0 && repairCommand == "" {
+		out.row("To mend the mirror, check again with --repair-list FILE.")
+	} else if len(mend.lines) > 0 {
+		out.row("To mend the mirror, run this where both it and the source can be reached, and check again:")
+		out.row("  " + repairCommand)
+	}
+	if repairCommand != "" && len(mend.uncovered) > 0 {
+		out.row("Not in the repair list, since no rule leads to a mirror: " + printable.Some(mend.uncovered))
+	}
+	if repairCommand != "" && len(mend.sourceless) > 0 {
+		out.row("Not in the repair list, since only the mirror's name is known (use the source's, and --mirrors): " + printable.Some(mend.sourceless))
+	}
+}
+
+func summarize(out *report, found *release.Report) {
+	images, counts := imagesOf(found), map[release.Status]int{}
+	for _, image := range images {
+		counts[image.Status]++
+	}
+	platforms := cmp.Or(printable.Short(strings.Join(platformNames(found), ", ")), "every listed platform")
+	tally := fmt.Sprintf("%d of %d images present, %d missing, %d unknown", counts[release.Present], len(images), counts[release.Missing], counts[release.Unknown])
+	if !isOfRelease(found) {
+		out.row("For " + platforms + ": " + tally)
+		return
+	}
+	if found.Digest != "" {
+		out.row(fmt.Sprintf("Release %s, for %s", found.Digest, platforms))
+	}
+	out.row(cmp.Or(printable.Short(found.Version), found.Release.Image) + ": " + tally)
+}
+
+func isOfRelease(found *release.Report) bool { return found.Release.Image != "" }
+
+func imagesOf(found *release.Report) []release.ImageReport {
+	if !isOfRelease(found) {
+		return found.Components
+	}
+	named := found.Release
+	named.Name = "the release"
+	return append([]release.ImageReport{named}, found.Components...)
+}
+
+func labelOf(image release.ImageReport) string { return cmp.Or(image.Name, image.Image) }
+
+func platformNames(found *release.Report) []string {
+	names := []string{}
+	for _, p := range found.Platforms {
+		names = append(names, platform.Format(p))
+	}
+	return names
+}
+
+// describeCause leaves out the names that a problem shows anyway.
+func describeCause(err error) string {
+	lookup, ok := errors.AsType[*metadata.Error](err)
+	switch {
+	case !ok:
+		return describeError(err)
+	case len(lookup.Attempts) == 1 && errors.Is(lookup.Attempts[0].Err, cause.ErrCorrupt):
+		return cause.ErrCorrupt.Error()
+	case len(lookup.Attempts) == 1 && errors.Is(lookup.Attempts[0].Err, lookup.Err):
+		return describeError(lookup.Attempts[0].Err)
+	}
+	nameless := *lookup
+	nameless.Ref = ""
+	return describeError(&nameless)
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+const (
+	maxImageListSize = 16 << 20
+	maxListedImages  = 50_000
+)
+
+func readImageList(path string) ([]string, error) {
+	data, err := userfile.Read(path, maxImageListSize)
+	if err != nil {
+		return nil, err
+	}
+	images, err := parseImageList(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return images, nil
+}
+
+// parseImageList reads a name on each line, or the sources of a mapping.txt's SOURCE=DESTINATION lines.
+// A # starts a comment.
+func parseImageList(data []byte) (images []string, err error) {
+	if len(data) > maxImageListSize {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxImageListSize>>20)
+	}
+	number := 0
+	for line := range strings.Lines(string(userfile.Text(data))) {
+		number++
+		if strings.ContainsAny(strings.TrimSpace(line), "\r\x00") {
+			return nil, fmt.Errorf("line %d: want UTF-8 text, with lines that end in LF or CRLF", number)
+		}
+		line, _, _ = strings.Cut(line, "#")
+		source, destination, _ := strings.Cut(strings.TrimSpace(line), "=")
+		if source == "" && destination == "" {
+			continue
+		}
+		// Otherwise an image after the first on a line would go unchecked.
+		if strings.Contains(destination, "=") || len(strings.Fields(source)) > 1 || len(strings.Fields(destination)) > 1 {
+			return nil, fmt.Errorf("line %d: want one image, or one SOURCE=DESTINATION", number)
+		}
+		image, err := imageName(strings.TrimSpace(source))
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		}
+		if images = append(images, image); len(images) > maxListedImages {
+			return nil, fmt.Errorf("it names more than the limit of %d images", maxListedImages)
+		}
+	}
+	if len(images) == 0 {
+		return nil, errors.New("it names no image")
+	}
+	return images, nil
+}
+
+// imageName returns a valid reference, without the docker:// that skopeo and oc-mirror put before one.
+func imageName(text string) (string, error) {
+	name := strings.TrimPrefix(text, "docker://")
+	_, err := metadata.ParseReference(name)
+	return name, err
+}

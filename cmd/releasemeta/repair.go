@@ -1,0 +1,116 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/release"
+)
+
+// repairs is what would mend the images that a check found missing.
+type repairs struct {
+	// lines are SOURCE=DESTINATION, for "oc image mirror -f".
+	lines []string
+	// corrupt has the parts that must be deleted first.
+	corrupt []string
+	// uncovered are the images that no rule leads to a mirror, and sourceless those named at one.
+	uncovered, sourceless []string
+}
+
+func planRepairs(found *release.Report) *repairs {
+	r := &repairs{}
+	for _, image := range imagesOf(found) {
+		if image.Status == release.Missing {
+			r.add(image)
+		}
+	}
+	// Components may share an image, and images a blob.
+	r.lines, r.corrupt = slices.Compact(slices.Sorted(slices.Values(r.lines))), slices.Compact(slices.Sorted(slices.Values(r.corrupt)))
+	return r
+}
+
+func (r *repairs) add(image release.ImageReport) {
+	source, err := metadata.ParseReference(image.Image)
+	// A node stays with a mirror that has a partial copy, so that is the one to mend. Its problems come last.
+	problems := image.Problems[:1]
+	if last := image.Problems[len(image.Problems)-1]; last.Part != "image" || last.Corrupt() {
+		problems = slices.DeleteFunc(slices.Clone(image.Problems), func(p release.Problem) bool { return repositoryOf(p.Location) != repositoryOf(last.Location) })
+	}
+	for _, problem := range problems {
+		if problem.Corrupt() {
+			r.corrupt = append(r.corrupt, problem.Location.String())
+		}
+	}
+	switch mirror := problems[0].Location; {
+	case err != nil || mirror == metadata.Reference{}:
+		r.uncovered = append(r.uncovered, labelOf(image))
+	case repositoryOf(mirror) == repositoryOf(source):
+		r.sourceless = append(r.sourceless, labelOf(image))
+	default:
+		for _, problem := range problems {
+			r.lines = append(r.lines, repairLine(source, problem))
+		}
+	}
+}
+
+// repairLine returns the copy that mends a problem. oc wants each destination to have a tag of its own,
+// so a digest gets one that no other tool writes: sha256-HEX would replace a list of referrers.
+func repairLine(source metadata.Reference, problem release.Problem) string {
+	const maxHexInTag = 64
+	if strings.HasSuffix(problem.Part, "signature") {
+		source.Tag, source.Digest = problem.Location.Tag, ""
+	}
+	tag := source.Tag
+	if source.Digest != "" {
+		source.Tag, tag = "", "repair-"+source.Digest.Encoded()[:maxHexInTag]
+	}
+	return source.String() + "=" + repositoryOf(problem.Location) + ":" + tag
+}
+
+func repositoryOf(ref metadata.Reference) string { return ref.Registry + "/" + ref.Repository }
+
+// write also writes a list that is empty, so that an earlier run's is not used by mistake.
+func (r *repairs) write(path string) error {
+	var text strings.Builder
+	for _, line := range r.lines {
+		fmt.Fprintln(&text, line)
+	}
+	return os.WriteFile(path, []byte(text.String()), 0o666) //nolint:gosec // It holds no secret, so the umask decides.
+}
+
+// repairCommand returns the command that mends what a repair list names.
+func (f *flags) repairCommand(list string) string {
+	command := "oc image mirror -f " + shellWord(list) + " --keep-manifest-list --force"
+	if len(f.registryConfigs) == 1 && isPlainPullSecret(f.registryConfigs[0]) {
+		command += " -a " + shellWord(f.registryConfigs[0])
+	}
+	return command
+}
+
+// isPlainPullSecret reports whether oc could read a file, as it cannot a Secret or an install-config.yaml.
+func isPlainPullSecret(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	data, err := userfile.Read(path, pullsecret.MaxFileSize)
+	if err != nil {
+		return false
+	}
+	unwrapped, err := pullsecret.FromFile(data)
+	return err == nil && string(unwrapped) == string(data)
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

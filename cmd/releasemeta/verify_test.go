@@ -1,0 +1,125 @@
+package main
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/fake"
+)
+
+func TestBareVersions(t *testing.T) {
+	for input, want := range map[string]string{
+		"4.18.3":                   "4.18.3-" + tagArchitectures[runtime.GOARCH] + " 4.18.3",
+		"4.18.3 arm64":             "4.18.3-aarch64 4.18.3",
+		"4.18.3 amd64 s390x":       "4.18.3-multi 4.18.3",
+		"4.18.3-multi arm64":       "4.18.3-multi 4.18.3",
+		"4.18.3-multi-x86_64":      "4.18.3-multi-x86_64 4.18.3",
+		"v4.18.3-arm64":            "4.18.3-aarch64 4.18.3",
+		"4.19.0-rc.1 ppc64le":      "4.19.0-rc.1-ppc64le 4.19.0-rc.1",
+		"4.19.0-ec.2-x86_64 s390x": "4.19.0-ec.2-x86_64 4.19.0-ec.2",
+	} {
+		words := strings.Fields(input)
+		imageRef, version, err := releaseOfVersion(words[0], must((&flags{platforms: words[1:]}).parsePlatforms()))
+		NewWithT(t).Expect(imageRef+" "+version, err).To(Equal(releaseRepository+":"+want), input)
+	}
+}
+
+// signedSite has the release 4.18.3, and a cluster-resources directory as oc-mirror writes it. Its rules
+// are for digests only, and forbid the source.
+type signedSite struct {
+	*site
+	signer         *fake.Signer
+	release        digest.Digest
+	resources, key string
+}
+
+func newSignedSite(t *testing.T) *signedSite {
+	s := &signedSite{site: newSite(t), signer: fake.NewSigner("vendor"), resources: t.TempDir()}
+	s.key = s.file(string(s.signer.OpenPGPKey()))
+	keyring := fmt.Sprintf("{kind: ConfigMap, metadata: {annotations: {release.openshift.io/verification-config-map: ''}}, data: {verifier-public-key-x: %q}}", s.signer.OpenPGPKey())
+	s.release = s.AddRelease(releaseRepository+":4.18.3-multi", fake.Release{
+		Version: "4.18.3", Platforms: []string{"linux/mips64", "linux/s390x"}, Files: map[string]string{"release-manifests/keys.yaml": keyring},
+	})
+	s.AddSignatures(releaseRepository+":4.18.3-multi", s.signer)
+	s.Tag(releaseRepository+":4.18.4-multi", s.release)
+	s.Copy(releaseRepository, s.mirrored)
+	for name, content := range map[string]string{
+		"idms-oc-mirror.yaml": fmt.Sprintf("{kind: ImageDigestMirrorSet, spec: {imageDigestMirrors: [{source: %s, mirrors: [%q], mirrorSourcePolicy: NeverContactSource}]}}", releaseRepository, s.mirrored),
+		"signature-configmap.yaml": fmt.Sprintf("{kind: ConfigMap, metadata: {labels: {release.openshift.io/verification-signatures: ''}}, binaryData: {sha256-%s-1: %s}}",
+			s.release.Encoded(), base64.StdEncoding.EncodeToString(s.signature())),
+	} {
+		NewWithT(t).Expect(os.WriteFile(filepath.Join(s.resources, name), []byte(content), 0o600)).To(Succeed())
+	}
+	return s
+}
+
+func (s *signedSite) signature() []byte {
+	return s.signer.OpenPGPSignature(releaseRepository+":4.18.3-multi", s.release)
+}
+
+func (s *signedSite) run(args ...string) result {
+	return s.bare(append(args, "--mirrors", s.resources, "--ca-file", s.ca, "-a", s.secret)...)
+}
+
+func TestAReleaseByItsVersion(t *testing.T) {
+	g, s := NewWithT(t), newSignedSite(t)
+	g.Expect(succeeded(g, s.run("release", "check", "4.18.3-multi"))).To(HaveSuffix("4.18.3: 4 of 4 images present, 0 missing, 0 unknown\n"))
+	g.Expect(succeeded(g, s.run("release", "check", "4.18.3", "--platform", "s390x,mips64"))).To(ContainSubstring("for linux/s390x, linux/mips64"))
+	g.Expect(succeeded(g, s.run("release", "info", "4.18.3-multi", "--platform", "s390x"))).To(MatchRegexp("^Version: +4.18.3"))
+	g.Expect(s.run("release", "check", "4.18.4-multi")).To(And(HaveField("Status", exitNegative), HaveField("Stdout", ContainSubstring(`the version "4.18.3", and not "4.18.4"`))))
+}
+
+func TestVerify(t *testing.T) {
+	s := newSignedSite(t)
+	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		switch req.URL.Path {
+		case "/good/sha256=" + s.release.Encoded() + "/signature-1":
+			_, _ = w.Write(s.signature())
+		case "/down/sha256=" + s.release.Encoded() + "/signature-1":
+			w.WriteHeader(http.StatusBadGateway)
+		default:
+			http.NotFound(w, req)
+		}
+	}))
+	defer store.Close()
+	stranger := fake.NewSigner("stranger")
+	for name, test := range map[string]struct {
+		args         []string
+		status       int
+		verdict, why string
+	}{
+		"a ConfigMap has its signature":      {[]string{"4.18.3-multi", "--key", s.key, "--signatures", s.resources}, 0, "verified", "by the openpgp key"},
+		"a store has it":                     {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL + "/good"}, 0, "verified", string(s.release)},
+		"the mirror has sigstore's":          {[]string{"4.18.3-multi", "--key", s.file(string(s.signer.PEMKey()))}, 0, "verified", "by the sigstore key"},
+		"the store has none":                 {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL}, 3, "unsigned", ""},
+		"no store is named":                  {[]string{"4.18.3-multi", "--key", s.key}, 3, "unsigned", "--signatures"},
+		"the key is another":                 {[]string{"4.18.3-multi", "--key", s.file(string(stranger.OpenPGPKey())), "--signatures", s.resources}, 3, "untrusted", ""},
+		"the release vouches for itself":     {[]string{"4.18.3-multi", "--signatures", s.resources}, 3, "untrusted", "Red Hat"},
+		"an older release has the tag":       {[]string{"4.18.4-multi", "--key", s.key, "--signatures", s.resources}, 3, "untrusted", `the version "4.18.3", and not 4.18.4`},
+		"the store is down":                  {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL + "/down"}, 1, "unknown", "502"},
+		"the mirror lacks the release":       {[]string{"4.18.5-multi", "--key", s.key, "--signatures", s.resources}, 1, "unknown", "404"},
+		"it is no release, and has no --key": {[]string{s.mirrored + ":4.18.3-cli", "--signatures", s.resources}, 1, "unknown", "--key"},
+	} {
+		g, args := NewWithT(t), append([]string{"verify"}, test.args...)
+		g.Expect(s.run(args...)).To(And(
+			HaveField("Status", test.status), HaveField("Stdout", And(HavePrefix(test.verdict+": "), ContainSubstring(test.why))), HaveField("Stderr", "")), name)
+		got := s.run(append(args, "-o", "json")...)
+		g.Expect(got.Status).To(Equal(test.status), name)
+		g.Expect(keysOf(g, got.Stdout)).To(HaveKeyWithValue("status", MatchJSON(`"`+test.verdict+`"`)), name)
+	}
+
+	s.TakeRequests()
+	g := NewWithT(t)
+	succeeded(g, s.run("verify", releaseRepository+"@"+string(s.release), "--key", s.key, "--signatures", s.resources))
+	g.Expect(s.Requests()).To(BeEmpty(), "a digest and local files need no network")
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+
+	"github.com/blang/semver/v4"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/platform"
+)
+
+const releaseRepository = "quay.io/openshift-release-dev/ocp-release"
+
+var (
+	// looksLikeVersion is no image name that anyone means: it has no host, path, tag or digest.
+	looksLikeVersion = regexp.MustCompile(`^v?\d+\.\d+[\w.-]*$`)
+	// tagSuffix is what a release's tag has after the version. Go's names are a likely slip.
+	tagSuffix = regexp.MustCompile(`(-multi)?(?:-(x86_64|aarch64|ppc64le|s390x|amd64|arm64))?$`)
+
+	// tagArchitectures has the name in a release's tag of each architecture that has releases.
+	tagArchitectures = map[string]string{"amd64": "x86_64", "arm64": "aarch64", "ppc64le": "ppc64le", "s390x": "s390x"}
+)
+
+// releaseOfVersion returns the image that a bare version names, such as 4.18.3 or 4.18.3-multi, and
+// the version that its payload must have. Without a suffix, platforms or this machine decide.
+func releaseOfVersion(arg string, platforms []ocispec.Platform) (imageRef, version string, err error) {
+	suffix := tagSuffix.FindStringSubmatch(arg)
+	version = strings.TrimPrefix(strings.TrimSuffix(arg, suffix[0]), "v")
+	if _, err := semver.Parse(version); err != nil {
+		return "", "", badInput("%s is not a release's whole version, such as 4.18.3", arg)
+	}
+	tag, architecture := version+suffix[1], cmp.Or(tagArchitectures[suffix[2]], suffix[2])
+	switch {
+	case suffix[0] != "":
+	case len(platforms) > 1:
+		architecture = "multi"
+	default:
+		wanted := platform.Default()
+		if len(platforms) == 1 {
+			wanted = platforms[0]
+		}
+		if architecture = tagArchitectures[wanted.Architecture]; architecture == "" {
+			return "", "", badInput("there are no releases for %s: pick another --platform", platform.Format(wanted))
+		}
+	}
+	return releaseRepository + ":" + strings.TrimSuffix(tag+"-"+architecture, "-"), version, nil
+}
