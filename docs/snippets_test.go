@@ -16,6 +16,7 @@ func TestSnippetsAreCodeThatCompiles(t *testing.T) {
 		"hypershift.md": "hypershift_test.go",
 		"testing.md":    "../fake/example_test.go",
 		"errors.md":     "../metadata/example_test.go",
+		"signatures.md": "../signature/example_test.go",
 		"../README.md":  "../examples/pin/main.go",
 	} {
 		g := NewWithT(t)
