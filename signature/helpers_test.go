@@ -80,6 +80,7 @@ var savedAs = map[string]func(string) string{
 	"as it is":             func(text string) string { return text },
 	"with a BOM":           func(text string) string { return "\ufeff" + text },
 	"with CRLF":            func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
+	"with CR":              func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
 	"with no last newline": strings.TrimSpace,
 	"as UTF-16": func(text string) string {
 		return must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text))

@@ -1,10 +1,12 @@
 package signature
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"regexp"
+	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/kubeobject"
@@ -19,6 +21,7 @@ import (
 const maxKeys = 256
 
 var (
+	lineEndings    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	objectMarker   = regexp.MustCompile(`(?m)(^[ -]*|["'{ ])(kind|` + keyringPrefix + `[\w.-]*)["']?\s*:`)
 	errNoKey       = errors.New("it holds no OpenPGP or PEM public key, verification ConfigMap or ClusterImagePolicy")
 	errTooManyKeys = fmt.Errorf("there are more than the limit of %d keys", maxKeys)
@@ -117,7 +120,7 @@ func (r *keyReader) result() (*Keys, error) {
 
 func (r *keyReader) addFile(file []byte) (err error) {
 	before := r.count()
-	switch text := userfile.Text(file); {
+	switch text := []byte(lineEndings.Replace(string(userfile.Text(file)))); {
 	case len(file) > kubeobject.MaxFileSize:
 		err = kubeobject.ErrTooLarge
 	case pgp.IsKeyring(file):
@@ -163,6 +166,10 @@ func (r *keyReader) addBlocks(text []byte) error {
 }
 
 func (r *keyReader) addObjects(text []byte) error {
+	// YAML could take such a key for a document of plain text, and the requirement would be lost.
+	if bytes.HasPrefix(text, []byte("-----BEGIN ")) || bytes.Contains(text, []byte("\n-----BEGIN ")) {
+		return errors.New("it has a key outside its objects: indent the key, or give it a file of its own")
+	}
 	objects, err := kubeobject.Parse(text)
 	if err != nil {
 		return err

@@ -84,6 +84,8 @@ func TestBadKeyFilesNameTheCause(t *testing.T) {
 		"a cut key is named":                   {armored(alice)[:200], "cut short"},
 		"a cut key before a whole one is too":  {armored(bob)[:200] + "\n" + armored(alice), "cut short"},
 		"a lost blank line is named":           {strings.Replace(armored(alice), "\n\n", "\n", 1), "blank line"},
+		"a long line is refused":               {strings.Replace(armored(alice), "\n", "\nComment: "+strings.Repeat("x", 2000)+"\n", 1), "limit of 1024"},
+		"a key beside objects is not dropped":  {pemOf(bob) + "---\n" + good, "a file of its own"},
 		"an empty keyring is not satisfied":    {verificationConfigMap(armored(alice), ""), "verifier-public-key-1"},
 		"a policy needs scopes":                {strings.Replace(good, "scopes", "scope", 1), "spec.scopes"},
 		"its scopes are a list":                {strings.NewReplacer("[", "", "]", "").Replace(good), "spec.scopes has a value of the wrong type"},

@@ -14,6 +14,9 @@ import (
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
+// maxArmorLine is needed because the library's time grows with the square of a header line's length.
+const maxArmorLine = 1024
+
 // ErrPrivateKey is the error for a private key where a public one belongs.
 var ErrPrivateKey = errors.New("it holds a private key: give only the public one")
 
@@ -22,6 +25,11 @@ type Keyring openpgp.EntityList
 
 // Dearmor returns the packets in one armoured block.
 func Dearmor(text []byte) ([]byte, error) {
+	for line := range bytes.Lines(text) {
+		if len(line) > maxArmorLine {
+			return nil, fmt.Errorf("the OpenPGP key has a line over the limit of %d bytes", maxArmorLine)
+		}
+	}
 	if block, err := armor.Decode(bytes.NewReader(text)); err == nil {
 		if data, err := io.ReadAll(block.Body); err == nil {
 			return data, nil
