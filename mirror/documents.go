@@ -18,7 +18,7 @@ func (p position) addDocuments(data []byte, maxAliased int) error {
 	documents, isJSON := decodeJSON(data)
 	if !isJSON {
 		var err error
-		if documents, err = safeyaml.Decode[any](data, maxAliased); err != nil {
+		if documents, err = safeyaml.DecodeLeniently[any](data, maxAliased, mentionsRules); err != nil {
 			return unreadableError{fmt.Errorf("not YAML or JSON: %w", err)}
 		}
 	}

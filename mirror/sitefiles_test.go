@@ -120,6 +120,7 @@ func TestSiteFiles(t *testing.T) {
 		},
 		{"it has search registries and aliases", files{"f": conf + "[aliases]\n'tool' = 'q.example/tool'"}, mirrored, []string{"future-key", "search registries is not applied", "[aliases] is not applied"}},
 		{"it is in UTF-16", files{"x.conf": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plainConf))}, mirrored, nil},
+		{"an unrelated document repeats a key", files{"f": idms + "\n---\nkind: ConfigMap\nmetadata: {namespace: a, namespace: b}\n"}, mirrored, nil},
 		{"a ban is in UTF-16 with no byte-order mark", files{"f": idms, "g.yaml": must(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(neverIDMS))}, mirrored, []string{"g.yaml: it seems to hold rules"}},
 		{"it is big-endian TOML", files{"f": idms, "g": must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(plainConf))}, mirrored, []string{"g: it seems to hold rules"}},
 

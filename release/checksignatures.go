@@ -3,6 +3,7 @@ package release
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/sentinel"
 	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/internal/simplesigning"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -99,9 +101,13 @@ func (c *checker) checkSignatures(ctx context.Context, s *subject) (problems []P
 		return nil
 	}
 	for i, image := range s.images {
-		if at := image.manifest.Location; errs[i] != nil {
+		err, at := errs[i], image.manifest.Location
+		if errors.Is(err, simplesigning.ErrUnsigned) {
+			err = simplesigning.ErrUnsigned // The rest of its text repeats the problem's location.
+		}
+		if err != nil {
 			at.Tag, at.Digest = sigstore.Tag(at.Digest), ""
-			problems = append(problems, c.problem(at, image.label+"signature", about(at.String(), errs[i])))
+			problems = append(problems, c.problem(at, image.label+"signature", about(at.String(), err)))
 		}
 	}
 	return problems

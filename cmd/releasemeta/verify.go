@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -91,8 +92,9 @@ func (a *app) verify(ctx context.Context, imageRef string, options signature.Opt
 		return nil, fmt.Errorf("%w (only a release has keys of its own: give one with --key)", err)
 	case err != nil:
 		return nil, err
-	case a.version != "" && r.Version() != a.version:
-		return nil, fmt.Errorf("%s: %w: the payload has the version %s, and not %s", imageRef, signature.ErrUntrusted, printable.Quote(r.Version()), a.version)
+	}
+	if err := a.checkVersion(r); err != nil {
+		return nil, err
 	}
 	if options.Keys == nil {
 		manifests, err := r.Manifests(ctx)
@@ -104,7 +106,41 @@ func (a *app) verify(ctx context.Context, imageRef string, options signature.Opt
 		}
 	}
 	// By digest, so that what is verified is what was read.
-	return signature.Verify(ctx, a.client, r.Ref().String(), a.pullSecret, options)
+	result, err := signature.Verify(ctx, a.client, r.Ref().String(), a.pullSecret, options)
+	if err != nil {
+		return nil, err
+	}
+	return result, a.checkOtherPlatforms(ctx, r, result)
+}
+
+func (a *app) checkVersion(r *release.Release) error {
+	if a.version == "" || r.Version() == a.version {
+		return nil
+	}
+	return fmt.Errorf("%s: %w: the payload has the version %s, and not %s", r.Ref(), signature.ErrUntrusted, printable.Quote(r.Version()), a.version)
+}
+
+// checkOtherPlatforms checks the version of each image that was verified by itself. Sigstore does not
+// sign an index, so one could list an older release's image beside the right one.
+func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, verified *signature.Result) error {
+	if a.version == "" || slices.ContainsFunc(verified.Signatures, func(s signature.Signature) bool { return s.Digest == verified.Digest }) {
+		return nil
+	}
+	releases, image := release.New(a.client), read.Ref()
+	for _, s := range verified.Signatures {
+		if s.Digest == read.Digest() {
+			continue
+		}
+		image.Digest = s.Digest
+		other, err := releases.Lookup(ctx, image.String(), a.pullSecret)
+		if err != nil {
+			return err
+		}
+		if err := a.checkVersion(other); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // anyPlatformsRelease reads the payload for the first --platform, for this machine, or else for the first

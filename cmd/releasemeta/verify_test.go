@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +14,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
 )
@@ -63,6 +65,20 @@ func newSignedSite(t *testing.T) *signedSite {
 	return s
 }
 
+// addMixedIndex tags an index as the first of some versions, with a signed image of each.
+func (s *signedSite) addMixedIndex(versions ...string) {
+	index := ocispec.Index{MediaType: ocispec.MediaTypeImageIndex}
+	index.SchemaVersion = 2
+	for i, version := range versions {
+		d := s.AddRelease(releaseRepository, fake.Release{Version: version, Platforms: []string{"linux/mips64", "linux/s390x"}})
+		index.Manifests = append(index.Manifests, must(s.Client().GetManifest(s.t.Context(), releaseRepository+"@"+string(d), nil)).Manifests[i])
+	}
+	imageRef := releaseRepository + ":" + versions[0] + "-multi"
+	s.AddManifest(imageRef, index.MediaType, must(json.Marshal(index)))
+	s.AddSignatures(imageRef, s.signer)
+	s.Copy(releaseRepository, s.mirrored)
+}
+
 func (s *signedSite) signature() []byte {
 	return s.signer.OpenPGPSignature(releaseRepository+":4.18.3-multi", s.release)
 }
@@ -92,23 +108,25 @@ func TestVerify(t *testing.T) {
 		}
 	}))
 	defer store.Close()
-	stranger := fake.NewSigner("stranger")
+	stranger, pem := fake.NewSigner("stranger"), s.file(string(s.signer.PEMKey()))
+	s.addMixedIndex("4.19.0", "4.18.3")
 	for name, test := range map[string]struct {
 		args         []string
 		status       int
 		verdict, why string
 	}{
-		"a ConfigMap has its signature":      {[]string{"4.18.3-multi", "--key", s.key, "--signatures", s.resources}, 0, "verified", "by the openpgp key"},
-		"a store has it":                     {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL + "/good"}, 0, "verified", string(s.release)},
-		"the mirror has sigstore's":          {[]string{"4.18.3-multi", "--key", s.file(string(s.signer.PEMKey()))}, 0, "verified", "by the sigstore key"},
-		"the store has none":                 {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL}, 3, "unsigned", ""},
-		"no store is named":                  {[]string{"4.18.3-multi", "--key", s.key}, 3, "unsigned", "--signatures"},
-		"the key is another":                 {[]string{"4.18.3-multi", "--key", s.file(string(stranger.OpenPGPKey())), "--signatures", s.resources}, 3, "untrusted", ""},
-		"the release vouches for itself":     {[]string{"4.18.3-multi", "--signatures", s.resources}, 3, "untrusted", "Red Hat"},
-		"an older release has the tag":       {[]string{"4.18.4-multi", "--key", s.key, "--signatures", s.resources}, 3, "untrusted", `the version "4.18.3", and not 4.18.4`},
-		"the store is down":                  {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL + "/down"}, 1, "unknown", "502"},
-		"the mirror lacks the release":       {[]string{"4.18.5-multi", "--key", s.key, "--signatures", s.resources}, 1, "unknown", "404"},
-		"it is no release, and has no --key": {[]string{s.mirrored + ":4.18.3-cli", "--signatures", s.resources}, 1, "unknown", "--key"},
+		"a ConfigMap has its signature":        {[]string{"4.18.3-multi", "--key", s.key, "--signatures", s.resources}, 0, "verified", "by the openpgp key"},
+		"a store has it":                       {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL + "/good"}, 0, "verified", string(s.release)},
+		"the mirror has sigstore's":            {[]string{"4.18.3-multi", "--key", pem}, 0, "verified", "by the sigstore key"},
+		"the store has none":                   {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL}, 3, "unsigned", ""},
+		"no store is named":                    {[]string{"4.18.3-multi", "--key", s.key}, 3, "unsigned", "--signatures"},
+		"the key is another":                   {[]string{"4.18.3-multi", "--key", s.file(string(stranger.OpenPGPKey())), "--signatures", s.resources}, 3, "untrusted", ""},
+		"the release vouches for itself":       {[]string{"4.18.3-multi", "--signatures", s.resources}, 3, "untrusted", "Red Hat"},
+		"an older release has the tag":         {[]string{"4.18.4-multi", "--key", s.key, "--signatures", s.resources}, 3, "untrusted", `the version "4.18.3", and not 4.18.4`},
+		"one platform's image is an older one": {[]string{"4.19.0-multi", "--key", pem}, 3, "untrusted", `the version "4.18.3", and not 4.19.0`},
+		"the store is down":                    {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL + "/down"}, 1, "unknown", "502"},
+		"the mirror lacks the release":         {[]string{"4.18.5-multi", "--key", s.key, "--signatures", s.resources}, 1, "unknown", "404"},
+		"it is no release, and has no --key":   {[]string{s.mirrored + ":4.18.3-cli", "--signatures", s.resources}, 1, "unknown", "--key"},
 	} {
 		g, args := NewWithT(t), append([]string{"verify"}, test.args...)
 		g.Expect(s.run(args...)).To(And(

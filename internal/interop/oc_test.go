@@ -5,6 +5,8 @@ package interop_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -16,12 +18,15 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/release"
 )
 
 // tools runs oc and releasemeta with the same login and CA.
 type tools struct {
 	tb                          testing.TB
 	oc, releasemeta, secret, ca string
+	// proxy refuses everything, since oc reaches for the internet unasked.
+	proxy string
 }
 
 func newTools(tb testing.TB, secret, ca []byte) *tools {
@@ -29,13 +34,15 @@ func newTools(tb testing.TB, secret, ca []byte) *tools {
 	built := filepath.Join(dir, "releasemeta")
 	output, err := exec.CommandContext(tb.Context(), "go", "build", "-o", built, "../../cmd/releasemeta").CombinedOutput() //nolint:gosec // The test's own path.
 	NewWithT(tb).Expect(err).To(Succeed(), "%s", output)
-	return &tools{tb, program(tb, "oc"), built, writeFile(tb, dir, "secret.json", secret), writeFile(tb, dir, "ca.pem", ca)}
+	proxy := httptest.NewServer(http.NotFoundHandler())
+	tb.Cleanup(proxy.Close)
+	return &tools{tb, program(tb, "oc"), built, writeFile(tb, dir, "secret.json", secret), writeFile(tb, dir, "ca.pem", ca), proxy.URL}
 }
 
 func (t *tools) run(path string, args ...string) string {
 	command := exec.CommandContext(t.tb.Context(), path, append(args, "-a", t.secret)...) //nolint:gosec // The test's own arguments.
 	var stderr strings.Builder
-	command.Env, command.Stderr = []string{"HOME=" + filepath.Dir(t.ca), "SSL_CERT_FILE=" + t.ca}, &stderr
+	command.Env, command.Stderr = []string{"HOME=" + filepath.Dir(t.ca), "SSL_CERT_FILE=" + t.ca, "HTTPS_PROXY=" + t.proxy, "HTTP_PROXY=" + t.proxy}, &stderr
 	output, err := command.Output()
 	NewWithT(t.tb).Expect(err).To(Succeed(), "%v: %s%s", args, output, &stderr)
 	return string(output)
@@ -137,4 +144,27 @@ func BenchmarkCheck(b *testing.B) {
 			measure("oc", tools.oc, "adm", "release", "info", "--verify", imageRef)
 		}
 	}
+}
+
+// BenchmarkMultiArchCheck compares the check with its floor: one request for each manifest and blob, 64 at
+// a time, and the eight round trips that must follow one another. The registry is in memory,
+// with 20 ms added to each request.
+func BenchmarkMultiArchCheck(b *testing.B) {
+	const imageRef, latency, count = "mirror.invalid/ocp/release:multi", 20 * time.Millisecond, 190
+	registry, components, platforms := fake.NewRegistry(), make([]string, count), []string{"amd64", "arm64", "ppc64le", "s390x"}
+	for i := range components {
+		components[i] = fmt.Sprint("component-", i)
+	}
+	registry.AddRelease(imageRef, fake.Release{Version: "4.18.3", Platforms: platforms, Components: components})
+	secret := registry.RequireLogin("mirror.invalid")
+	registry.Delay("mirror.invalid", latency)
+	for b.Loop() {
+		report := must(release.Check(b.Context(), registry.Client(), nil, imageRef, secret, release.CheckOptions{}))
+		NewWithT(b).Expect(report.Status()).To(Equal(release.Present))
+	}
+	// Each image has an index and a layer, and a manifest and a config for each platform. All share a base.
+	distinct := (count+1)*(2+2*len(platforms)) + 1
+	floor := time.Duration((distinct+63)/64+8) * latency
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(floor), "floors")
+	b.ReportMetric(float64(len(registry.Requests()))/float64(b.N), "requests/op")
 }

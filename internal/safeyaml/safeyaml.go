@@ -35,6 +35,38 @@ func Decode[T any](data []byte, maxAliased int) ([]T, error) {
 	return decode[T](data, maxAliased, func(*yaml.Node) {})
 }
 
+// DecodeLeniently is [Decode], but the last of a repeated key wins, as it does for kubectl. That is
+// still an error in a document whose text matches strictIf, where the loss would matter.
+func DecodeLeniently[T any](data []byte, maxAliased int, strictIf *regexp.Regexp) ([]T, error) {
+	return decode[T](data, maxAliased, func(document *yaml.Node) {
+		if checkKeys(document) == nil {
+			return
+		}
+		if text, err := yaml.Marshal(document); err == nil && !strictIf.Match(text) {
+			keepLastOfEachKey(document)
+		}
+	})
+}
+
+func keepLastOfEachKey(node *yaml.Node) {
+	if node.Kind == yaml.MappingNode {
+		last := map[string]int{}
+		for i := 0; i < len(node.Content); i += 2 {
+			last[node.Content[i].Value] = i
+		}
+		var kept []*yaml.Node
+		for i := 0; i < len(node.Content); i += 2 {
+			if last[node.Content[i].Value] == i {
+				kept = append(kept, node.Content[i:i+2]...)
+			}
+		}
+		node.Content = kept
+	}
+	for _, child := range node.Content {
+		keepLastOfEachKey(child)
+	}
+}
+
 // decode lets prepare change each document before it is checked.
 func decode[T any](data []byte, maxAliased int, prepare func(*yaml.Node)) ([]T, error) {
 	var documents []T
