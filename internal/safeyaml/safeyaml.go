@@ -49,7 +49,7 @@ func DecodeLeniently[T any](data []byte, maxAliased int, strictIf *regexp.Regexp
 }
 
 func keepLastOfEachKey(node *yaml.Node) {
-	if node.Kind == yaml.MappingNode {
+	if node.Kind == yaml.MappingNode && len(node.Content) <= 2*maxKeys { // A larger one is left to be refused.
 		last := map[string]int{}
 		for i := 0; i < len(node.Content); i += 2 {
 			last[node.Content[i].Value] = i
