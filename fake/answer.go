@@ -1,9 +1,12 @@
 package fake
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -88,6 +91,8 @@ func (r *Registry) answer(req *http.Request, seen *Request, fault *Fault) reply 
 		return errorReply(http.StatusNotFound, "NAME_UNKNOWN")
 	case seen.Kind == ManifestRequest:
 		return repo.answerManifest(req, seen.Name)
+	case seen.Kind == TagsRequest:
+		return repo.answerTags(req, seen.Repository)
 	default:
 		return r.answerBlob(req, repo, seen, h.blobStore)
 	}
@@ -104,6 +109,22 @@ func (r *repository) answerManifest(req *http.Request, name string) reply {
 		return errorReply(http.StatusNotFound, "MANIFEST_UNKNOWN")
 	}
 	return contentReply(m.mediaType, d, m.raw)
+}
+
+// answerTags serves pages of up to 100 tags, as Quay does.
+func (r *repository) answerTags(req *http.Request, name string) reply {
+	const maxPage = 100
+	size, err := strconv.Atoi(req.FormValue("n"))
+	if err != nil || size < 0 || size > maxPage {
+		size = maxPage
+	}
+	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(r.tags)), func(tag string) bool { return tag <= req.FormValue("last") })
+	page := append([]string{}, rest[:min(size, len(rest))]...)
+	rep := contentReply("application/json", "", fmt.Appendf(nil, `{"name":%q,"tags":%s}`, name, must(json.Marshal(page))))
+	if len(page) > 0 && len(page) < len(rest) {
+		rep.header.Set("Link", fmt.Sprintf(`</v2/%s/tags/list?n=%d&last=%s>; rel="next"`, name, size, page[len(page)-1]))
+	}
+	return rep
 }
 
 func (r *Registry) answerBlob(req *http.Request, repo *repository, seen *Request, store string) reply {

@@ -31,6 +31,7 @@ type Provider struct {
 	GetDigestFunc     func(ctx context.Context, imageRef string, pullSecret []byte, opts ...metadata.Option) (digest.Digest, metadata.Reference, error)
 	GetMetadataFunc   func(ctx context.Context, imageRef string, pullSecret []byte, opts ...metadata.Option) (*metadata.Image, error)
 	GetOverrideFunc   func(ctx context.Context, imageRef string, pullSecret []byte, opts ...metadata.Option) (metadata.Reference, error)
+	TagsFunc          func(ctx context.Context, repository string, pullSecret []byte, opts ...metadata.Option) ([]string, error)
 
 	mu    sync.Mutex
 	calls []Call
@@ -104,4 +105,12 @@ func (p *Provider) GetOverride(ctx context.Context, imageRef string, pullSecret 
 		return base.GetOverride(ctx, imageRef, pullSecret, opts...)
 	}
 	return p.GetOverrideFunc(ctx, imageRef, pullSecret, opts...)
+}
+
+// Tags implements [metadata.TagLister]. With neither TagsFunc nor a Base that lists tags, it fails.
+func (p *Provider) Tags(ctx context.Context, repository string, pullSecret []byte, opts ...metadata.Option) ([]string, error) {
+	if base := p.begin("Tags", repository, pullSecret, opts); p.TagsFunc == nil {
+		return metadata.Tags(ctx, base, repository, pullSecret, opts...)
+	}
+	return p.TagsFunc(ctx, repository, pullSecret, opts...)
 }

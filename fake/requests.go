@@ -29,6 +29,8 @@ const (
 	ManifestRequest RequestKind = "manifest"
 	// BlobRequest is for a config or a layer, at a registry or at the store that it redirects to.
 	BlobRequest RequestKind = "blob"
+	// TagsRequest is for a page of a repository's tags.
+	TagsRequest RequestKind = "tags"
 	// TokenRequest is for a bearer token.
 	TokenRequest RequestKind = "token"
 )
@@ -57,12 +59,17 @@ func (r *Registry) copyOfLog() []Request {
 	return log
 }
 
-var contentPath = regexp.MustCompile(`^/(?:v2|store)/(.+)/(manifest|blob)s/([^/]+)$`)
+var (
+	contentPath = regexp.MustCompile(`^/(?:v2|store)/(.+)/(manifest|blob)s/([^/]+)$`)
+	tagsPath    = regexp.MustCompile(`^/v2/(.+)/tags/list$`)
+)
 
 func describeRequest(req *http.Request) Request {
 	seen := Request{Method: req.Method, Host: canonicalHost(requestHost(req)), HasLogin: req.Header.Get("Authorization") != ""}
 	if parts := contentPath.FindStringSubmatch(req.URL.Path); parts != nil {
 		seen.Repository, seen.Kind, seen.Name = parts[1], RequestKind(parts[2]), parts[3]
+	} else if parts := tagsPath.FindStringSubmatch(req.URL.Path); parts != nil {
+		seen.Repository, seen.Kind = parts[1], TagsRequest
 	} else if req.URL.Path == tokenPath {
 		seen.Kind = TokenRequest
 		if paths := scopedRepositories(req); len(paths) > 0 {

@@ -34,3 +34,9 @@ func (c *Client) GetMetadata(ctx context.Context, imageRef string, pullSecret []
 func (c *Client) GetOverride(ctx context.Context, imageRef string, pullSecret []byte, opts ...metadata.Option) (metadata.Reference, error) {
 	return c.provider.Load().GetOverride(ctx, imageRef, pullSecret, opts...)
 }
+
+// Tags implements [metadata.TagLister]. The list is cached for each pull secret as a tag's digest is,
+// and so may be stale in an outage.
+func (c *Client) Tags(ctx context.Context, repository string, pullSecret []byte, opts ...metadata.Option) ([]string, error) {
+	return c.provider.Load().Tags(ctx, repository, pullSecret, opts...)
+}

@@ -26,6 +26,14 @@ type Store interface {
 	// Unmoved returns the query's reference, if the query is valid and the image can only be at
 	// the place that it names. It makes no request.
 	Unmoved(context.Context, Query) (metadata.Reference, bool)
+	// Tags lists the repository that the query names, which is valid and has no tag or digest.
+	Tags(context.Context, Query) (TagList, *metadata.Error)
+}
+
+// TagList is a repository's tags, sorted and each once, and where they came from.
+type TagList struct {
+	Tags   []string
+	Origin Origin
 }
 
 // Document is a manifest or a config that a store has let the caller read. All that is reached

@@ -34,6 +34,7 @@ type Cache struct {
 	routes      *budget.Table[routeKey, *route]
 	contents    *budget.Table[contentKey, *oci.Content]
 	grants      *budget.Table[grantKey, grant]
+	tagLists    *budget.Table[grantKey, tagList]
 	// missing has the cached content for which its place later gave a credential a 404. That credential
 	// does not inherit it.
 	missing *budget.Table[missingKey, struct{}]
@@ -42,8 +43,9 @@ type Cache struct {
 	generations    *budget.Table[generationKey, uint64]
 	lastGeneration atomic.Uint64
 
-	fetches flight.Group[fetchKey, *fetch]
-	stats   flight.Group[statKey, *stat]
+	fetches  flight.Group[fetchKey, *fetch]
+	listings flight.Group[fetchKey, *listing]
+	stats    flight.Group[statKey, *stat]
 
 	// self returns the cache. Results hold it in place of a pointer, which a test library that
 	// prints a result would follow to every tenant's secrets.
@@ -58,6 +60,7 @@ func New(config Config, memory *budget.Budget) *Cache {
 		routes:      budget.NewCheapTable[routeKey, *route](memory),
 		contents:    budget.NewTable[contentKey, *oci.Content](memory),
 		grants:      budget.NewTable[grantKey, grant](memory),
+		tagLists:    budget.NewTable[grantKey, tagList](memory),
 		missing:     budget.NewTable[missingKey, struct{}](memory),
 		generations: budget.NewTable[generationKey, uint64](memory),
 	}

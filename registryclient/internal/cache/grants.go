@@ -65,14 +65,23 @@ func (v *view) content(at transport.Place, d digest.Digest, kind health.Kind) *o
 // recall returns the last grant for a target, however old, unless a refusal has invalidated it. The
 // content is nil if it has been evicted.
 func (v *view) recall(target failover.Target) (last grant, content *oci.Content, ok bool) {
-	if last, ok = v.cache.grants.Get(v.grantKey(target)); !ok {
+	if last, ok = v.cache.grants.Get(v.grantKey(target)); !ok || !v.holds(last) {
 		return grant{}, nil, false
 	}
-	place := v.route.candidates[last.rank].Place
-	if generation, _ := v.cache.generations.Get(generationKey{v.credential.ID, place}); generation != last.generation {
-		return grant{}, nil, false
-	}
-	return last, v.content(place, last.digest, target.Kind), true
+	return last, v.content(v.route.candidates[last.rank].Place, last.digest, target.Kind), true
+}
+
+// holds reports whether a grant's place has not refused the credential since.
+func (v *view) holds(g grant) bool {
+	generation, _ := v.cache.generations.Get(generationKey{v.credential.ID, v.route.candidates[g.rank].Place})
+	return generation == g.generation
+}
+
+// newGrant returns a grant for a request that a candidate has just answered.
+func (v *view) newGrant(from failover.Candidate, asked time.Time) grant {
+	c, tenant := v.cache, v.credential.ID
+	generation := c.generations.GetOrPut(tenant, generationKey{tenant, from.Place}, c.lastGeneration.Add(1), from.Size())
+	return grant{rank: from.Rank, asked: asked, generation: generation}
 }
 
 // keep stores content that a candidate has just supplied, and returns the grant for it, which is
@@ -83,8 +92,9 @@ func (v *view) keep(from failover.Candidate, kind health.Kind, content *oci.Cont
 	c.contents.GetOrPut(tenant, key, content, from.Size()+content.Footprint())
 	c.contents.Share(key, tenant)
 	c.missing.Remove(missingKey{tenant, key})
-	generation := c.generations.GetOrPut(tenant, generationKey{tenant, from.Place}, c.lastGeneration.Add(1), from.Size())
-	return grant{rank: from.Rank, digest: content.Digest, asked: asked, generation: generation}
+	granted := v.newGrant(from, asked)
+	granted.digest = content.Digest
+	return granted
 }
 
 // record stores a grant, unless there is one from a request that began later.

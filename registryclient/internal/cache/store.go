@@ -49,17 +49,23 @@ func (s *Store) view(ctx context.Context, query resolve.Query) (view, *metadata.
 	return view{s.cache, credential, route, query.Options.Fresh}, nil
 }
 
+// viewWithPlaces is view for a call that needs at least one candidate.
+func (s *Store) viewWithPlaces(ctx context.Context, query resolve.Query) (view, *metadata.Error) {
+	v, err := s.view(ctx, query)
+	if err != nil || len(v.route.candidates) > 0 {
+		return v, err
+	}
+	detail := fmt.Sprintf("the rule for %s leaves no place to look", v.route.rule)
+	return v, &metadata.Error{Ref: v.route.imageRef, Err: metadata.ErrNotFound, Detail: detail, DigestOnlyRule: v.route.digestOnlyRule}
+}
+
 // Resolve implements [resolve.Store].
 func (s *Store) Resolve(ctx context.Context, query resolve.Query) (resolve.Document, *metadata.Error) {
-	v, err := s.view(ctx, query)
+	v, err := s.viewWithPlaces(ctx, query)
 	if err != nil {
 		return nil, err
 	}
 	r := v.route
-	if len(r.candidates) == 0 {
-		detail := fmt.Sprintf("the rule for %s leaves no place to look", r.rule)
-		return nil, &metadata.Error{Ref: r.imageRef, Err: metadata.ErrNotFound, Detail: detail, DigestOnlyRule: r.digestOnlyRule}
-	}
 	target := failover.Target{Kind: health.Manifest, Digest: r.ref.Digest}
 	if target.Digest == "" {
 		target.Tag = r.ref.Tag

@@ -23,6 +23,8 @@ const (
 	Blob
 	// Layer is a blob that is streamed. Layers get only a part of a credential's slots.
 	Layer
+	// TagList is all the pages of a repository's tags.
+	TagList
 )
 
 // Subject is who asks which place for what.

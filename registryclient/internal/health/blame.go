@@ -12,11 +12,11 @@ import (
 // witnessesNeeded is how many credentials must time out before a backend is taken to hang for all.
 const witnessesNeeded = 3
 
-// repositoryKey is one credential's manifests, or its blobs, in one repository.
+// repositoryKey is one credential's manifests, blobs or tag list in one repository.
 type repositoryKey struct {
 	credential pullsecret.ID
 	place      transport.Place
-	blobs      bool
+	kind       Kind
 }
 
 // repositoryCircuit is the circuit that every silent attempt counts against.
@@ -31,10 +31,10 @@ func (r *repositoryCircuit) onlyOthersHung(name string) bool {
 	return r.onlyName != "" && r.onlyName != name
 }
 
-// backendKey is one registry's manifests, or its blobs.
+// backendKey is one registry's manifests, blobs or tag lists.
 type backendKey struct {
 	endpoint transport.Endpoint
-	blobs    bool
+	kind     Kind
 }
 
 // backend is what lies behind a registry's /v2/. It may hang for everyone while canaries are
@@ -50,12 +50,20 @@ type backend struct {
 	nextFullWait, nextFullWaitOfHung time.Time
 }
 
+// circuit returns the kind whose circuits k counts against. Layers come from where other blobs do.
+func (k Kind) circuit() Kind {
+	if k == Layer {
+		return Blob
+	}
+	return k
+}
+
 func (a *Attempt) repositoryKey() repositoryKey {
-	return repositoryKey{a.subject.Credential, a.subject.Place, a.subject.Kind != Manifest}
+	return repositoryKey{a.subject.Credential, a.subject.Place, a.subject.Kind.circuit()}
 }
 
 func (a *Attempt) backend() *backend {
-	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, a.subject.Kind != Manifest})
+	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, a.subject.Kind.circuit()})
 }
 
 // blame records that the attempt has heard nothing since some time. timedOut says that the response

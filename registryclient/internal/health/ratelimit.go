@@ -101,8 +101,8 @@ func (m *Monitor) ServedSince(credential pullsecret.ID, registry transport.Endpo
 func (m *Monitor) LastServed(registry transport.Endpoint) (last time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, blobs := range []bool{false, true} {
-		if b, ok := m.backends.Peek(backendKey{registry, blobs}); ok && b.lastServed.After(last) {
+	for _, kind := range []Kind{Manifest, Blob, TagList} {
+		if b, ok := m.backends.Peek(backendKey{registry, kind}); ok && b.lastServed.After(last) {
 			last = b.lastServed
 		}
 	}

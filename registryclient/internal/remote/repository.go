@@ -40,15 +40,15 @@ func (r *Repository) Place() transport.Place { return r.attempt.Place() }
 
 // request is a request for a path under /v2/<repository>/.
 type request struct {
-	method, path string
-	purpose      transport.Purpose
-	header       http.Header
-	minRate      int
+	method, path, query string
+	purpose             transport.Purpose
+	header              http.Header
+	minRate             int
 }
 
 func (r *Repository) send(ctx context.Context, request request) (*http.Response, error) {
 	place := r.Place()
-	target := &url.URL{Scheme: "https", Host: address.APIHost(place.Host), Path: "/v2/" + place.Repository + "/" + request.path}
+	target := &url.URL{Scheme: "https", Host: address.APIHost(place.Host), Path: "/v2/" + place.Repository + "/" + request.path, RawQuery: request.query}
 	req, err := transport.NewRequest(ctx, request.method, target)
 	if err != nil {
 		return nil, err

@@ -45,6 +45,7 @@ type Purpose string
 const (
 	ForManifest Purpose = "manifest"
 	ForBlob     Purpose = "blob"
+	ForTags     Purpose = "tags"
 	ForToken    Purpose = "token"
 	ForPing     Purpose = "ping"
 	ForCanary   Purpose = "canary"
