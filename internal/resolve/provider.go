@@ -92,7 +92,7 @@ func (p *Provider) GetOverride(ctx context.Context, imageRef string, pullSecret 
 type need int
 
 const (
-	// needLocation is needManifest, unless the image can only be where it is named.
+	// needLocation is nothing if the image can only be where it is named, and otherwise needManifest.
 	needLocation need = iota
 	// needManifest is the named manifest, or that of a platform that the caller asked for.
 	needManifest

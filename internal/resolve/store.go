@@ -37,7 +37,8 @@ type TagList struct {
 }
 
 // Document is a manifest or a config that a store has let the caller read. All that is reached
-// through one document belongs together, even if its tag moves in the meantime.
+// through one document belongs together, even if its tag moves in the meantime. Documents are
+// compared with ==, so implement it on a pointer.
 type Document interface {
 	Content() *oci.Content
 	Origin() Origin

@@ -23,7 +23,7 @@ type AmbientSource func(ctx context.Context, host, repository string) ([]pullsec
 type ambientLogins struct {
 	logins  []pullsecret.Login
 	expires time.Time
-	// err matters only if the registry refuses what there is: the image may be public.
+	// err matters only if the registry refuses the request without those logins: the image may be public.
 	err error
 	// reused says that they are from before this call.
 	reused bool

@@ -75,8 +75,9 @@ func (c *call) sendAnonymously(ctx context.Context) (*http.Response, error) {
 	return nil, cmp.Or(pingErr, err)
 }
 
-// turnedAwayWith returns the status of an answer that a login might have changed: an error that does
-// not mean "try later", or a web page, which is likely a form to log in.
+// turnedAwayWith returns the status of an answer that a login might have changed. That is an error that
+// is not transient; a 500, with which a registry's own code may fail on a caller that has no user,
+// whereas the other 5xx come from what stands before it; or a web page, which is likely a form to log in.
 func turnedAwayWith(resp *http.Response, err error) (status int, turnedAway bool) {
 	if err == nil {
 		return resp.StatusCode, strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")

@@ -79,7 +79,8 @@ func (c *call) forgetToken(login pullsecret.Login, refused authorization) {
 const tokenService = "token service"
 
 // atTokenService names the token service in a failure. It does not for an outage of the registry's
-// own host, so that the error reads the same before and after the last token expires.
+// own host: a call with a cached token meets that outage at the registry, and one without meets it
+// here, and the error should read the same for both.
 func atTokenService(hop transport.Hop, f *failure.Error) *failure.Error {
 	named := f.AtHost(tokenService, " at ", hop.URL.Host)
 	if address.CanonicalHost(hop.URL.Host) == hop.Registry.Host && metadata.Retryable(f) {

@@ -76,8 +76,8 @@ func (v *view) inherit(target failover.Target, parent *document) *document {
 	return child
 }
 
-// sticky returns the mirror that served a target last time, unless it has failed in this call. A
-// location that stays where it is spares a caller from rolling out a new pod spec.
+// sticky returns the mirror that served a target last time, unless it has failed in this call.
+// Operators write the location into pod specs, so each move to another mirror restarts pods.
 func (v *view) sticky(target failover.Target, parent *document) (failover.Candidate, bool) {
 	last, _, ok := v.recall(target)
 	c := v.route.candidates[last.rank]

@@ -43,7 +43,7 @@ func (c Candidate) Locate(t Target) metadata.Reference {
 	return metadata.Reference{Registry: c.Registry, Repository: c.Repository, Tag: t.Tag, Digest: t.Digest}
 }
 
-// Target is one thing to get. It has a tag or a digest, never both.
+// Target is one thing to get. It has a tag or a digest, never both, and a tag list has neither.
 type Target struct {
 	Kind   health.Kind
 	Tag    string

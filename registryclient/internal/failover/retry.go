@@ -89,8 +89,8 @@ func (s *retrySchedule) isFree(c Candidate, f *failure.Error, lastTry time.Time)
 
 func (s *retrySchedule) delay(c Candidate, f *failure.Error, tries int, jitter float64) time.Duration {
 	backoff := min(firstBackoff<<min(max(tries-1, 0), 8), maxBackoff)
-	// A registry that was serving a moment ago has used up its quota, and quicker tries would all
-	// fall in the same period.
+	// A registry that was serving a moment ago and now answers 429 has used up its quota, and quicker
+	// tries would all fall in the same period.
 	if errors.Is(f, metadata.ErrRateLimited) && f.RetryAfter == 0 && time.Since(s.search.client.Health.LastServed(c.Endpoint)) < 2*rateLimitPeriod {
 		backoff = max(backoff, rateLimitPeriod) * 3 / 2
 	}

@@ -45,7 +45,8 @@ type backend struct {
 	witnesses  []pullsecret.ID
 	lastServed time.Time
 	// nextFullWait is when a caller with a stale answer next waits the whole timeout, to find a slow
-	// recovery. nextFullWaitOfHung is the same for credentials that have already hung in the repository.
+	// recovery. nextFullWaitOfHung is the same for credentials that have already hung in the repository
+	// that they ask.
 	// They have their own so that they cannot take every full wait from tenants who would be answered.
 	nextFullWait, nextFullWaitOfHung time.Time
 }

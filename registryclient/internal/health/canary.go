@@ -9,8 +9,9 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
-// canary is a request to a service that no tenant can shape: it has no credentials and names no
-// repository. All the requests that were sent since the service's last answer share one.
+// canary is a request that no tenant can shape, to see whether a service is alive:
+// it has no credentials and names no repository.
+// All the requests that were sent since the service's last answer share one.
 type canary struct {
 	monitor *Monitor
 	// checkpoint and since are from when the request that called for it was sent.

@@ -60,7 +60,7 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 	x = &exchange{attempt: a, hop: hop, sent: time.Now(), services: []checkpoint{s.checkpoint(key)}}
 	if key.realm != "" {
 		// With a cached challenge the token request goes first. The registry gets a canary too, or a
-		// host that is down would take two timeouts to find out.
+		// host that is down would cost one timeout for the token, and another for the registry.
 		registryKey := m.serviceAt(hop.Registry, key.scheme, address.APIHost(hop.Registry.Host), "")
 		x.services = append(x.services, getOrAdd(m.services, registryKey).checkpoint(registryKey))
 	}
@@ -99,7 +99,7 @@ func (x *exchange) run(canaryDelay time.Duration) *outcome {
 	own := &outcome{}
 	own.panicked = panics.Catch(func() { own.resp, own.err = x.attempt.monitor.transport.Send(hop) })
 	if x.outcome.CompareAndSwap(nil, own) {
-		x.convictIfTimedOut(own.err) // While the canary is still in flight.
+		x.convictIfTimedOut(own.err) // This needs the canary, which cancelWatch ends.
 		x.cancelWatch()
 	} else if x.outcome.Load().resp != nil {
 		x.attempt.monitor.transport.DropPool(&x.connection)

@@ -48,7 +48,8 @@ func useProxy(transport *http.Transport, config *httpproxy.Config) {
 }
 
 func newDialer(timeout time.Duration) *net.Dialer {
-	// Control sees the address after DNS, so no name can lead to a cloud's metadata service.
+	// Control sees the address after DNS, so no name that this dialer resolves can lead to a link-local
+	// address, where most clouds have their metadata service.
 	return &net.Dialer{Timeout: timeout, Control: func(_, hostPort string, _ syscall.RawConn) error { return refuseLinkLocal(hostPort) }}
 }
 
