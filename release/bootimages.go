@@ -95,21 +95,49 @@ func (r *Release) streams() map[string]*payload.Stream {
 	return streams
 }
 
+// BootImageStream is one stream of boot images, for all its architectures.
+type BootImageStream struct {
+	// Name is one of [Release.BootImageStreams].
+	Name string
+	// Architectures are spelt as the stream spells them, such as "x86_64", and sorted.
+	Architectures []string
+	// Raw is the stream's JSON, as CoreOS's stream-metadata-go reads it.
+	Raw json.RawMessage
+}
+
+// BootImageStream returns a stream by its name. An empty name means the payload's default stream, or its
+// only one, and the result says which that is.
+func (r *Release) BootImageStream(name string) (*BootImageStream, error) {
+	name, stream, err := r.stream(name)
+	if err != nil {
+		return nil, err
+	}
+	return &BootImageStream{name, slices.Sorted(maps.Keys(stream.Architectures)), slices.Clone(stream.Raw)}, nil
+}
+
+// stream returns a stream, and its name.
+func (r *Release) stream(name string) (string, *payload.Stream, error) {
+	streams := r.streams()
+	switch single := r.contents.bootImages.Default; {
+	case len(streams) == 0:
+		return "", nil, r.errorf(ErrNoBootImages, "the payload has none")
+	case name == "" && single != nil:
+		return single.Name, single, nil
+	case name == "" && len(streams) == 1:
+		name = r.BootImageStreams()[0]
+	}
+	if streams[name] == nil {
+		return "", nil, r.errorf(ErrNoBootImages, "want the stream %s, have %s", printable.Quote(name), listKeys(streams))
+	}
+	return name, streams[name], nil
+}
+
 // BootImages returns a stream's boot images for an architecture, which may be spelt "arm64" or
 // "aarch64". An empty stream means the payload's default one, or its only one.
 func (r *Release) BootImages(stream, architecture string) (*BootImages, error) {
-	streams := r.streams()
-	chosen := streams[stream]
-	if stream == "" {
-		if chosen = r.contents.bootImages.Default; chosen == nil && len(streams) == 1 {
-			chosen = slices.Collect(maps.Values(streams))[0]
-		}
-	}
-	switch {
-	case len(streams) == 0:
-		return nil, r.errorf(ErrNoBootImages, "the payload has none")
-	case chosen == nil:
-		return nil, r.errorf(ErrNoBootImages, "want the stream %s, have %s", printable.Quote(stream), listKeys(streams))
+	_, chosen, err := r.stream(stream)
+	if err != nil {
+		return nil, err
 	}
 	normal := func(name string) string { return platform.Normalize(ocispec.Platform{Architecture: name}).Architecture }
 	for _, name := range slices.Sorted(maps.Keys(chosen.Architectures)) {

@@ -119,7 +119,7 @@ func (c *checker) readPayload(ctx context.Context, place metadata.Reference, cho
 		c.noteWhole(beside(m, &m.Layers[len(m.Layers)-1]))
 	}
 	read := &platformPayload{Release: r}
-	read.policies, read.policiesErr = sigstore.PoliciesIn(manifestsFS(files))
+	read.policies, read.policiesErr = sigstore.PoliciesIn(asFS(withinDirectory(files)))
 	return read, nil
 }
 

@@ -69,5 +69,5 @@ func newRelease(imageRef string, image *metadata.Image, read *parsedPayload, rea
 	case read.contents == nil:
 		return nil, &metadata.Error{Ref: imageRef, Err: ErrNotRelease, Detail: read.notRelease}
 	}
-	return &Release{Image: image, contents: read.contents}, nil
+	return &Release{Image: image, imageRef: imageRef, contents: read.contents}, nil
 }

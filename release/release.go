@@ -6,8 +6,11 @@ import (
 	"slices"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -17,6 +20,8 @@ type Release struct {
 	// Image has the release's pinned names, its platform, and whether the answer is stale.
 	Image *metadata.Image
 
+	// imageRef is the name that was asked for.
+	imageRef string
 	contents *contents
 }
 
@@ -32,6 +37,9 @@ type Component struct {
 	Versions map[string]ComponentVersion
 }
 
+// Commit returns the commit that the component was built from, or "".
+func (c Component) Commit() string { return c.Annotations[payload.CommitAnnotation] }
+
 // ComponentVersion is the version of something that a release ships, such as "kubernetes".
 type ComponentVersion struct {
 	// Version is a semantic version. DisplayName is for people, and may be empty.
@@ -43,6 +51,27 @@ func (r *Release) Version() string { return r.contents.version }
 
 // Ref returns the name that was asked for, pinned to what it named: the index, if there is one.
 func (r *Release) Ref() metadata.Reference { return cmp.Or(r.Image.Index, r.Image.Manifest).Ref }
+
+// Tag returns the tag in the name that was asked for, or "" if that had only a digest.
+func (r *Release) Tag() string {
+	ref, _ := metadata.ParseReference(r.imageRef) // The look-up has parsed it.
+	return ref.Tag
+}
+
+// Platforms returns the platforms that the release's index lists, or else that of its one image.
+func (r *Release) Platforms() (platforms []ocispec.Platform) {
+	if r.Image.Index != nil {
+		for _, entry := range oci.RunnableEntries(r.Image.Index.Manifests) {
+			if platform.Declared(entry) {
+				platforms = append(platforms, platform.Normalize(*entry.Platform))
+			}
+		}
+	}
+	if len(platforms) == 0 {
+		return []ocispec.Platform{platform.Normalize(r.Image.Config.Platform)}
+	}
+	return slices.CompactFunc(platforms, func(a, b ocispec.Platform) bool { return platform.Format(a) == platform.Format(b) })
+}
 
 // Digest returns the digest of this platform's manifest.
 func (r *Release) Digest() digest.Digest { return r.Image.Manifest.Descriptor.Digest }

@@ -3,10 +3,10 @@ package main
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -86,9 +86,9 @@ func (r *repairs) write(path string) error {
 
 // repairCommand returns the command that mends what a repair list names.
 func (f *flags) repairCommand(list string) string {
-	command := "oc image mirror -f " + shellWord(list) + " --keep-manifest-list --force"
+	command := "oc image mirror -f " + printable.ShellWord(list) + " --keep-manifest-list --force"
 	if len(f.registryConfigs) == 1 && isPlainPullSecret(f.registryConfigs[0]) {
-		command += " -a " + shellWord(f.registryConfigs[0])
+		command += " -a " + printable.ShellWord(f.registryConfigs[0])
 	}
 	return command
 }
@@ -104,13 +104,4 @@ func isPlainPullSecret(path string) bool {
 	}
 	unwrapped, err := pullsecret.FromFile(data)
 	return err == nil && string(unwrapped) == string(data)
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

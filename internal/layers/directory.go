@@ -1,6 +1,7 @@
 package layers
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -24,23 +25,18 @@ func Extract(ctx context.Context, img *metadata.Image, dir string, patterns []st
 	if err != nil {
 		return nil, err
 	}
-	store := &stagingStore{dir: ".extracting-" + rand.Text()}
+	store := &stagingStore{copyContent: func(w io.Writer, content io.Reader) error {
+		_, err := io.Copy(w, content)
+		return err
+	}}
 	im, err := newImage(img, store)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // The umask decides, as for tar.
+	if err := store.open(dir); err != nil {
 		return nil, err
 	}
-	// A Root refuses to leave dir, even by way of a link that was already there.
-	if store.root, err = os.OpenRoot(dir); err != nil {
-		return nil, err
-	}
-	defer store.root.Close()
-	if err := store.root.Mkdir(store.dir, 0o700); err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, store.root.RemoveAll(store.dir)) }()
+	defer func() { err = errors.Join(err, store.close()) }()
 
 	matched, err := im.match(ctx, globs, "")
 	if err != nil {
@@ -60,10 +56,54 @@ func Extract(ctx context.Context, img *metadata.Image, dir string, patterns []st
 	return names, nil
 }
 
+// ExtractProgram writes the file at name to dir, as an executable called saveAs. copyContent writes its
+// content, and may be called again for another copy. The file appears only once it has been verified.
+func ExtractProgram(ctx context.Context, img *metadata.Image, name, dir, saveAs string, copyContent func(io.Writer, io.Reader) error) (err error) {
+	store := &stagingStore{copyContent: copyContent, mode: 0o755}
+	im, err := newImage(img, store)
+	if err != nil {
+		return err
+	}
+	if err := store.open(dir); err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, store.close()) }()
+	found, err := im.fetch(ctx, map[string]urgency{name: required})
+	if err != nil {
+		return err
+	}
+	return store.publish([]string{saveAs}, map[string]file{saveAs: found[name]})
+}
+
 // stagingStore holds files in a directory of its own, under names of its own.
 type stagingStore struct {
+	copyContent func(io.Writer, io.Reader) error
+	// mode, if set, replaces each file's own.
+	mode fs.FileMode
+
 	root *os.Root
 	dir  string
+}
+
+// open makes the staging directory, within the one that the files are for.
+func (s *stagingStore) open(dir string) (err error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // The umask decides, as for tar.
+		return err
+	}
+	// A Root refuses to leave dir, even by way of a link that was already there.
+	if s.root, err = os.OpenRoot(dir); err != nil {
+		return err
+	}
+	s.dir = ".extracting-" + rand.Text()
+	if err := s.root.Mkdir(s.dir, 0o700); err != nil {
+		return errors.Join(err, s.root.Close())
+	}
+	return nil
+}
+
+func (s *stagingStore) close() error {
+	defer s.root.Close()
+	return s.root.RemoveAll(s.dir)
 }
 
 func (s *stagingStore) path(id fileID) string {
@@ -75,12 +115,11 @@ func (s *stagingStore) keep(f file, content io.Reader) error {
 }
 
 func (s *stagingStore) write(path string, f file, content io.Reader) error {
-	out, err := s.root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, f.mode|0o600)
+	out, err := s.root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, cmp.Or(s.mode, f.mode|0o600))
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(out, content)
-	return errors.Join(err, out.Close())
+	return errors.Join(s.copyContent(out, content), out.Close())
 }
 
 // drop may fail: the whole directory goes in the end.

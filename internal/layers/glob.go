@@ -38,6 +38,21 @@ func parseGlobs(patterns []string) ([]glob, error) {
 	return globs, nil
 }
 
+// Unmatched returns the patterns that match none of the names that [Extract] has returned for them.
+func Unmatched(patterns, names []string) (unmatched []string) {
+	globs, _ := parseGlobs(patterns) // Extract has parsed them.
+	for i, g := range globs {
+		matches := func(name string) bool {
+			_, ok := g.match(g.base, name)
+			return ok
+		}
+		if !slices.ContainsFunc(names, matches) {
+			unmatched = append(unmatched, patterns[i])
+		}
+	}
+	return unmatched
+}
+
 // match returns the name that the glob gives to the path name, if its base leads to at. A match on
 // a directory takes all that is under it.
 func (g glob) match(at, name string) (string, bool) {

@@ -5,15 +5,16 @@ import (
 	"bufio"
 	"bytes"
 	"compress/bzip2"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/releasemeta/releasemeta/internal/panics"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -34,8 +35,8 @@ const (
 // selector picks the files whose content a scan keeps.
 type selector func(name string, id fileID) bool
 
-// storeError is the store's own failure, which no other copy of the layer would mend.
-type storeError struct{ error }
+// finalError is a failure that no other copy of the layer would mend, such as the store's own.
+type finalError struct{ error }
 
 func (im *image) scanNext(ctx context.Context, selected selector) error {
 	l, err := im.scan(ctx, len(im.listings), selected)
@@ -50,30 +51,18 @@ func (im *image) scanNext(ctx context.Context, selected selector) error {
 func (im *image) scan(ctx context.Context, layer int, selected selector) (*listing, error) {
 	listedBefore := im.listedBytes
 	for copies := 1; ; copies++ {
-		blob, err := im.blobs.Open(ctx, im.layers[layer])
-		if err != nil {
-			return nil, err
-		}
-		source := &recordingReader{reader: blob}
-		l, err := im.readArchive(ctx, source, layer, selected)
-		own, isOwn := errors.AsType[storeError](err)
-		if !isOwn {
-			// Even after a broken archive, the rest tells a bad copy from a bad layer.
-			_, _ = io.Copy(io.Discard, source)
-		}
-		_ = blob.Close()
-
-		switch {
-		case isOwn:
-			return nil, own.error
+		l, blobErr, err := im.scanCopy(ctx, layer, selected)
+		switch final, isFinal := errors.AsType[finalError](err); {
+		case isFinal:
+			return nil, final.error
 		case ctx.Err() != nil:
 			return nil, &metadata.Error{Ref: im.ref, Err: ctx.Err()}
-		case source.err == nil && err != nil:
+		case blobErr == nil && err != nil:
 			return nil, im.invalid("the layer %s is not a readable archive: %s", im.layers[layer].Digest, printable.Short(err.Error()))
-		case source.err == nil:
+		case blobErr == nil:
 			return l, nil
-		case !errors.Is(source.err, metadata.ErrInvalidContent) || im.store.final() || copies == maxCopies:
-			return nil, source.err
+		case !errors.Is(blobErr, metadata.ErrInvalidContent) || im.store.final() || copies == maxCopies:
+			return nil, blobErr
 		}
 		im.listedBytes = listedBefore
 		for id := range im.kept {
@@ -84,12 +73,50 @@ func (im *image) scan(ctx context.Context, layer int, selected selector) (*listi
 	}
 }
 
-func (im *image) readArchive(ctx context.Context, blob io.Reader, layer int, selected selector) (*listing, error) {
+// scanCopy reads one copy of a layer. Downloading and hashing it, unpacking it, and storing its files
+// each have a goroutine. blobErr is the download's error, and err any other.
+func (im *image) scanCopy(ctx context.Context, layer int, selected selector) (l *listing, blobErr, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	blob, err := im.blobs.Open(ctx, im.layers[layer])
+	if err != nil {
+		return nil, nil, finalError{err}
+	}
+	defer blob.Close()
+	download := newReadAhead(blob)
+	defer download.stop()
+	defer cancel() // Or stop could wait for a download that has stalled.
+
+	source := &recordingReader{reader: download}
+	err = unpack(source, cancel, func(archive io.Reader) (err error) {
+		l, err = im.readArchive(ctx, archive, layer, selected)
+		return err
+	})
+	if !errors.As(err, new(finalError)) {
+		// Even after a broken archive, the rest tells a bad copy from a bad layer.
+		_, _ = io.Copy(io.Discard, source)
+	}
+	return l, source.err, err
+}
+
+// unpack gives read a blob's content. If read panics or fails for good, it calls abort, which must end
+// any wait for the blob.
+func unpack(blob io.Reader, abort func(), read func(io.Reader) error) error {
 	unpacked, err := Decompress(blob)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer unpacked.Close()
+	content := newReadAhead(unpacked)
+	defer content.stop()
+	if panicked := panics.Catch(func() { err = read(content) }); panicked != nil || errors.As(err, new(finalError)) {
+		abort()
+		panicked.Raise()
+	}
+	return err
+}
+
+func (im *image) readArchive(ctx context.Context, unpacked io.Reader, layer int, selected selector) (*listing, error) {
 	archive, l, total := tar.NewReader(unpacked), newListing(), int64(0)
 	for id := (fileID{layer: layer}); ctx.Err() == nil; id.entry++ {
 		header, err := archive.Next()
@@ -127,7 +154,7 @@ func (im *image) readArchive(ctx context.Context, blob io.Reader, layer int, sel
 }
 
 func (im *image) pastLimit(layer int, format string, limit int64) error {
-	return storeError{im.invalid("the layer %s %s", im.layers[layer].Digest, fmt.Sprintf(format, limit))}
+	return finalError{im.invalid("the layer %s %s", im.layers[layer].Digest, fmt.Sprintf(format, limit))}
 }
 
 func (im *image) keep(f file, archive io.Reader) error {
@@ -137,7 +164,7 @@ func (im *image) keep(f file, archive io.Reader) error {
 	case content.err != nil:
 		return content.err
 	case err != nil:
-		return storeError{err}
+		return finalError{err}
 	}
 	return nil
 }

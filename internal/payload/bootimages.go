@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
@@ -12,6 +13,15 @@ import (
 type Stream struct {
 	Name          string                     `json:"stream"`
 	Architectures map[string]json.RawMessage `json:"architectures"`
+	// Raw is all of it.
+	Raw []byte `json:"-"`
+}
+
+// UnmarshalJSON keeps the stream's text too.
+func (s *Stream) UnmarshalJSON(data []byte) error {
+	type fields Stream
+	s.Raw = slices.Clone(data)
+	return json.Unmarshal(data, (*fields)(s))
 }
 
 // BootImages is the coreos-bootimages ConfigMap.
@@ -68,5 +78,5 @@ func (s *Stream) size(entryBytes int) (size int) {
 	for name, raw := range s.Architectures {
 		size += entryBytes + len(name) + cap(raw)
 	}
-	return size + len(s.Name)
+	return size + len(s.Name) + cap(s.Raw)
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/userfile"
@@ -19,11 +21,18 @@ const (
 	BootImagesPath = Directory + "0000_50_installer_coreos-bootimages.yaml"
 )
 
+// IsManifest reports whether a file in [Directory] has the name of one that holds objects.
+func IsManifest(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name))
+}
+
 // Keys with a meaning in a release's labels, annotations and metadata.
 const (
 	VersionLabel           = "io.openshift.release"
 	VersionsAnnotation     = "io.openshift.build.versions"
 	DisplayNamesAnnotation = "io.openshift.build.version-display-names"
+	CommitAnnotation       = "io.openshift.build.commit.id"
+	SourceAnnotation       = "io.openshift.build.source-location"
 	ArchitectureKey        = "release.openshift.io/architecture"
 )
 

@@ -3,6 +3,7 @@ package printable
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -59,4 +60,14 @@ func Count(n int, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprint(n, " ", noun)
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
+
+// ShellWord returns text as one word of a POSIX shell's command, for a person to copy.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(Text(text), "'", `'\''`) + "'"
 }

@@ -1,0 +1,42 @@
+package payload
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/blang/semver/v4"
+)
+
+var (
+	// tagSuffix is what a release's tag has after the version. Go's names are a likely slip.
+	tagSuffix = regexp.MustCompile(`(-multi)?(?:-(x86_64|aarch64|ppc64le|s390x|amd64|arm64))?$`)
+	// releaseVersion has no pre-release, or one that ends as rc.1 or a nightly's date does. A component's
+	// tag is a semantic version too, but ends in its name.
+	releaseVersion = regexp.MustCompile(`^[\d.]+(-.*(\.\d+|-\d{4}-\d\d-\d\d-\d{6}))?$`)
+	// componentTag has a release's suffix in its middle.
+	componentTag = regexp.MustCompile(`-(multi|x86_64|aarch64|ppc64le|s390x)-`)
+)
+
+// ReleaseTag is a tag such as 4.18.3-x86_64, 4.18.3-multi or 4.18.3-multi-x86_64, taken apart.
+type ReleaseTag struct {
+	Version semver.Version
+	Multi   bool
+	// Architecture is as the tag spells it, or empty.
+	Architecture string
+}
+
+// ParseReleaseTag is false unless the tag starts with a whole version.
+func ParseReleaseTag(tag string) (parsed ReleaseTag, ok bool) {
+	suffix := tagSuffix.FindStringSubmatch(tag)
+	text := strings.TrimSuffix(tag, suffix[0])
+	version, err := semver.Parse(text)
+	return ReleaseTag{version, suffix[1] != "", suffix[2]}, err == nil
+}
+
+// IsReleaseTag reports whether a tag is a release's, and not that of a component or a signature.
+func IsReleaseTag(tag string) bool {
+	parsed, ok := ParseReleaseTag(tag)
+	version := parsed.Version.String()
+	hasSuffix := version != tag
+	return ok && (releaseVersion.MatchString(version) || hasSuffix && !componentTag.MatchString(version))
+}

@@ -1,0 +1,100 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/blang/semver/v4"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+const (
+	// maxListed bounds a list, since each release costs a download of about 1 MB.
+	maxListed       = 256
+	listingInFlight = 8
+)
+
+// List returns the releases in a repository, the oldest version first, and one for each tag. The provider
+// must be a [metadata.TagLister]. Tags of components and signatures are left out by their names, with no
+// request. With [metadata.ForPlatform], so are the releases that have no image for that platform.
+//
+// Each release costs a download, so more than 256 is an error: use [Provider.ListVersions]. If some
+// cannot be read, the others are returned along with the first error.
+func (p *Provider) List(ctx context.Context, repository string, pullSecret []byte, opts ...metadata.Option) ([]*Release, error) {
+	return p.ListVersions(ctx, repository, "", pullSecret, opts...)
+}
+
+// ListVersions is [Provider.List] for the tags that start with a prefix of whole numbers: "4.1" takes
+// 4.1.5, and not 4.18.3.
+func (p *Provider) ListVersions(ctx context.Context, repository, prefix string, pullSecret []byte, opts ...metadata.Option) ([]*Release, error) {
+	all, err := metadata.Tags(ctx, p.images, repository, pullSecret, opts...)
+	if err != nil {
+		return nil, err
+	}
+	wanted := metadata.NewOptions(opts...).Platform
+	tags := releaseTags(all, strings.TrimRight(prefix, ".-"), wanted)
+	if len(tags) > maxListed {
+		detail := fmt.Sprintf("it has %d releases, which is more than the limit of %d: list fewer, by a prefix of their versions", len(tags), maxListed)
+		return nil, &metadata.Error{Ref: repository, Err: metadata.ErrInvalidContent, Detail: detail}
+	}
+	releases, errs := make([]*Release, len(tags)), make([]error, len(tags))
+	parallel.For(len(tags), listingInFlight, func(i int) {
+		releases[i], errs[i] = p.lookUpAnyPlatform(ctx, repository+":"+tags[i], pullSecret, opts)
+		if errors.Is(errs[i], ErrNotRelease) || errors.Is(errs[i], metadata.ErrNoMatchingPlatform) {
+			errs[i] = nil
+		}
+	})
+	releases = slices.DeleteFunc(releases, func(r *Release) bool { return r == nil })
+	slices.SortStableFunc(releases, func(a, b *Release) int { return a.semver().Compare(b.semver()) })
+	return releases, cmp.Or(errs...)
+}
+
+// releaseTags returns the tags whose names are those of wanted releases.
+func releaseTags(all []string, prefix string, wanted *ocispec.Platform) (tags []string) {
+	for _, tag := range all {
+		parsed, _ := payload.ParseReleaseTag(tag)
+		rest, hasPrefix := strings.CutPrefix(tag, prefix)
+		switch {
+		case !payload.IsReleaseTag(tag), !hasPrefix, prefix != "" && rest != "" && rest[0] != '.' && rest[0] != '-':
+		case parsed.Multi && parsed.Architecture != "" && slices.Contains(all, parsed.Version.String()+"-multi"):
+			// It is one image of a release that is listed whole.
+		case wanted != nil && parsed.Architecture != "" && !platform.Runs(ocispec.Platform{Architecture: parsed.Architecture}, *wanted):
+		default:
+			tags = append(tags, tag)
+		}
+	}
+	return tags
+}
+
+// lookUpAnyPlatform is Lookup, but with no platform asked for, it takes any of an index's images that is there.
+func (p *Provider) lookUpAnyPlatform(ctx context.Context, imageRef string, pullSecret []byte, opts []metadata.Option) (*Release, error) {
+	r, err := p.Lookup(ctx, imageRef, pullSecret, opts...)
+	if metadata.NewOptions(opts...).Platform != nil || !errors.Is(err, metadata.ErrNoMatchingPlatform) && !errors.Is(err, metadata.ErrNotFound) {
+		return r, err
+	}
+	listed, _ := metadata.Platforms(ctx, p.images, imageRef, pullSecret, opts...) // If this fails, so did Lookup.
+	for _, other := range listed {
+		if r, err = p.Lookup(ctx, imageRef, pullSecret, append(slices.Clip(opts), metadata.ForPlatform(other))...); !errors.Is(err, metadata.ErrNotFound) {
+			break
+		}
+	}
+	return r, err
+}
+
+// semver returns the payload's version, or that of the tag if the payload's is no semantic version.
+func (r *Release) semver() semver.Version {
+	if version, err := semver.Parse(r.Version()); err == nil {
+		return version
+	}
+	parsed, _ := payload.ParseReleaseTag(r.Tag())
+	return parsed.Version
+}
