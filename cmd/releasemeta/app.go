@@ -13,7 +13,6 @@ import (
 
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
-	"github.com/releasemeta/releasemeta/registryclient"
 )
 
 // app is what every command works with.
@@ -29,7 +28,7 @@ type app struct {
 	shortNameWarnings []string
 	pullSecret        []byte
 	platforms         []ocispec.Platform
-	client            *registryclient.Client
+	images            metadata.ImageMetadataProvider
 	// version is set if the release was named by its version alone.
 	version string
 }
@@ -38,10 +37,12 @@ type app struct {
 type trait int
 
 const (
-	// takesVersion lets its first argument be a bare version.
+	// takesVersion lets each argument be a bare version.
 	takesVersion trait = iota
 	// takesPlatforms lets it have more than one --platform.
 	takesPlatforms
+	// defaultsToReleases has it use the repository of releases if it is given no argument.
+	defaultsToReleases
 )
 
 // leaf gives a command its action, which runs once the common flags have been loaded. The
@@ -50,7 +51,8 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 	names := strings.Fields(command.Use)[1:]
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	command.Args = func(command *cobra.Command, args []string) error {
-		if len(args) != len(names) && !strings.HasSuffix(command.Use, "...]") {
+		fewest := len(names) - strings.Count(command.Use, "[")
+		if len(args) < fewest || len(args) > len(names) && !strings.Contains(command.Use, "...") {
 			return fmt.Errorf("%s takes %s, and got %d arguments", command.Name(), strings.Join(names, " and "), len(args))
 		}
 		return nil
@@ -63,16 +65,15 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 		if len(a.platforms) > 1 && !slices.Contains(traits, takesPlatforms) {
 			return badInput("--platform: %s takes only one", command.Name())
 		}
-		if slices.Contains(traits, takesVersion) && looksLikeVersion.MatchString(args[0]) {
-			if args[0], a.version, err = releaseOfVersion(args[0], a.platforms); err != nil {
-				return err
-			}
-		}
-		a.warnOfShortNames(args[:min(len(args), 1)])
-		if err := a.connect(); err != nil {
+		if args, err = a.expand(args, traits); err != nil {
 			return err
 		}
-		defer a.client.CloseIdleConnections()
+		a.warnOfShortNames(args[:min(len(args), 1)])
+		disconnect, err := a.connect()
+		if err != nil {
+			return err
+		}
+		defer disconnect()
 		ctx := command.Context()
 		if a.flags.timeout > 0 {
 			var cancel context.CancelFunc
@@ -114,18 +115,40 @@ func (a *app) load() (err error) {
 	return err
 }
 
-// connect makes the client. It contacts nothing yet.
-func (a *app) connect() (err error) {
+// expand returns the arguments, with the names that a bare version or a default stands for. Those are
+// tags, which sites mirror under rules for digests, so they imply --mirror-tags.
+func (a *app) expand(args []string, traits []trait) (_ []string, err error) {
+	if len(args) == 0 && slices.Contains(traits, defaultsToReleases) {
+		a.flags.mirrorTags = true
+		return []string{releaseRepository}, nil
+	}
+	for i, arg := range args {
+		if slices.Contains(traits, takesVersion) && looksLikeVersion.MatchString(arg) {
+			a.flags.mirrorTags = true
+			if args[i], a.version, err = releaseOfVersion(arg, a.platforms); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return args, nil
+}
+
+// connect sets up where images come from. It contacts nothing yet.
+func (a *app) connect() (disconnect func(), err error) {
 	a.rules = a.nodesRules
-	if a.flags.mirrorTags || a.version != "" {
+	if a.flags.mirrorTags {
 		a.rules = a.rules.WithTags()
 	}
 	var logger *slog.Logger
 	if a.flags.verbose {
 		logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
-	a.client, err = a.flags.newClient(a.rules, logger)
-	return err
+	client, err := a.flags.newClient(a.rules, logger)
+	if err != nil {
+		return nil, err
+	}
+	a.images = client
+	return client.CloseIdleConnections, nil
 }
 
 // warnOfShortNames prints the warnings about short names, once, if any of the images has one.

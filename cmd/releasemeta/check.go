@@ -46,7 +46,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 	return a.leaf(command, func(ctx context.Context, args []string) error {
 		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
 			options.Version, options.RequireSignatures = a.version, requireSignatures
-			return release.Check(ctx, a.client, a.rules, args[0], a.pullSecret, options)
+			return release.Check(ctx, a.images, a.rules, args[0], a.pullSecret, options)
 		})
 	}, takesVersion, takesPlatforms)
 }
@@ -72,7 +72,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 		}
 		a.warnOfShortNames(images)
 		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
-			found, err := release.CheckImages(ctx, a.client, a.rules, images, a.pullSecret, options)
+			found, err := release.CheckImages(ctx, a.images, a.rules, images, a.pullSecret, options)
 			if found != nil {
 				found.Warnings = append(found.Warnings, a.mirrorTagsWarnings(found)...)
 			}

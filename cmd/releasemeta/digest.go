@@ -18,7 +18,7 @@ what belongs in a pod spec. With --platform, the digest is that platform's.`,
 		Example: `  releasemeta digest quay.io/openshift-release-dev/ocp-release:4.18.3-multi --platform arm64
   releasemeta digest '[fd00:1::5]:5000/ocp/release:4.18.3-multi' --ca-file ca.pem -o json`,
 	}, func(ctx context.Context, args []string) error {
-		manifest, err := a.client.GetManifest(ctx, args[0], a.pullSecret, a.forPlatform()...)
+		manifest, err := a.images.GetManifest(ctx, args[0], a.pullSecret, a.forPlatform()...)
 		if err != nil {
 			return err
 		}

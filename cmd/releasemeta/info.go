@@ -47,7 +47,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		if wantsImage && a.wantsJSON() {
 			return badInput("--image-for cannot be combined with --output")
 		}
-		r, err := release.New(a.client).Lookup(ctx, args[0], a.pullSecret, a.forPlatform()...)
+		r, err := release.New(a.images).Lookup(ctx, args[0], a.pullSecret, a.forPlatform()...)
 		switch {
 		case err != nil:
 			return err
@@ -67,14 +67,22 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 	}, takesVersion)
 }
 
-func (a *app) printInfoJSON(imageRef string, r *release.Release) error {
+func infoOf(imageRef string, r *release.Release) (*infoJSON, error) {
 	references, err := payload.ParseReferences(r.RawImageReferences())
+	if err != nil {
+		return nil, err
+	}
+	info := &infoJSON{Image: imageRef, Digest: r.Digest(), ListDigest: r.IndexDigest(), References: references}
+	info.Metadata, _ = payload.ParseMetadata(r.RawMetadata()) // It is absent, or among the warnings.
+	info.DisplayVersions, info.Warnings = references.Versions()
+	return info, nil
+}
+
+func (a *app) printInfoJSON(imageRef string, r *release.Release) error {
+	info, err := infoOf(imageRef, r)
 	if err != nil {
 		return err
 	}
-	info := infoJSON{Image: imageRef, Digest: r.Digest(), ListDigest: r.IndexDigest(), References: references}
-	info.Metadata, _ = payload.ParseMetadata(r.RawMetadata()) // It is absent, or among the warnings.
-	info.DisplayVersions, info.Warnings = references.Versions()
 	// Those that oc does not have stay out of the JSON.
 	for _, warning := range r.Warnings() {
 		if !slices.Contains(info.Warnings, warning) {

@@ -44,8 +44,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := group("releasemeta", "Tell what a release image is and where to get it",
-		a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.extractCommand(), a.imagesCheckCommand(), a.verifyCommand(),
-		group("release", "Read an OpenShift release, or check that a mirror holds all of one", a.infoCommand(), a.releaseCheckCommand()))
+		a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.tagsCommand(), a.extractCommand(), a.imagesCheckCommand(), a.verifyCommand(),
+		group("release", "Read an OpenShift release, or check that a mirror holds all of one",
+			a.infoCommand(), a.releaseCheckCommand(), a.releaseExtractCommand(), a.diffCommand(), a.listCommand(), a.bootImagesCommand()))
 	root.Long = `releasemeta tells what a release image is and where to get it. It follows a site's
 mirror rules as a node does, and picks the right architecture.
 

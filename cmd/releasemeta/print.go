@@ -4,10 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
+
+	"golang.org/x/term"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
@@ -30,6 +33,20 @@ func printJSON[T any](w io.Writer, value T) error {
 	}
 	_, err = fmt.Fprintln(w, out.String())
 	return err
+}
+
+// printRawJSON prints a document's own bytes, so that they keep their digest. A terminal gets it escaped.
+func printRawJSON(w io.Writer, raw json.RawMessage) error {
+	if isTerminal(w) {
+		return printJSON(w, raw)
+	}
+	_, err := w.Write(raw)
+	return err
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // report is text for people, in aligned columns. Its cells may come from a registry.

@@ -84,7 +84,7 @@ func openStore(name string, client *http.Client) (signature.Store, error) {
 // verify first reads the release, if its version must be checked or its keys are needed.
 func (a *app) verify(ctx context.Context, imageRef string, options signature.Options) (*signature.Result, error) {
 	if a.version == "" && options.Keys != nil {
-		return signature.Verify(ctx, a.client, imageRef, a.pullSecret, options)
+		return signature.Verify(ctx, a.images, imageRef, a.pullSecret, options)
 	}
 	r, err := a.anyPlatformsRelease(ctx, imageRef)
 	switch {
@@ -106,7 +106,7 @@ func (a *app) verify(ctx context.Context, imageRef string, options signature.Opt
 		}
 	}
 	// By digest, so that what is verified is what was read.
-	result, err := signature.Verify(ctx, a.client, r.Ref().String(), a.pullSecret, options)
+	result, err := signature.Verify(ctx, a.images, r.Ref().String(), a.pullSecret, options)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +126,7 @@ func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, ve
 	if a.version == "" || slices.ContainsFunc(verified.Signatures, func(s signature.Signature) bool { return s.Digest == verified.Digest }) {
 		return nil
 	}
-	releases, image := release.New(a.client), read.Ref()
+	releases, image := release.New(a.images), read.Ref()
 	for _, s := range verified.Signatures {
 		if s.Digest == read.Digest() {
 			continue
@@ -146,12 +146,12 @@ func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, ve
 // anyPlatformsRelease reads the payload for the first --platform, for this machine, or else for the first
 // platform that the release lists.
 func (a *app) anyPlatformsRelease(ctx context.Context, imageRef string) (*release.Release, error) {
-	releases := release.New(a.client)
+	releases := release.New(a.images)
 	r, err := releases.Lookup(ctx, imageRef, a.pullSecret, a.forPlatform()...)
 	if !errors.Is(err, metadata.ErrNoMatchingPlatform) || len(a.platforms) > 0 {
 		return r, err
 	}
-	listed, listErr := metadata.Platforms(ctx, a.client, imageRef, a.pullSecret)
+	listed, listErr := metadata.Platforms(ctx, a.images, imageRef, a.pullSecret)
 	if listErr != nil || len(listed) == 0 {
 		return nil, err
 	}

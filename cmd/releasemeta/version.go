@@ -5,9 +5,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/blang/semver/v4"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/platform"
 )
 
@@ -16,9 +16,6 @@ const releaseRepository = "quay.io/openshift-release-dev/ocp-release"
 var (
 	// looksLikeVersion is no image name that anyone means: it has no host, path, tag or digest.
 	looksLikeVersion = regexp.MustCompile(`^v?\d+\.\d+[\w.-]*$`)
-	// tagSuffix is what a release's tag has after the version. Go's names are a likely slip.
-	tagSuffix = regexp.MustCompile(`(-multi)?(?:-(x86_64|aarch64|ppc64le|s390x|amd64|arm64))?$`)
-
 	// tagArchitectures has the name in a release's tag of each architecture that has releases.
 	tagArchitectures = map[string]string{"amd64": "x86_64", "arm64": "aarch64", "ppc64le": "ppc64le", "s390x": "s390x"}
 )
@@ -26,14 +23,16 @@ var (
 // releaseOfVersion returns the image that a bare version names, such as 4.18.3 or 4.18.3-multi, and
 // the version that its payload must have. Without a suffix, platforms or this machine decide.
 func releaseOfVersion(arg string, platforms []ocispec.Platform) (imageRef, version string, err error) {
-	suffix := tagSuffix.FindStringSubmatch(arg)
-	version = strings.TrimPrefix(strings.TrimSuffix(arg, suffix[0]), "v")
-	if _, err := semver.Parse(version); err != nil {
+	parsed, ok := payload.ParseReleaseTag(strings.TrimPrefix(arg, "v"))
+	if !ok {
 		return "", "", badInput("%s is not a release's whole version, such as 4.18.3", arg)
 	}
-	tag, architecture := version+suffix[1], cmp.Or(tagArchitectures[suffix[2]], suffix[2])
+	version = parsed.Version.String()
+	tag, architecture := version, cmp.Or(tagArchitectures[parsed.Architecture], parsed.Architecture)
 	switch {
-	case suffix[0] != "":
+	case parsed.Multi:
+		tag += "-multi"
+	case architecture != "":
 	case len(platforms) > 1:
 		architecture = "multi"
 	default:

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/spf13/cobra"
+
+	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/release"
+)
+
+type tagsJSON struct {
+	Repository string   `json:"repository"`
+	Tags       []string `json:"tags"`
+}
+
+func (a *app) tagsCommand() *cobra.Command {
+	return a.leaf(&cobra.Command{
+		Use:     "tags REPOSITORY",
+		Short:   "List a repository's tags",
+		Long:    `List the tags of the first place that has REPOSITORY, among those where a node would look for a tag.`,
+		Example: `  releasemeta tags registry.redhat.io/redhat/redhat-operator-index --mirrors cluster-resources/ --mirror-tags`,
+	}, func(ctx context.Context, args []string) error {
+		tags, err := metadata.Tags(ctx, a.images, args[0], a.pullSecret)
+		if err != nil {
+			return err
+		}
+		if a.wantsJSON() {
+			return printJSON(a.stdout, tagsJSON{args[0], append([]string{}, tags...)})
+		}
+		var out report
+		for _, tag := range tags {
+			out.row(tag)
+		}
+		return out.print(a.stdout)
+	})
+}
+
+type listJSON struct {
+	Releases []listedJSON `json:"releases"`
+}
+
+type listedJSON struct {
+	Version       string        `json:"version"`
+	Tag           string        `json:"tag"`
+	Digest        digest.Digest `json:"digest"`
+	Architectures []string      `json:"architectures"`
+	// UpgradesFrom has only the versions that are listed too.
+	UpgradesFrom []string `json:"upgradesFrom"`
+}
+
+func (a *app) listCommand() *cobra.Command {
+	var prefix string
+	command := &cobra.Command{
+		Use:   "list [REPOSITORY]",
+		Short: "List the releases in a repository, and the upgrades between them",
+		Long: `List the releases in REPOSITORY, the oldest first, with which of the others each upgrades from.
+The default is ` + releaseRepository + `, with --mirror-tags.
+Each release costs a download, so there may be at most 256: narrow the list with --prefix or --platform.`,
+		Example: `  releasemeta release list --mirrors cluster-resources/
+  releasemeta release list mirror.lab:5000/openshift/release-images --prefix 4.18`,
+	}
+	command.Flags().StringVar(&prefix, "prefix", "", "list only the versions that start with this `VERSION`, such as 4.18")
+	return a.leaf(command, func(ctx context.Context, args []string) error {
+		releases, listErr := release.New(a.images).ListVersions(ctx, args[0], prefix, a.pullSecret, a.forPlatform()...)
+		if len(releases) == 0 && listErr != nil {
+			return listErr
+		}
+		listed := listReleases(releases)
+		if a.wantsJSON() {
+			return cmp.Or(printJSON(a.stdout, listJSON{listed}), listErr)
+		}
+		return cmp.Or(describeList(listed).print(a.stdout), listErr)
+	}, defaultsToReleases)
+}
+
+func listReleases(releases []*release.Release) []listedJSON {
+	listed := make([]listedJSON, len(releases))
+	for i, r := range releases {
+		listed[i] = listedJSON{r.Version(), r.Tag(), r.Ref().Digest, []string{}, []string{}}
+		for _, p := range r.Platforms() {
+			listed[i].Architectures = append(listed[i].Architectures, strings.TrimPrefix(platform.Format(p), "linux/"))
+		}
+	}
+	for i, r := range releases {
+		previous := r.UpgradesFrom()
+		for _, other := range listed {
+			sharesAnArchitecture := slices.ContainsFunc(other.Architectures, func(name string) bool { return slices.Contains(listed[i].Architectures, name) })
+			if sharesAnArchitecture && slices.Contains(previous, other.Version) && !slices.Contains(listed[i].UpgradesFrom, other.Version) {
+				listed[i].UpgradesFrom = append(listed[i].UpgradesFrom, other.Version)
+			}
+		}
+	}
+	return listed
+}
+
+func describeList(listed []listedJSON) *report {
+	var out report
+	if len(listed) == 0 {
+		out.row("No tag there is a release's.")
+		return &out
+	}
+	out.row("VERSION", "TAG", "ARCHITECTURES", "DIGEST", "UPGRADES FROM")
+	for _, r := range listed {
+		out.row(r.Version, r.Tag, strings.Join(r.Architectures, ","), string(r.Digest), strings.Join(r.UpgradesFrom, ", "))
+	}
+	out.row()
+	out.row(laterBlocksNote)
+	return &out
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/spf13/cobra"
+
+	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/release"
+)
+
+func (a *app) releaseExtractCommand() *cobra.Command {
+	var dir, name, commandOS string
+	command := &cobra.Command{
+		Use:   "extract REF",
+		Short: "Write a release's manifests, or one of its programs, to a directory",
+		Long: `Write the payload's manifests to DIR, unchanged. With --command, write that program instead,
+stamped with the release as oc stamps it: oc, oc.rhel8, oc.rhel9, openshift-install,
+openshift-baremetal-install, openshift-install-fips, ccoctl, ccoctl.rhel8 or ccoctl.rhel9.
+REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
+		Example: `  releasemeta release extract 4.18.3 --to manifests/
+  releasemeta release extract 4.18.3 --command openshift-install --to . --mirrors cluster-resources/
+  releasemeta release extract 4.18.3 --command oc --command-os mac/arm64 --to .`,
+	}
+	command.Flags().StringVar(&dir, "to", "", "write to this `DIR` (required)")
+	command.Flags().StringVar(&name, "command", "", "write the program with this `NAME`")
+	command.Flags().StringVar(&commandOS, "command-os", "", "the program is for this `OS[/ARCH]`: linux, mac or windows, on amd64 unless ARCH says otherwise (default: this machine)")
+	return a.leaf(command, func(ctx context.Context, args []string) error {
+		wantsProgram := command.Flags().Changed("command")
+		switch {
+		case dir == "":
+			return badInput("release extract needs --to DIR")
+		case commandOS != "" && !wantsProgram:
+			return badInput("--command-os needs --command")
+		}
+		releases := release.New(a.images)
+		r, err := releases.Lookup(ctx, args[0], a.pullSecret, a.forPlatform()...)
+		if err != nil {
+			return err
+		}
+		if !wantsProgram {
+			return a.extractManifests(ctx, r, dir)
+		}
+		bar := a.newProgress("Downloading", true)
+		extracted, err := releases.ExtractCommand(ctx, r, a.pullSecret, release.Command{Name: name, Platform: parseCommandOS(commandOS), Progress: bar.set}, dir)
+		bar.clear()
+		if err != nil {
+			return err
+		}
+		for _, warning := range extracted.Warnings {
+			a.warn(warning)
+		}
+		return a.printFiles(dir, []string{filepath.Base(extracted.Path)})
+	}, takesVersion)
+}
+
+// parseCommandOS takes oc's spellings. One that no release has gets its error from the release.
+func parseCommandOS(text string) (target ocispec.Platform) {
+	if text == "" {
+		return target
+	}
+	target.OS, target.Architecture, _ = strings.Cut(text, "/")
+	if target.OS == "mac" {
+		target.OS = "darwin"
+	}
+	target.Architecture = cmp.Or(target.Architecture, "amd64")
+	return target
+}
+
+// extractManifests writes the files that oc does: the manifests, and the two that describe the release.
+func (a *app) extractManifests(ctx context.Context, r *release.Release, dir string) error {
+	manifests, err := r.Manifests(ctx)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // The umask decides, as for tar.
+		return err
+	}
+	root, err := os.OpenRoot(dir) // It refuses to leave dir, even by way of a link that was already there.
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	var names []string
+	err = fs.WalkDir(manifests, ".", func(name string, entry fs.DirEntry, err error) error {
+		whole := payload.Directory + name
+		if err != nil || entry.IsDir() || !payload.IsManifest(name) && whole != payload.ReferencesPath && whole != payload.MetadataPath {
+			return err
+		}
+		names = append(names, name)
+		data, err := fs.ReadFile(manifests, name)
+		if err != nil {
+			return err
+		}
+		if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
+			return err
+		}
+		return root.WriteFile(name, data, 0o666)
+	})
+	if err != nil {
+		return err
+	}
+	if a.wantsJSON() {
+		return a.printFiles(dir, names)
+	}
+	return printLine(a.stdout, fmt.Sprintf("Wrote %s of %s to %s", printable.Count(len(names), "file"), r.Version(), dir))
+}
