@@ -133,7 +133,7 @@ type checker struct {
 
 	mu sync.Mutex
 	// blobs has each blob's one result, since components share their base layers.
-	blobs map[metadata.Reference]*blobCheck
+	blobs map[blobKey]*blobCheck
 
 	// progress guards the counts, and the calls that report them.
 	progress              semaphore
@@ -143,7 +143,7 @@ type checker struct {
 
 func newChecker(p metadata.ImageMetadataProvider, rules *mirror.Set, pullSecret []byte, options CheckOptions) *checker {
 	return &checker{
-		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, blobs: map[metadata.Reference]*blobCheck{},
+		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, blobs: map[blobKey]*blobCheck{},
 		slots: make(semaphore, checksInFlight), downloads: make(semaphore, downloadsInFlight), progress: make(semaphore, 1),
 	}
 }

@@ -22,7 +22,17 @@ type listedBlob struct {
 	part     string
 }
 
-func (b listedBlob) at() metadata.Reference { return beside(b.manifest, b.Descriptor) }
+// blobKey has the listed size, since a blob is of no use to a manifest that lists another.
+type blobKey struct {
+	at   metadata.Reference
+	size int64
+}
+
+func keyOf(m *metadata.Manifest, listed *ocispec.Descriptor) blobKey {
+	return blobKey{beside(m, listed), listed.Size}
+}
+
+func (b listedBlob) key() blobKey { return keyOf(b.manifest, b.Descriptor) }
 
 // isForeign reports whether a layer's licence keeps it out of every mirror.
 func isForeign(layer ocispec.Descriptor) bool {
@@ -47,7 +57,7 @@ func (c *checker) checkBlobs(ctx context.Context, s *subject) []Problem {
 	blobs := s.blobs()
 	problems := make([]Problem, len(blobs))
 	parallel.For(len(blobs), checksInFlight, func(i int) {
-		problems[i] = c.problem(blobs[i].at(), blobs[i].part, c.checkBlob(ctx, blobs[i]))
+		problems[i] = c.problem(blobs[i].key().at, blobs[i].part, c.checkBlob(ctx, blobs[i]))
 	})
 	return slices.DeleteFunc(problems, func(p Problem) bool { return p.Err == nil })
 }
@@ -59,25 +69,25 @@ type blobCheck struct {
 }
 
 // claim returns the one check of a blob. The caller that is first must finish it.
-func (c *checker) claim(at metadata.Reference) (check *blobCheck, isFirst bool) {
+func (c *checker) claim(key blobKey) (check *blobCheck, isFirst bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if check, asked := c.blobs[at]; asked {
+	if check, asked := c.blobs[key]; asked {
 		return check, false
 	}
-	c.blobs[at] = &blobCheck{done: make(chan struct{})}
-	return c.blobs[at], true
+	c.blobs[key] = &blobCheck{done: make(chan struct{})}
+	return c.blobs[key], true
 }
 
 // noteWhole spares a blob its check, after it has been read for another reason.
-func (c *checker) noteWhole(at metadata.Reference) {
-	if check, isFirst := c.claim(at); isFirst {
+func (c *checker) noteWhole(key blobKey) {
+	if check, isFirst := c.claim(key); isFirst {
 		close(check.done)
 	}
 }
 
 func (c *checker) checkBlob(ctx context.Context, blob listedBlob) error {
-	check, isFirst := c.claim(blob.at())
+	check, isFirst := c.claim(blob.key())
 	if !isFirst {
 		<-check.done
 		return check.err
@@ -107,11 +117,11 @@ func (c *checker) readBlob(ctx context.Context, blob listedBlob) error {
 
 // bytesToRead returns the size of the blobs that have not been checked yet.
 func (c *checker) bytesToRead(images []*subject) (total int64) {
-	counted := map[metadata.Reference]bool{}
+	counted := map[blobKey]bool{}
 	for _, image := range images {
 		for _, blob := range image.blobs() {
-			if at := blob.at(); !counted[at] && c.blobs[at] == nil {
-				counted[at], total = true, total+blob.Size
+			if key := blob.key(); !counted[key] && c.blobs[key] == nil {
+				counted[key], total = true, total+blob.Size
 			}
 		}
 	}

@@ -17,7 +17,7 @@ type subject struct {
 	// ref is image, parsed, unless invalid says why it does not parse.
 	ref     metadata.Reference
 	invalid error
-	// pulledAs is the name that a node would ask for, which is what a policy goes by.
+	// pulledAs is the name that a node would ask for, which mirror rules and policies go by.
 	pulledAs metadata.Reference
 
 	// passedOver has a problem for each place that did not serve the image's top manifest.
@@ -76,16 +76,14 @@ func (s *subject) invalidPullSecret() error {
 // locateRelease is locate for a release, which a cluster pulls by digest whatever name it was given.
 func (c *checker) locateRelease(ctx context.Context, s *subject) {
 	c.locate(ctx, s)
-	if s.root == nil {
+	if s.root == nil || s.ref.Digest != "" {
 		return
 	}
 	s.pulledAs.Tag, s.pulledAs.Digest = "", s.root.Descriptor.Digest
-	byTag, _ := c.placesOf(s.ref)
-	byDigest, err := c.placesOf(s.pulledAs)
-	sameRepository := func(a, b metadata.Reference) bool { return repositoryOf(a) == repositoryOf(b) }
-	if err == nil && !slices.EqualFunc(byTag, byDigest, sameRepository) {
+	// Even where both have the same mirrors, an earlier one may have the digest without the tag.
+	if places, _ := c.placesOf(s.pulledAs); len(places) == 0 || repositoryOf(places[0]) != repositoryOf(s.root.Location) {
 		s.passedOver, s.root, s.images, s.problems = nil, nil, nil, nil
-		c.locateAmong(ctx, s, byDigest)
+		c.locate(ctx, s)
 	}
 }
 
@@ -94,15 +92,11 @@ func (c *checker) locate(ctx context.Context, s *subject) {
 	err := s.invalid
 	var places []metadata.Reference
 	if err == nil {
-		places, err = c.placesOf(s.ref)
+		places, err = c.placesOf(s.pulledAs)
 	}
 	if err != nil {
 		s.passedOver = []Problem{{Part: "image", Err: err}}
 	}
-	c.locateAmong(ctx, s, places)
-}
-
-func (c *checker) locateAmong(ctx context.Context, s *subject, places []metadata.Reference) {
 	for _, place := range places {
 		root, err := c.manifest(ctx, place)
 		switch {

@@ -72,6 +72,58 @@ func TestANodeStaysWithTheFirstMirrorThatServesTheManifest(t *testing.T) {
 	}
 }
 
+func TestAReleaseIsCheckedByItsDigest(t *testing.T) {
+	inBubble(t, "an earlier mirror has a partial copy without the tag", func(t *testing.T, g *WithT) {
+		m := newMirrored(t, "a")
+		m.Delete(m1 + ":v1")
+		g.Expect(findings(m.check(t, mirrorsOf(m1, m2)))).To(HaveKeyWithValue("", "present"))
+		m.remove(m1, m.arm[""].Manifest.Config)
+		g.Expect(findings(m.check(t, mirrorsOf(m1, m2)))).To(HaveKeyWithValue("", "missing, linux/arm64 config at m1.example"))
+	})
+
+	inBubble(t, "only its tag has a mirror", func(t *testing.T, g *WithT) {
+		m := newMirrored(t, "a")
+		rules := must(mirror.New(mirror.Rule{Source: source, NeverContactSource: true, Mirrors: []mirror.Mirror{{Location: m1, Mode: mirror.TagsOnly}}}))
+		g.Expect(findings(m.check(t, rules))).To(And(HaveLen(2), HaveEach("missing, image at ")))
+	})
+}
+
+func TestWhatANodeCannotPullIsNotPresent(t *testing.T) {
+	amd64 := &platformsOf("amd64")[0]
+	inBubble(t, "an index within an index", func(t *testing.T, g *WithT) {
+		r := fake.NewRegistry()
+		inner := must(r.Client().GetManifest(t.Context(), m1+"@"+string(r.AddIndex(m1, fake.Image{})), nil)).Descriptor
+		g.Expect(checkOne(t, r, addIndexOf(r, inner))).To(Equal("missing, index at m1.example"))
+	})
+
+	for name, test := range map[string]struct {
+		entry ocispec.Descriptor
+		want  string
+	}{
+		"an artifact for a real platform":    {ocispec.Descriptor{Platform: amd64, ArtifactType: "text/plain"}, "missing"},
+		"an attestation for a real platform": {ocispec.Descriptor{Platform: amd64, Annotations: map[string]string{"vnd.docker.reference.type": "x"}}, "missing"},
+		"an attestation":                     {ocispec.Descriptor{Platform: &ocispec.Platform{OS: "unknown", Architecture: "unknown"}}, "present"},
+	} {
+		inBubble(t, "an index whose first entry is absent, and is "+name+", is "+test.want, func(t *testing.T, g *WithT) {
+			r, absent := fake.NewRegistry(), test.entry
+			whole := entryOf(t, r, fake.Image{})
+			whole.Platform, absent.MediaType, absent.Digest = amd64, whole.MediaType, digest.FromString("absent")
+			g.Expect(checkOne(t, r, addIndexOf(r, absent, whole), "amd64")).To(HavePrefix(test.want))
+		})
+	}
+
+	inBubble(t, "an image that lists a shared layer with a wrong size, which leaves the other alone", func(t *testing.T, g *WithT) {
+		r := fake.NewRegistry()
+		r.AddImage(m1+":right", fake.Image{})
+		var manifest ocispec.Manifest
+		must(0, json.Unmarshal(must(r.Client().GetManifest(t.Context(), m1+":right", nil)).Raw, &manifest))
+		manifest.Layers[0].Size++
+		r.AddManifest(m1+":wrong", manifest.MediaType, must(json.Marshal(manifest)))
+		report := must(release.CheckImages(t.Context(), r.Client(), nil, []string{m1 + ":wrong", m1 + ":right"}, nil, release.CheckOptions{}))
+		g.Expect(report.Components).To(HaveExactElements(HaveField("Status", release.Missing), HaveField("Status", release.Present)))
+	})
+}
+
 func TestCheckingPlatforms(t *testing.T) {
 	inBubble(t, "a single image's architecture counts only where platforms are asked for", func(t *testing.T, g *WithT) {
 		r := fake.NewRegistry()
@@ -115,6 +167,13 @@ func TestCheckingThePayload(t *testing.T) {
 		g.Expect(m.check(t, mirrorsOf(m1))).To(And(HaveField("Release.Status", release.Unknown), HaveField("PayloadErr", HaveOccurred())))
 	})
 
+	inBubble(t, "so is one whose config is", func(t *testing.T, g *WithT) {
+		m := newMirrored(t, "a")
+		m.AddRelease(m1+":v1", fake.Release{Version: "4.18.4"})
+		m.corruptAtM1(must(m.Client().GetManifest(t.Context(), m1+":v1", nil)).Config)
+		g.Expect(m.checkCold(t, mirrorsOf(m1), release.CheckOptions{}).Release.Status).To(Equal(release.Unknown))
+	})
+
 	inBubble(t, "a payload that names no image, or a report of nothing, is not present", func(t *testing.T, g *WithT) {
 		m := newMirrored(t, "a")
 		m.AddImage(m1+":v1", fake.Image{Files: map[string]string{payload.ReferencesPath: references}})
@@ -148,7 +207,7 @@ func TestAPassThatMeansLessHasAWarning(t *testing.T) {
 		want  string
 	}{
 		"the rules were forgotten": {
-			func(*mirrored) (string, *mirror.Set) { return m1 + ":v1", nil }, source + " served 1 image: a",
+			func(*mirrored) (string, *mirror.Set) { return m1 + ":v1", nil }, "components were found at " + source,
 		},
 		"a -multi tag is one architecture's image": {
 			func(m *mirrored) (string, *mirror.Set) {
@@ -169,13 +228,7 @@ func TestAPassThatMeansLessHasAWarning(t *testing.T) {
 			func(m *mirrored) (string, *mirror.Set) {
 				m.Fail(m1, fake.Refuse())
 				return tagged, mirrorsOf(m1, m2)
-			}, "nodes ask m1.example first, which gave no answer (Unavailable): a partial copy there would fail 2 images",
-		},
-		"only the release's tag has a mirror": {
-			func(m *mirrored) (string, *mirror.Set) {
-				m.AddRelease(m1+":v1", fake.Release{Version: "4.18.3", ComponentRepository: m2})
-				return tagged, must(mirror.New(mirror.Rule{Source: source, Mirrors: []mirror.Mirror{{Location: m1, Mode: mirror.TagsOnly}, {Location: m2, Mode: mirror.TagsOnly}}}))
-			}, "a cluster pulls it by digest",
+			}, "nodes ask m1.example first, and it gave no answer (Unavailable), so a partial copy there would go unnoticed (2 images",
 		},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {

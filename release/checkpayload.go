@@ -39,14 +39,17 @@ type platformPayload struct {
 // a check that cannot go on.
 func (c *checker) readPayloads(ctx context.Context, release *subject) (*payloads, error) {
 	places := c.payloadPlaces(release)
-	choices, err := c.platformChoices(ctx, places)
+	choices, listingErr := c.platformChoices(ctx, places)
 	read, firstErrs := make([]*platformPayload, len(choices)), make([]error, len(choices))
 	parallel.For(len(choices), checksInFlight, func(i int) {
 		read[i], _, firstErrs[i] = firstOf(places, func(place metadata.Reference) (*platformPayload, error) {
 			return c.readPayload(ctx, place, choices[i])
 		})
 	})
-	p := &payloads{err: err, errAtFirstPlace: cmp.Or(firstErrs...)}
+	p := &payloads{errAtFirstPlace: cmp.Or(listingErr, cmp.Or(firstErrs...))}
+	if len(choices) == 0 {
+		p.err = listingErr
+	}
 	for i, r := range read {
 		if r == nil {
 			p.err = cmp.Or(p.err, firstErrs[i])
@@ -76,7 +79,10 @@ func (c *checker) payloadPlaces(release *subject) (places []metadata.Reference) 
 	if release.root != nil {
 		places = append(places, release.root.Location)
 	}
-	for _, candidate := range c.rules.Candidates(release.pulledAs) {
+	for _, candidate := range slices.Concat(c.rules.Candidates(release.pulledAs), c.rules.Candidates(release.ref)) {
+		if d := release.pulledAs.Digest; d != "" { // A tag may name another release at each place.
+			candidate.Ref.Tag, candidate.Ref.Digest = "", d
+		}
 		if !slices.Contains(places, candidate.Ref) {
 			places = append(places, candidate.Ref)
 		}
@@ -84,23 +90,23 @@ func (c *checker) payloadPlaces(release *subject) (places []metadata.Reference) 
 	return places
 }
 
-// platformChoices returns an option for each platform whose payload is read.
-func (c *checker) platformChoices(ctx context.Context, places []metadata.Reference) ([]metadata.Option, error) {
-	platforms := c.Platforms
+// platformChoices returns an option for each platform whose payload is read, or none if no place can
+// list them. The error is the first place's, even if another could.
+func (c *checker) platformChoices(ctx context.Context, places []metadata.Reference) (choices []metadata.Option, firstErr error) {
+	platforms, ok := c.Platforms, true
 	if len(platforms) == 0 {
-		listed, ok, err := firstOf(places, func(place metadata.Reference) ([]ocispec.Platform, error) {
+		platforms, ok, firstErr = firstOf(places, func(place metadata.Reference) ([]ocispec.Platform, error) {
 			return metadata.Platforms(ctx, c.provider, place.String(), c.pullSecret, c.directly(place))
 		})
-		if !ok {
-			return nil, err
-		}
-		platforms = listed
 	}
-	choices := make([]metadata.Option, max(len(platforms), 1)) // With none, GetMetadata says what is wrong.
+	if !ok {
+		return nil, firstErr
+	}
+	choices = make([]metadata.Option, max(len(platforms), 1)) // With none, GetMetadata says what is wrong.
 	for i, platform := range platforms {
 		choices[i] = metadata.ForPlatform(platform)
 	}
-	return choices, nil
+	return choices, firstErr
 }
 
 // readPayload is [Provider.Lookup] with no cache, and gets the policies out of the same download.
@@ -116,7 +122,7 @@ func (c *checker) readPayload(ctx context.Context, place metadata.Reference, cho
 		return nil, err
 	}
 	if m := image.Manifest; c.Deep {
-		c.noteWhole(beside(m, &m.Layers[len(m.Layers)-1]))
+		c.noteWhole(keyOf(m, &m.Layers[len(m.Layers)-1]))
 	}
 	read := &platformPayload{Release: r}
 	read.policies, read.policiesErr = sigstore.PoliciesIn(asFS(withinDirectory(files)))

@@ -3,15 +3,15 @@ package release
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/parallel"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/sentinel"
 	"github.com/releasemeta/releasemeta/internal/sigstore"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -27,7 +27,7 @@ func (c *checker) adoptPolicies(p *payloads, release *subject, components []*sub
 	// Every platform's payload is built from the same manifests.
 	all, unreadable := p.read[0].policies, p.read[0].policiesErr
 	c.policies = all.InForce()
-	release.pulledAs = c.nameInPolicies(release.pulledAs)
+	release.pulledAs = c.nameInPolicies(release.pulledAs, components)
 	if !c.RequireSignatures {
 		if unreadable != nil {
 			c.warnings = append(c.warnings, "signatures were not looked for: "+printable.Text(unreadable.Error()))
@@ -63,22 +63,38 @@ func (c *checker) adoptPolicies(p *payloads, release *subject, components []*sub
 	return nil
 }
 
-// nameInPolicies returns the name that a cluster knows a release by, if it was named at a mirror: the
-// first of the policies' repositories that the rules lead there.
-func (c *checker) nameInPolicies(named metadata.Reference) metadata.Reference {
-	if len(c.policies.For(named)) > 0 {
+// nameInPolicies returns the name that a cluster knows a release by, if it was named at a mirror: a source
+// that the rules lead there, and that a policy covers. oc puts a release and its components in one
+// repository, so a source that has no component comes first.
+func (c *checker) nameInPolicies(named metadata.Reference, components []*subject) metadata.Reference {
+	if len(c.policies) == 0 || len(c.policies.For(named)) > 0 {
 		return named
 	}
-	for _, policy := range c.policies {
-		for _, scope := range policy.Scopes {
-			source, err := metadata.ParseReference(scope + "@" + string(named.Digest))
-			leadsThere := func(candidate mirror.Candidate) bool { return repositoryOf(candidate.Ref) == repositoryOf(named) }
-			if err == nil && slices.ContainsFunc(c.rules.Candidates(source), leadsThere) {
-				return source
+	sources := slices.DeleteFunc(sourcesOf(c.rules, named), func(source metadata.Reference) bool { return len(c.policies.For(source)) == 0 })
+	for _, source := range sources {
+		if !slices.ContainsFunc(components, func(s *subject) bool { return repositoryOf(s.ref) == repositoryOf(source) }) {
+			return source
+		}
+	}
+	return append(sources, named)[0]
+}
+
+// sourcesOf returns the names, by digest, that rules lead to a mirror's.
+func sourcesOf(rules *mirror.Set, atMirror metadata.Reference) (sources []metadata.Reference) {
+	leadsThere := func(candidate mirror.Candidate) bool { return repositoryOf(candidate.Ref) == repositoryOf(atMirror) }
+	for _, rule := range rules.Rules() {
+		for _, m := range append(rule.Mirrors, mirror.Mirror{Location: rule.Location}) {
+			rest, isUnder := strings.CutPrefix(repositoryOf(atMirror), address.CanonicalPrefix(m.Location))
+			if !isUnder || m.Location == "" {
+				continue
+			}
+			source, err := metadata.ParseReference(rule.Source + rest + "@" + string(atMirror.Digest))
+			if err == nil && slices.ContainsFunc(rules.Candidates(source), leadsThere) {
+				sources = append(sources, source)
 			}
 		}
 	}
-	return named
+	return sources
 }
 
 // checkSignatures looks for the signatures that the policies demand of each platform's image. Unless
@@ -102,9 +118,6 @@ func (c *checker) checkSignatures(ctx context.Context, s *subject) (problems []P
 	}
 	for i, image := range s.images {
 		err, at := errs[i], image.manifest.Location
-		if errors.Is(err, simplesigning.ErrUnsigned) {
-			err = simplesigning.ErrUnsigned // The rest of its text repeats the problem's location.
-		}
 		if err != nil {
 			at.Tag, at.Digest = sigstore.Tag(at.Digest), ""
 			problems = append(problems, c.problem(at, image.label+"signature", about(at.String(), err)))

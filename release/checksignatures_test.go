@@ -2,13 +2,17 @@ package release_test
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/sigstore"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
@@ -73,7 +77,7 @@ func TestCheckingSignatures(t *testing.T) {
 	inBubble(t, "one that is absent is a warning, or missing if they are required", func(t *testing.T, g *WithT) {
 		s := newSignedSite(imagePolicy(source), map[string]*fake.Signer{"a": vendor})
 		s.AddSignatures(source+":4.21.0-b", vendor) // The source's do not count.
-		g.Expect(s.check(t, false)).To(And(HaveField("Status()", release.Present), HaveField("Warnings", HaveExactElements(HaveSuffix("nodes will refuse 1 image: b")))))
+		g.Expect(s.check(t, false)).To(And(HaveField("Status()", release.Present), HaveField("Warnings", HaveExactElements(HaveSuffix("nodes will refuse to pull (1 image: b)")))))
 		report := must(s.check(t, true))
 		g.Expect(findings(report)).To(Equal(map[string]string{"": "present", "a": "present", "b": unsigned}))
 		g.Expect(metadata.Reason(report.Components[1].Problems[0].Err)).To(Equal("Unsigned"))
@@ -85,11 +89,30 @@ func TestCheckingSignatures(t *testing.T) {
 	})
 
 	inBubble(t, "a release that is named at the mirror needs its signature too", func(t *testing.T, g *WithT) {
-		s := newSignedSite(imagePolicy(source), allSigned)
+		s := newSignedSite(imagePolicy("source.example"), allSigned)
 		s.imageRef = m1 + ":v1"
 		s.Delete(m1 + ":" + sigstore.Tag(must(s.Client().GetManifest(t.Context(), s.imageRef, nil, onARM())).Descriptor.Digest))
 		g.Expect(findings(must(s.check(t, true)))).To(HaveKeyWithValue("", "missing, linux/arm64 signature at m1.example"))
 	})
+
+	for name, change := range map[string]func(*signedSite, *ocispec.Manifest){
+		"has Docker's media type": func(_ *signedSite, m *ocispec.Manifest) { m.MediaType = oci.DockerManifest },
+		"has lost its blob":       func(s *signedSite, m *ocispec.Manifest) { s.Delete(m1 + "@" + string(m.Layers[0].Digest)) },
+		"lacks a layer of another type": func(_ *signedSite, m *ocispec.Manifest) {
+			m.Layers = append(m.Layers, ocispec.Descriptor{MediaType: "text/plain", Digest: digest.FromString("absent"), Size: 6})
+		},
+	} {
+		inBubble(t, "a node refuses one that "+name, func(t *testing.T, g *WithT) {
+			s := newSignedSite(imagePolicy(source), allSigned)
+			at := m1 + ":" + sigstore.Tag(must(s.Client().GetManifest(t.Context(), m1+":4.21.0-b", nil, onARM())).Descriptor.Digest)
+			var attachment ocispec.Manifest
+			must(0, json.Unmarshal(must(s.Client().GetManifest(t.Context(), at, nil)).Raw, &attachment))
+			change(s, &attachment)
+			s.AddManifest(at, attachment.MediaType, must(json.Marshal(attachment)))
+			g.Expect(s.check(t, false)).To(HaveField("Warnings", HaveExactElements(HavePrefix("the mirror lacks"))))
+			g.Expect(findings(must(s.check(t, true)))).To(HaveKeyWithValue("b", "missing, linux/arm64 signature at m1.example"))
+		})
+	}
 
 	inBubble(t, "a mirror that fails to say is a warning, or unknown", func(t *testing.T, g *WithT) {
 		s := newSignedSite(imagePolicy(source), allSigned)

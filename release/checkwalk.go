@@ -32,7 +32,7 @@ func (i platformImage) mayRunOn(want ocispec.Platform) bool {
 
 // walk returns the images at or under root that a node may pull, and the problems in reading them.
 func (c *checker) walk(ctx context.Context, root *metadata.Manifest) (images []platformImage, problems []Problem) {
-	found := indexwalk.Concurrently(ctx, root, imageFinder{c}, checksInFlight)
+	found := indexwalk.Concurrently(ctx, root, imageFinder{c, root}, checksInFlight)
 	absent := func(part string) {
 		err := &metadata.Error{Ref: root.Location.String(), Err: metadata.ErrNoMatchingPlatform, Detail: "the index does not list it"}
 		if !root.IsIndex() {
@@ -59,10 +59,22 @@ func (c *checker) walk(ctx context.Context, root *metadata.Manifest) (images []p
 }
 
 // imageFinder is the visitor that reads every manifest that a node may pull.
-type imageFinder struct{ *checker }
+type imageFinder struct {
+	*checker
+	root *metadata.Manifest
+}
 
-func (imageFinder) Entries(m *metadata.Manifest) ([]ocispec.Descriptor, bool) {
-	return m.Manifests, m.IsIndex()
+// Entries goes only one index deep, as a node does. A node also picks by the platform alone, so an entry
+// for a real one counts even if it is labelled as an attestation or an artifact.
+func (f imageFinder) Entries(m *metadata.Manifest) ([]ocispec.Descriptor, bool) {
+	entries := oci.CloneDescriptors(m.Manifests)
+	for i := range entries {
+		if platform.Declared(&entries[i]) {
+			entries[i].ArtifactType = ""
+			delete(entries[i].Annotations, oci.AttestationAnnotation)
+		}
+	}
+	return entries, m == f.root && m.IsIndex()
 }
 
 func (f imageFinder) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor {
@@ -96,6 +108,8 @@ func (f imageFinder) Visit(ctx context.Context, leaf indexwalk.Leaf[*metadata.Ma
 	switch {
 	case leaf.FetchErr != nil:
 		image.problem = f.problem(beside(leaf.Index, leaf.Entry), image.label+"manifest", leaf.FetchErr)
+	case m.IsIndex() && m != f.root:
+		image.problem = Problem{m.Location, image.label + "index", &metadata.Error{Ref: m.Location.String(), Err: metadata.ErrNoMatchingPlatform, Detail: "nodes cannot pull an index within an index"}}
 	case leaf.LimitErr != nil:
 		image.problem = Problem{m.Location, "index", &metadata.Error{Ref: m.Location.String(), Err: metadata.ErrInvalidContent, Detail: leaf.LimitErr.Error()}}
 	case image.platform == nil && len(f.Platforms) > 0 && oci.IsImage(m.Descriptor.MediaType, m.Config.MediaType):
@@ -123,7 +137,7 @@ func (c *checker) platformOf(ctx context.Context, m *metadata.Manifest) (*ocispe
 	if err != nil {
 		return nil, &metadata.Error{Ref: m.Location.String(), Err: metadata.ErrInvalidContent, Detail: err.Error()}
 	}
-	c.noteWhole(beside(m, &m.Config))
+	c.noteWhole(keyOf(m, &m.Config))
 	if config.Architecture == "" {
 		return nil, nil
 	}

@@ -1,16 +1,14 @@
 package release
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -22,18 +20,18 @@ func imageWarnings(rules *mirror.Set, images []*subject) []string {
 		if s.status() == Present {
 			for _, problem := range s.passedOver {
 				if !problem.Missing() {
-					affected.add(s, "nodes ask "+problem.Location.Registry+" first, which gave no answer ("+metadata.Reason(problem.Err)+"): a partial copy there would fail")
+					affected.add(s, "nodes ask "+problem.Location.Registry+" first, and it gave no answer ("+metadata.Reason(problem.Err)+"), so a partial copy there would go unnoticed")
 				}
 			}
 		}
 		switch {
-		case errors.Is(s.unsigned, simplesigning.ErrUnsigned):
-			affected.add(s, "the mirror lacks the sigstore signatures that the payload's ClusterImagePolicy demands, so nodes will refuse")
+		case (Problem{Err: s.unsigned}).Missing():
+			affected.add(s, "the mirror lacks the sigstore signatures that the payload's ClusterImagePolicy demands, so nodes will refuse to pull")
 		case s.unsigned != nil:
-			affected.add(s, "the mirror could not be asked ("+metadata.Reason(s.unsigned)+") for the sigstore signatures that the payload's ClusterImagePolicy demands of")
+			affected.add(s, "the mirror could not be asked ("+metadata.Reason(s.unsigned)+") for the sigstore signatures that the payload's ClusterImagePolicy demands")
 		}
 		if slices.ContainsFunc(s.images, func(image platformImage) bool { return slices.ContainsFunc(image.manifest.Layers, isForeign) }) {
-			affected.add(s, "no mirror may hold non-distributable layers, so nodes must reach their vendor for")
+			affected.add(s, "no mirror may hold non-distributable layers, so nodes must reach their vendor")
 		}
 	}
 	var warnings []string
@@ -43,7 +41,7 @@ func imageWarnings(rules *mirror.Set, images []*subject) []string {
 	return append(warnings, affected.warnings()...)
 }
 
-// affectedImages has the images that a warning is about, by the start of its sentence.
+// affectedImages has the images that a warning is about, by its text.
 type affectedImages map[string][]string
 
 func (a affectedImages) add(s *subject, warning string) {
@@ -53,8 +51,8 @@ func (a affectedImages) add(s *subject, warning string) {
 }
 
 func (a affectedImages) warnings() (warnings []string) {
-	for _, start := range slices.Sorted(maps.Keys(a)) {
-		warnings = append(warnings, fmt.Sprintf("%s %s: %s", start, printable.Count(len(a[start]), "image"), printable.Some(a[start])))
+	for _, text := range slices.Sorted(maps.Keys(a)) {
+		warnings = append(warnings, fmt.Sprintf("%s (%s: %s)", text, printable.Count(len(a[text]), "image"), printable.Some(a[text])))
 	}
 	return warnings
 }
@@ -79,18 +77,7 @@ func firstIPv6Literal(rules *mirror.Set, images []*subject) string {
 // releaseWarnings returns the signs that the release or the rules are not those that were meant.
 func (c *checker) releaseWarnings(release *subject, p *payloads, components []*subject) (warnings []string) {
 	if len(p.read) > 0 && p.read[0].Image.Index == nil {
-		r := p.read[0]
-		built := r.Image.Config.Platform
-		named, err := metadata.ParsePlatform(release.ref.Tag[strings.LastIndexByte(release.ref.Tag, '-')+1:])
-		switch has := printable.Short(platform.Format(built)); {
-		case r.DeclaresMulti(), strings.HasSuffix(release.ref.Tag, "-multi"):
-			warnings = append(warnings, "this is only the "+has+" image of a multi-architecture release: skopeo copies all of one with --all, and oc with --keep-manifest-list")
-		case err == nil && !platform.Runs(built, named):
-			warnings = append(warnings, "the tag names "+platform.Format(named)+", but the release is for "+has)
-		}
-	}
-	if _, err := c.placesOf(release.pulledAs); err != nil && release.root != nil {
-		warnings = append(warnings, "only the release's tag has a mirror, and a cluster pulls it by digest: add a rule for digests")
+		warnings = payload.TagWarnings(release.ref.Tag, p.read[0].Image.Config.Platform, p.read[0].DeclaresMulti())
 	}
 	if !c.rules.Empty() {
 		return warnings
@@ -98,7 +85,7 @@ func (c *checker) releaseWarnings(release *subject, p *payloads, components []*s
 	elsewhere := affectedImages{}
 	for _, s := range components {
 		if s.root != nil && path.Dir(repositoryOf(s.ref)) != path.Dir(repositoryOf(release.ref)) {
-			elsewhere.add(s, "with no mirror rules, components are looked for where the payload names them, and not beside the release: "+repositoryOf(s.ref)+" served")
+			elsewhere.add(s, "there are no mirror rules, so components were found at "+repositoryOf(s.ref)+", where the payload names them, and not beside the release")
 		}
 	}
 	return append(warnings, elsewhere.warnings()...)

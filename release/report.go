@@ -60,7 +60,8 @@ type ImageReport struct {
 type Problem struct {
 	// Location is what was asked for, and where. It is the zero value if there was nowhere to ask.
 	Location metadata.Reference
-	// Part is for people: "image", "linux/arm64 manifest", "linux/amd64 layer" and the like.
+	// Part is "image" for the top manifest, "payload" or "release" for what a release holds, or else one of
+	// "manifest", "index", "config", "layer" and "signature", perhaps after a platform: "linux/arm64 layer".
 	Part string
 	// Err is a [*metadata.Error].
 	Err error

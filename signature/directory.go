@@ -65,6 +65,9 @@ func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth 
 		if strings.HasPrefix(name, ".") || !isDocument && !isSignature && !isSearched {
 			continue
 		}
+		if len(s.signatures) > simplesigning.MaxSignatures {
+			return // Verify refuses so many, so no more need take memory.
+		}
 		if s.searched++; s.searched > maxFilesSearched {
 			s.fail(dir, fmt.Errorf("it has more than the limit of %d files to search", maxFilesSearched))
 			return

@@ -9,6 +9,9 @@ import (
 // MaxIndexEntries limits the entries of an index, together with those of the indexes under it.
 const MaxIndexEntries = 1000
 
+// AttestationAnnotation marks an index entry that describes another.
+const AttestationAnnotation = "vnd.docker.reference.type"
+
 // ErrTooManyEntries is the error for more than [MaxIndexEntries].
 var ErrTooManyEntries = fmt.Errorf("the image's indexes have more than %d entries", MaxIndexEntries)
 
@@ -25,7 +28,7 @@ func RunnableEntries(entries []ocispec.Descriptor) []*ocispec.Descriptor {
 }
 
 func isRunnable(entry *ocispec.Descriptor) bool {
-	_, isAttestation := entry.Annotations["vnd.docker.reference.type"]
+	_, isAttestation := entry.Annotations[AttestationAnnotation]
 	return IsManifest(entry.MediaType) && !isAttestation &&
 		(entry.ArtifactType == "" || IsConfig(entry.ArtifactType)) &&
 		(entry.Platform == nil || entry.Platform.Architecture != "unknown")

@@ -26,12 +26,26 @@ type Fetch func(context.Context, metadata.Reference) (*metadata.Manifest, error)
 // Tag returns the tag of the attachment: the manifest that lists the signatures of a digest.
 func Tag(d digest.Digest) string { return string(d.Algorithm()) + "-" + d.Encoded() + ".sig" }
 
-// Present returns nil if the place that served image has an attachment with a signature in it, and
+// Present returns nil if the place that served image has a whole attachment with a signature in it, and
 // [simplesigning.ErrUnsigned] if it has none. It verifies nothing.
 func Present(ctx context.Context, fetch Fetch, image *metadata.Manifest) error {
-	_, _, err := fetchAttachment(ctx, fetch, image)
-	return err
+	attachment, _, err := fetchAttachment(ctx, fetch, image)
+	if err != nil {
+		return err
+	}
+	return statAll(ctx, attachment, attachment.Layers)
 }
+
+func statAll(ctx context.Context, attachment *metadata.Manifest, layers []ocispec.Descriptor) error {
+	for _, layer := range layers {
+		if err := attachment.Blobs.Stat(ctx, layer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isSignature(layer ocispec.Descriptor) bool { return layer.MediaType == LayerType }
 
 // fetchAttachment returns an image's attachment, and those of its layers that are signatures.
 func fetchAttachment(ctx context.Context, fetch Fetch, image *metadata.Manifest) (*metadata.Manifest, []ocispec.Descriptor, error) {
@@ -44,11 +58,13 @@ func fetchAttachment(ctx context.Context, fetch Fetch, image *metadata.Manifest)
 	if err != nil {
 		return nil, nil, err
 	}
-	layers := slices.DeleteFunc(slices.Clone(attachment.Layers), func(layer ocispec.Descriptor) bool { return layer.MediaType != LayerType })
+	layers := slices.DeleteFunc(slices.Clone(attachment.Layers), func(layer ocispec.Descriptor) bool { return !isSignature(layer) })
 	switch {
+	case attachment.Descriptor.MediaType != ocispec.MediaTypeImageManifest:
+		return nil, nil, fmt.Errorf("%w: %s is not an OCI manifest, so nodes refuse it", simplesigning.ErrUnsigned, at)
 	case len(layers) == 0:
 		return nil, nil, fmt.Errorf("%w: %s lists none", simplesigning.ErrUnsigned, at)
-	case len(layers) > simplesigning.MaxSignatures:
+	case len(attachment.Layers) > simplesigning.MaxSignatures:
 		detail := fmt.Sprintf("it has more than the limit of %d signatures", simplesigning.MaxSignatures)
 		return nil, nil, &metadata.Error{Ref: at.String(), Err: metadata.ErrInvalidContent, Detail: detail}
 	}
@@ -62,10 +78,13 @@ type unverified struct {
 	value string
 }
 
-// fetchSignatures fails if any one signature cannot be read, as a node's pull does.
+// fetchSignatures fails if any one layer cannot be read, signature or not, as a node's pull does.
 func fetchSignatures(ctx context.Context, fetch Fetch, image *metadata.Manifest) ([]unverified, error) {
 	attachment, layers, err := fetchAttachment(ctx, fetch, image)
 	if err != nil {
+		return nil, err
+	}
+	if err := statAll(ctx, attachment, slices.DeleteFunc(slices.Clone(attachment.Layers), isSignature)); err != nil {
 		return nil, err
 	}
 	signatures := make([]unverified, len(layers))

@@ -158,7 +158,7 @@ func TestOddAttachments(t *testing.T) {
 		"other layers are no signatures":       {a.image.Layers, "Unsigned", "Unsigned"},
 		"other layers do not hide a signature": {append(slices.Clone(a.image.Layers), good), "", ""},
 		"a layer without a value is untrusted": {[]ocispec.Descriptor{a.layer(a.claim, nil)}, "", "Untrusted"},
-		"a missing blob fails, as on a node":   {[]ocispec.Descriptor{good, missing}, "", "NotFound"},
+		"a missing blob fails, as on a node":   {[]ocispec.Descriptor{good, missing}, "NotFound", "NotFound"},
 		"a large claim is refused":             {[]ocispec.Descriptor{a.layer(make([]byte, 65<<10), nil)}, "", "InvalidContent"},
 		"too many signatures are refused":      {slices.Repeat([]ocispec.Descriptor{good}, 129), "InvalidContent", "InvalidContent"},
 	} {
