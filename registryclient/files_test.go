@@ -279,3 +279,18 @@ func TestExtractImageFilesToDir(t *testing.T) {
 		g.Expect(os.ReadDir(dir)).To(HaveLen(1))
 	})
 }
+
+type failingWriter struct{}
+
+func (failingWriter) Write([]byte) (int, error) { return 0, fs.ErrClosed }
+
+func TestAFailedWriteDoesNotWaitForTheDownload(t *testing.T) {
+	inBubble(t, "which has stalled", func(t *testing.T, g *WithT) {
+		s := newSite()
+		image := s.imageOf(t, layer("big="+strings.Repeat("x", 9<<20)))
+		s.Fail(m1, fake.StallBody())
+		g.Expect(timed(func() {
+			g.Expect(registryclient.ExtractImageFile(t.Context(), image, "big", failingWriter{})).To(MatchError(fs.ErrClosed))
+		})).To(BeZero())
+	})
+}

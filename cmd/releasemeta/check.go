@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -19,6 +18,8 @@ import (
 type checkFlags struct {
 	deep       bool
 	repairList string
+	// imageLists is only for the check of any images.
+	imageLists []string
 }
 
 func (f *checkFlags) addTo(command *cobra.Command) {
@@ -53,7 +54,6 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 
 func (a *app) imagesCheckCommand() *cobra.Command {
 	var flags checkFlags
-	var lists []string
 	command := &cobra.Command{
 		Use:   "check [REF...]",
 		Short: "Check that nodes could pull any images from the mirrors",
@@ -64,9 +64,9 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
   releasemeta check --images working-dir/dry-run/mapping.txt --mirrors cluster-resources/ --deep`,
 	}
 	flags.addTo(command)
-	command.Flags().StringArrayVar(&lists, "images", nil, "`FILE` with an image on each line, or oc-mirror's mapping.txt (repeatable)")
+	command.Flags().StringArrayVar(&flags.imageLists, "images", nil, "`FILE` with an image on each line, or oc-mirror's mapping.txt (repeatable)")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
-		images, err := listImages(args, lists, flags.repairList)
+		images, skipped, err := listImages(args, flags.imageLists)
 		if err != nil {
 			return err
 		}
@@ -74,41 +74,38 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
 			found, err := release.CheckImages(ctx, a.images, a.rules, images, a.pullSecret, options)
 			if found != nil {
-				found.Warnings = append(found.Warnings, a.mirrorTagsWarnings(found)...)
+				found.Warnings = slices.Concat(found.Warnings, a.mirrorTagsWarnings(found), skipped)
 			}
 			return found, err
 		})
 	}, takesPlatforms)
 }
 
-func listImages(args, lists []string, repairList string) (images []string, err error) {
+func listImages(args, lists []string) (images, warnings []string, err error) {
 	for _, arg := range args {
+		if looksLikeVersion.MatchString(arg) {
+			return nil, nil, badInput("%s is a release's version: use releasemeta release check", arg)
+		}
 		image, err := imageName(arg)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		images = append(images, image)
 	}
 	for _, path := range lists {
-		if isSameFile(path, repairList) {
-			return nil, badInput("--repair-list would overwrite the file of --images")
-		}
-		listed, err := readImageList(path)
+		list, err := readImageList(path)
 		if err != nil {
-			return nil, badInput("--images: %w", err)
+			return nil, nil, badInput("--images: %w", err)
 		}
-		images = append(images, listed...)
+		images = append(images, list.images...)
+		if len(list.local) > 0 {
+			warnings = append(warnings, printable.Text(path)+": sources on disk, which no rule covers, were not checked: "+printable.Some(list.local))
+		}
 	}
 	if len(images) == 0 {
-		return nil, badInput("check takes images as arguments, or in --images FILE")
+		return nil, nil, badInput("check takes images as arguments, or in --images FILE")
 	}
-	return images, nil
-}
-
-func isSameFile(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+	return images, warnings, nil
 }
 
 // mirrorTagsWarnings names the images that were found only because of --mirror-tags, which nodes lack.
@@ -132,6 +129,9 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 	if len(a.flags.mirrors)+len(a.flags.registryOverrides) > 0 && a.rules.Empty() {
 		return badInput("--mirrors and --registry-overrides: with no rules, the source would pass for the mirror")
 	}
+	if err := a.flags.checkRepairList(flags.repairList, flags.imageLists); err != nil {
+		return err
+	}
 	bar := a.newProgress("Checking", flags.deep)
 	options := release.CheckOptions{Platforms: a.platforms, Deep: flags.deep, BytesProgress: bar.set}
 	if !flags.deep {
@@ -144,6 +144,7 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 	}
 	if err != nil {
 		a.warn("the check was cut short: " + describeError(err))
+		flags.repairList = "" // A part of the list would pass for all of it.
 	}
 	if err := a.reportCheck(found, flags.repairList); err != nil {
 		return err

@@ -143,14 +143,20 @@ func TestTheRepairList(t *testing.T) {
 	got := s.run("release", "check", imageRef, "--deep", "--repair-list", list)
 	g.Expect(listed()).To(ConsistOf(lineFor(absent), lineFor(corrupt)))
 	g.Expect(got.Stdout).To(And(
-		ContainSubstring("first delete it from the registry: %s@%s\n", s.mirrored, corrupt.Layers[1].Digest),
-		ContainSubstring(`  oc image mirror -f '%s/it'\''s missing.txt' --keep-manifest-list --force -a %s`+"\n", filepath.Dir(list), s.secret)))
+		ContainSubstring("first delete it from the registry:\n  %s@%s\n", s.mirrored, corrupt.Layers[1].Digest),
+		ContainSubstring(`  oc image mirror -f '%s/it'\''s missing.txt' --keep-manifest-list --force -a %s `, filepath.Dir(list), s.secret)))
 	g.Expect(s.run("release", "check", imageRef, "--deep", "--repair-list", list, "-o", "json")).To(And(
 		HaveField("Stdout", ContainSubstring(`"corrupt": true`)), HaveField("Stderr", ContainSubstring("oc image mirror"))))
 
 	got = s.run("check", source+":absent", "other.invalid/app:v1", s.mirrored+":gone", "--repair-list", list)
 	g.Expect(listed()).To(ConsistOf(source + ":absent=" + s.mirrored + ":absent"))
 	g.Expect(got.Stdout).To(And(ContainSubstring("no rule leads to a mirror: other.invalid/app:v1"), MatchRegexp("only the mirror's name is known.*:gone")))
+
+	s.run("release", "check", imageRef, "--repair-list", list, "--timeout", "1ns")
+	g.Expect(listed()).To(HaveLen(1), "a check that is cut short leaves the list alone")
+	twoSources := s.file(fmt.Sprintf("imageDigestSources: [{source: other.invalid/ocp, mirrors: [%q], sourcePolicy: NeverContactSource}]", s.mirrored))
+	s.run("check", absent.Ref.String(), "other.invalid/ocp@"+string(absent.Descriptor.Digest), "--mirrors", twoSources, "--repair-list", list)
+	g.Expect(listed()).To(HaveLen(1), "each destination once")
 
 	g.Expect(s.run("release", "check", imageRef, "--repair-list", t.TempDir())).To(And(
 		HaveField("Status", exitUsage), HaveField("Stderr", ContainSubstring("--repair-list")), HaveField("Stdout", ContainSubstring("1 missing"))))
@@ -167,7 +173,10 @@ func TestCheckingAnyImages(t *testing.T) {
 	got := s.run("check", "--images", mapping, source+":absent", "--platform", "arm64", "-o", "json")
 	g.Expect(got.Status).To(Equal(exitNegative))
 	g.Expect(keysOf(g, got.Stdout)).To(And(HaveLen(4), HaveKeyWithValue("status", MatchJSON(`"missing"`)), HaveKeyWithValue("images", ContainSubstring(pinned))))
-	g.Expect(s.run("check", "--images", mapping, "--repair-list", mapping).Stderr).To(ContainSubstring("would overwrite"))
+	g.Expect(succeeded(g, s.run("check", pinned, "--images", s.file("oci:///catalog=docker://m.invalid/c:1\n"+pinned)))).To(MatchRegexp("^warning: .*not checked: line 1"))
+	for _, input := range []string{mapping, s.rules, s.secret, s.ca} {
+		g.Expect(s.run("check", "--images", mapping, "--repair-list", input).Stderr).To(ContainSubstring("would overwrite"))
+	}
 }
 
 func TestImageLists(t *testing.T) {
@@ -178,11 +187,11 @@ func TestImageLists(t *testing.T) {
 		"comments, blank lines, and CRLF": "# all\r\n\r\n  a.example/x:1 # one\r\nb.example/y:2\r\n",
 		"UTF-16":                          must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)),
 	} {
-		NewWithT(t).Expect(parseImageList([]byte(text))).To(Equal(strings.Fields(clean)), name)
+		NewWithT(t).Expect(must(parseImageList([]byte(text))).images).To(Equal(strings.Fields(clean)), name)
 	}
 	for text, want := range map[string]string{
 		"# nothing\n":                   "names no image",
-		clean + "oci://dir=m.example/x": "line 3",
+		clean + `{"auth":"s3cr3t"}`:     "line 3",
 		"a.example/x b.example/y":       "line 1: want one image",
 		"a/x=m/x,a/y=m/y":               "line 1: want one image",
 		"# all\ra.example/x:1\r":        "end in LF or CRLF",
@@ -190,16 +199,16 @@ func TestImageLists(t *testing.T) {
 		strings.Repeat("a/x\n", 50_001): "limit of 50000 images",
 	} {
 		_, err := parseImageList([]byte(text))
-		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(want)))
+		NewWithT(t).Expect(err).To(MatchError(And(ContainSubstring(want), Not(ContainSubstring("s3cr3t")))))
 	}
 }
 
 func FuzzImageList(f *testing.F) {
 	f.Add([]byte("docker://a.example/x:1=docker://m.example/x:1\n# comment\nb/y"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		images, err := parseImageList(data)
+		list, err := parseImageList(data)
 		if err == nil {
-			NewWithT(t).Expect(parseImageList([]byte(strings.Join(images, "\n")))).To(Equal(images))
+			NewWithT(t).Expect(must(parseImageList([]byte(strings.Join(list.images, "\n")))).images).To(Equal(list.images))
 		}
 	})
 }

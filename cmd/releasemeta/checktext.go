@@ -124,7 +124,9 @@ func describeCheck(found *release.Report, mend *repairs, repairCommand string) *
 		}
 		group.describe(&out)
 	}
-	if found.PayloadErr != nil {
+	if found.PayloadErr != nil && len(found.Components) == 0 && found.Release.Status != release.Present {
+		out.row("No component was checked, since the release could not be read.")
+	} else if found.PayloadErr != nil {
 		out.row("The list of components may be incomplete: " + withoutHint(found.PayloadErr))
 	}
 	for _, warning := range found.Warnings {
@@ -136,12 +138,20 @@ func describeCheck(found *release.Report, mend *repairs, repairCommand string) *
 }
 
 func describeNextSteps(out *report, mend *repairs, repairCommand string) {
+	const maxCorruptShown = 5
 	if len(mend.corrupt) > 0 {
-		out.row("oc does not replace what is corrupt, so first delete it from the registry: " + printable.Some(mend.corrupt))
+		out.row("oc does not replace what is corrupt, so first delete it from the registry:")
 	}
-	if len(mend.lines) > 0 && repairCommand == "" {
+	for i, name := range mend.corrupt {
+		if i == maxCorruptShown {
+			out.row(fmt.Sprintf("  and %d more, which -o json marks as corrupt", len(mend.corrupt)-i))
+			break
+		}
+		out.row("  " + name)
+	}
+	if len(mend.sources) > 0 && repairCommand == "" {
 		out.row("To mend the mirror, check again with --repair-list FILE.")
-	} else if len(mend.lines) > 0 {
+	} else if len(mend.sources) > 0 {
 		out.row("To mend the mirror, run this where both it and the source can be reached, and check again:")
 		out.row("  " + repairCommand)
 	}

@@ -14,25 +14,28 @@ const (
 	maxListedImages  = 50_000
 )
 
-func readImageList(path string) ([]string, error) {
+// imageList is a file's images. local has the lines whose source is on disk, such as an OCI catalog.
+type imageList struct{ images, local []string }
+
+func readImageList(path string) (*imageList, error) {
 	data, err := userfile.Read(path, maxImageListSize)
 	if err != nil {
 		return nil, err
 	}
-	images, err := parseImageList(data)
+	list, err := parseImageList(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return images, nil
+	return list, nil
 }
 
 // parseImageList reads a name on each line, or the sources of a mapping.txt's SOURCE=DESTINATION lines.
 // A # starts a comment.
-func parseImageList(data []byte) (images []string, err error) {
+func parseImageList(data []byte) (*imageList, error) {
 	if len(data) > maxImageListSize {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxImageListSize>>20)
 	}
-	number := 0
+	list, number := &imageList{}, 0
 	for line := range strings.Lines(string(userfile.Text(data))) {
 		number++
 		if strings.ContainsAny(strings.TrimSpace(line), "\r\x00") {
@@ -47,18 +50,23 @@ func parseImageList(data []byte) (images []string, err error) {
 		if strings.Contains(destination, "=") || len(strings.Fields(source)) > 1 || len(strings.Fields(destination)) > 1 {
 			return nil, fmt.Errorf("line %d: want one image, or one SOURCE=DESTINATION", number)
 		}
+		if destination != "" && (strings.HasPrefix(source, "oci://") || strings.HasPrefix(source, "file://")) {
+			list.local = append(list.local, fmt.Sprint("line ", number))
+			continue
+		}
 		image, err := imageName(strings.TrimSpace(source))
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
+			// The line is not quoted, since the wrong file may have been given, and hold a secret.
+			return nil, fmt.Errorf("line %d is not an image's name, such as registry.example/app:v1", number)
 		}
-		if images = append(images, image); len(images) > maxListedImages {
+		if list.images = append(list.images, image); len(list.images) > maxListedImages {
 			return nil, fmt.Errorf("it names more than the limit of %d images", maxListedImages)
 		}
 	}
-	if len(images) == 0 {
+	if len(list.images) == 0 {
 		return nil, errors.New("it names no image")
 	}
-	return images, nil
+	return list, nil
 }
 
 // imageName returns a valid reference, without the docker:// that skopeo and oc-mirror put before one.

@@ -201,6 +201,13 @@ func TestFailures(t *testing.T) {
 		{[]string{"release", "info", direct, "--image-for", "cli", "-o", "json"}, exitUsage, "--image-for"},
 		{[]string{"release", "check", "4.18"}, exitUsage, "not a release's whole version"},
 		{[]string{"release", "check", "4.18.3", "--platform", "mips64"}, exitUsage, "no releases for linux/mips64"},
+		{[]string{"check", "4.18.3"}, exitUsage, "use releasemeta release check"},
+		{[]string{"check", direct, "--repair-list", "-"}, exitUsage, "want a file"},
+		{[]string{"extract", direct, "a", "b"}, exitUsage, "need --to"},
+		{[]string{"release", "extract", direct}, exitUsage, "needs --to"},
+		{[]string{"release", "extract", direct, "--to", "x", "--command-os", "mac"}, exitUsage, "needs --command"},
+		{[]string{"release", "list", "a", "b"}, exitUsage, "list takes [REPOSITORY]"},
+		{[]string{"tags", direct}, exitUsage, "no tag or digest"},
 		{[]string{"check"}, exitUsage, "--images FILE"},
 		{[]string{"check", direct, "NOT VALID"}, exitUsage, "invalid image reference"},
 		{[]string{"check", "--images", s.secret}, exitUsage, "--images: " + s.secret + ": line 1"},
@@ -219,7 +226,7 @@ func TestFailures(t *testing.T) {
 
 func TestHelp(t *testing.T) {
 	g, s := NewWithT(t), &site{t: t}
-	for _, command := range []string{"", "digest", "inspect", "mirrors", "extract", "check", "verify", "release info", "release check"} {
+	for _, command := range []string{"", "digest", "inspect", "mirrors", "extract", "tags", "check", "verify", "release extract", "release diff", "release list", "release boot-images", "release info", "release check"} {
 		g.Expect(succeeded(g, s.bare(append(strings.Fields(command), "--help")...))).To(ContainSubstring("Examples:\n  releasemeta " + command))
 	}
 	g.Expect(succeeded(g, s.bare("--version"))).To(HavePrefix("releasemeta version "))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"cmp"
 	"context"
 	"fmt"
@@ -76,7 +77,15 @@ func parseCommandOS(text string) (target ocispec.Platform) {
 	return target
 }
 
-// extractManifests writes the files that oc does: the manifests, and the two that describe the release.
+// contentLine is a line of YAML that is not blank, a comment or a separator.
+var contentLine = regexp.MustCompile(`(?m)^(---[ \t]+)?[ \t]*([^\s#-]|-[^-]|--[^-])`)
+
+// isExtracted picks the files that oc does: the manifests that hold anything, and the two that describe the release.
+func isExtracted(name string, data []byte) bool {
+	whole := payload.Directory + name
+	return payload.IsManifest(name) && contentLine.Match(data) || whole == payload.ReferencesPath || whole == payload.MetadataPath
+}
+
 func (a *app) extractManifests(ctx context.Context, r *release.Release, dir string) error {
 	manifests, err := r.Manifests(ctx)
 	if err != nil {
@@ -92,15 +101,14 @@ func (a *app) extractManifests(ctx context.Context, r *release.Release, dir stri
 	defer root.Close()
 	var names []string
 	err = fs.WalkDir(manifests, ".", func(name string, entry fs.DirEntry, err error) error {
-		whole := payload.Directory + name
-		if err != nil || entry.IsDir() || !payload.IsManifest(name) && whole != payload.ReferencesPath && whole != payload.MetadataPath {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(manifests, name)
+		if err != nil || !isExtracted(name, data) {
 			return err
 		}
 		names = append(names, name)
-		data, err := fs.ReadFile(manifests, name)
-		if err != nil {
-			return err
-		}
 		if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
 			return err
 		}

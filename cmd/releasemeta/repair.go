@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -15,8 +16,8 @@ import (
 
 // repairs is what would mend the images that a check found missing.
 type repairs struct {
-	// lines are SOURCE=DESTINATION, for "oc image mirror -f".
-	lines []string
+	// sources has what to copy to each destination. oc refuses a list that has one twice.
+	sources map[string]string
 	// corrupt has the parts that must be deleted first.
 	corrupt []string
 	// uncovered are the images that no rule leads to a mirror, and sourceless those named at one.
@@ -24,14 +25,13 @@ type repairs struct {
 }
 
 func planRepairs(found *release.Report) *repairs {
-	r := &repairs{}
+	r := &repairs{sources: map[string]string{}}
 	for _, image := range imagesOf(found) {
 		if image.Status == release.Missing {
 			r.add(image)
 		}
 	}
-	// Components may share an image, and images a blob.
-	r.lines, r.corrupt = slices.Compact(slices.Sorted(slices.Values(r.lines))), slices.Compact(slices.Sorted(slices.Values(r.corrupt)))
+	r.corrupt = slices.Compact(slices.Sorted(slices.Values(r.corrupt))) // Images may share a blob.
 	return r
 }
 
@@ -54,14 +54,15 @@ func (r *repairs) add(image release.ImageReport) {
 		r.sourceless = append(r.sourceless, labelOf(image))
 	default:
 		for _, problem := range problems {
-			r.lines = append(r.lines, repairLine(source, problem))
+			from, to := repairOf(source, problem)
+			r.sources[to] = from
 		}
 	}
 }
 
-// repairLine returns the copy that mends a problem. oc wants each destination to have a tag of its own,
+// repairOf returns the copy that mends a problem. oc wants each destination to have a tag of its own,
 // so a digest gets one that no other tool writes: sha256-HEX would replace a list of referrers.
-func repairLine(source metadata.Reference, problem release.Problem) string {
+func repairOf(source metadata.Reference, problem release.Problem) (from, to string) {
 	const maxHexInTag = 64
 	if strings.HasSuffix(problem.Part, "signature") {
 		source.Tag, source.Digest = problem.Location.Tag, ""
@@ -70,7 +71,7 @@ func repairLine(source metadata.Reference, problem release.Problem) string {
 	if source.Digest != "" {
 		source.Tag, tag = "", "repair-"+source.Digest.Encoded()[:maxHexInTag]
 	}
-	return source.String() + "=" + repositoryOf(problem.Location) + ":" + tag
+	return source.String(), repositoryOf(problem.Location) + ":" + tag
 }
 
 func repositoryOf(ref metadata.Reference) string { return ref.Registry + "/" + ref.Repository }
@@ -78,10 +79,24 @@ func repositoryOf(ref metadata.Reference) string { return ref.Registry + "/" + r
 // write also writes a list that is empty, so that an earlier run's is not used by mistake.
 func (r *repairs) write(path string) error {
 	var text strings.Builder
-	for _, line := range r.lines {
-		fmt.Fprintln(&text, line)
+	for _, destination := range slices.Sorted(maps.Keys(r.sources)) {
+		fmt.Fprintln(&text, r.sources[destination]+"="+destination)
 	}
 	return os.WriteFile(path, []byte(text.String()), 0o666) //nolint:gosec // It holds no secret, so the umask decides.
+}
+
+// checkRepairList refuses a path that the list cannot go to, before a check that may take hours.
+func (f *flags) checkRepairList(path string, imageLists []string) error {
+	if path == "-" {
+		return badInput("--repair-list: want a file, since standard output has the report")
+	}
+	list, err := os.Stat(path)
+	for _, input := range slices.Concat(imageLists, f.mirrors, f.registryConfigs, f.caFiles) {
+		if other, otherErr := os.Stat(input); err == nil && otherErr == nil && os.SameFile(list, other) {
+			return badInput("--repair-list would overwrite %s", input)
+		}
+	}
+	return nil
 }
 
 // repairCommand returns the command that mends what a repair list names.
@@ -89,6 +104,10 @@ func (f *flags) repairCommand(list string) string {
 	command := "oc image mirror -f " + printable.ShellWord(list) + " --keep-manifest-list --force"
 	if len(f.registryConfigs) == 1 && isPlainPullSecret(f.registryConfigs[0]) {
 		command += " -a " + printable.ShellWord(f.registryConfigs[0])
+	}
+	// oc's flags for these would apply to the source too.
+	if len(f.caFiles)+len(f.certsDirs)+len(f.insecureHosts) > 0 {
+		command += "   # the system must trust the mirror's CA"
 	}
 	return command
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
@@ -95,6 +96,11 @@ func (a *app) verify(ctx context.Context, imageRef string, options signature.Opt
 	}
 	if err := a.checkVersion(r); err != nil {
 		return nil, err
+	}
+	if r.Image.Index == nil && a.version != "" {
+		for _, warning := range payload.TagWarnings(r.Tag(), r.Image.Config.Platform, r.DeclaresMulti()) {
+			a.warn(warning)
+		}
 	}
 	if options.Keys == nil {
 		manifests, err := r.Manifests(ctx)

@@ -224,7 +224,7 @@ func TestOCMendsAMirrorWithTheRepairList(t *testing.T) {
 	mend(report)
 	report, _ = check()
 	g.Expect(report).To(HaveSuffix("6 of 7 images present, 1 missing, 0 unknown\n"), "oc leaves what is corrupt")
-	named := regexp.MustCompile(`delete it from the registry: \S+@(sha256:\w+)\n`).FindStringSubmatch(report)
+	named := regexp.MustCompile(`delete it from the registry:\s+\S+@(sha256:\w+)\n`).FindStringSubmatch(report)
 	g.Expect(named).NotTo(BeEmpty(), report)
 	g.Expect(os.Remove(mirrored.blobFile(digest.Digest(named[1])))).To(Succeed())
 

@@ -113,6 +113,7 @@ func TestExtractingEqualsOC(t *testing.T) {
 	manifests := map[string]string{
 		"release-manifests/0000_a.yaml": "# A comment.\n---\n" + fmt.Sprintf(configMap+"---\n"+configMap, "a", "b"),
 		"release-manifests/0000_b.yml":  fmt.Sprintf(configMap, "c"), "release-manifests/README.md": "No manifest.",
+		"release-manifests/0000_empty.yaml": "---\n# Nothing.\n\n--- # At all.\n",
 		"release-manifests/0000_c.json": `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"d"}}`,
 	}
 	registry.push(origin, addReleaseOf(origin, repository, "single", fake.Release{Version: "4.18.3", Files: manifests}, components)...)
