@@ -29,6 +29,7 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 		"registryclient": {"metadata", "mirror"},
 		"release":        {"metadata", "mirror"},
 		"signature":      {"metadata"},
+		"disk":           {"metadata"},
 		"fake":           {"metadata", "mirror", "registryclient"},
 	} {
 		var uses []string
@@ -66,7 +67,7 @@ func TestWhatIsNeverLinked(t *testing.T) {
 	g.Expect(linked(t, "{{.ImportPath}}", "-test", "./...")).NotTo(ContainElement(ContainSubstring("k8s.io")))
 	g.Expect(linked(t, "{{.ImportPath}}", "./...")).NotTo(ContainElement(Or(
 		Equal("testing"), ContainSubstring("gomega"), Equal("github.com/docker/distribution/reference"), Equal("github.com/docker/distribution/registry/client"))))
-	g.Expect(linked(t, "{{.ImportPath}}", "./metadata", "./mirror", "./release", "./internal/resolve")).NotTo(ContainElement(HavePrefix(module + "/registryclient")))
+	g.Expect(linked(t, "{{.ImportPath}}", "./metadata", "./mirror", "./release", "./disk", "./internal/resolve")).NotTo(ContainElement(HavePrefix(module + "/registryclient")))
 }
 
 func TestOnlySignatureLinksOpenPGP(t *testing.T) {
@@ -82,4 +83,10 @@ func TestFewModulesAreLinked(t *testing.T) {
 	others := linked(t, "{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}", "./registryclient", "./release")
 	t.Log(len(others), "modules:", others)
 	NewWithT(t).Expect(len(others)).To(And(BeNumerically(">", 0), BeNumerically("<=", 22)))
+}
+
+// Package metadata links net/http for a type of docker/distribution's, so only disk's own imports can show this.
+func TestDiskImportsNothingForTheNetwork(t *testing.T) {
+	imports := linked(t, `{{if not .DepOnly}}{{join .Imports " "}}{{end}}`, "./disk")
+	NewWithT(t).Expect(imports).To(And(ContainElement("os"), Not(ContainElement(Or(Equal("net"), HavePrefix("net/"), Equal("os/exec"))))))
 }

@@ -1,0 +1,144 @@
+package disk
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/oci"
+)
+
+// readSize keeps a spinning disk from seeking all the time while many blobs are read at once.
+const readSize = 512 << 10
+
+// blobs is one result's [metadata.Blobs].
+type blobs struct {
+	manifest *document
+	// corrupt has, as its keys, the files that have failed verification.
+	corrupt sync.Map
+}
+
+// isConfig is true of a blob whose digest outranks its listed size, as on a node.
+func (b *blobs) isConfig(d *ocispec.Descriptor) bool {
+	config := b.manifest.content.Manifest.Config
+	return config != nil && d.Digest == config.Digest && d.Size <= oci.MaxConfigSize
+}
+
+// copies returns the files that have a blob's length: at least one, or else an error.
+func (b *blobs) copies(ctx context.Context, d *ocispec.Descriptor) ([]file, error) {
+	if err := oci.CheckDescriptor(d); err != nil {
+		return nil, invalid("%v", err)
+	}
+	files, err := b.manifest.store.copies(ctx, want{d.Digest, b.manifest.content.Digest})
+	if err != nil {
+		return nil, err
+	}
+	first := files[0].tree
+	if files = slices.DeleteFunc(files, func(f file) bool { return f.size != d.Size }); len(files) == 0 {
+		return nil, wrongLength(first)
+	}
+	return files, nil
+}
+
+func (b *blobs) Stat(ctx context.Context, d ocispec.Descriptor) error {
+	_, err := b.copies(ctx, &d)
+	if errors.Is(err, cause.ErrCorrupt) && b.isConfig(&d) {
+		if _, readErr := b.manifest.readConfig(ctx, d.Digest); readErr == nil {
+			return nil
+		}
+	}
+	if err != nil {
+		return b.manifest.fail(err)
+	}
+	return nil
+}
+
+func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
+	reader, err := b.open(ctx, &d)
+	if err != nil {
+		return nil, b.manifest.fail(err)
+	}
+	return reader, nil
+}
+
+// open verifies a copy before it returns it, unless there is no other to fall back on: what a
+// reader has handed out cannot be taken back.
+func (b *blobs) open(ctx context.Context, d *ocispec.Descriptor) (io.ReadCloser, error) {
+	if b.isConfig(d) {
+		raw, err := b.manifest.readConfig(ctx, d.Digest)
+		return io.NopCloser(bytes.NewReader(raw)), err
+	}
+	files, first := b.copies(ctx, d)
+	for i, f := range files {
+		reader, err := b.openCopy(ctx, f, d)
+		if err == nil && i < len(files)-1 {
+			_, _ = io.Copy(io.Discard, reader) // The reader keeps its error.
+			_ = reader.Close()
+			if err = reader.err; errors.Is(err, io.EOF) {
+				reader, err = b.openCopy(ctx, f, d)
+			}
+		}
+		if err == nil {
+			return reader, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return nil, first
+}
+
+func (b *blobs) openCopy(ctx context.Context, f file, d *ocispec.Descriptor) (*blobReader, error) {
+	if _, isCorrupt := b.corrupt.Load(f); isCorrupt {
+		return nil, mismatch("blob", f.tree)
+	}
+	content, err := f.tree.open(f)
+	if err != nil {
+		return nil, err
+	}
+	body := bufio.NewReaderSize(content, int(min(f.size, readSize)))
+	return &blobReader{Closer: content, ctx: ctx, blobs: b, file: f, body: body, verifier: oci.NewVerifier(d.Digest, d.Size)}, nil
+}
+
+// blobReader verifies one copy of a blob as it is read.
+type blobReader struct {
+	io.Closer
+	ctx      context.Context
+	blobs    *blobs
+	file     file
+	body     io.Reader
+	verifier *oci.Verifier
+	// err ended the reading. It is io.EOF once the blob has been verified.
+	err error
+}
+
+func (r *blobReader) Read(p []byte) (n int, _ error) {
+	if r.err == nil {
+		n, r.err = r.read(p)
+	}
+	if r.err == nil || errors.Is(r.err, io.EOF) {
+		return n, r.err
+	}
+	return n, r.blobs.manifest.fail(r.err)
+}
+
+func (r *blobReader) read(p []byte) (int, error) {
+	if err := r.blobs.manifest.store.usable(r.ctx); err != nil {
+		return 0, err
+	}
+	n, err := r.verifier.Read(r.body, p)
+	switch {
+	case err == nil, errors.Is(err, io.EOF):
+		return n, err
+	case errors.Is(err, oci.ErrMismatch):
+		r.blobs.corrupt.Store(r.file, true)
+		return n, mismatch("blob", r.file.tree)
+	}
+	return n, unreadable(r.file.tree, err)
+}

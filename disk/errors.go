@@ -1,0 +1,105 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sentinel"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+var (
+	errSentEarlier = sentinel.New("SentEarlier", "sent in an earlier archive")
+	errUnreadable  = sentinel.New("Unreadable", "unreadable")
+)
+
+// failure is why something on disk is of no use. Its text names the tar or the directory that was
+// opened and not the file in it, so that many images' failures can be reported as one.
+type failure struct {
+	// cause is one of package cause's, or nil.
+	class, cause error
+	text         string
+}
+
+func (f *failure) Error() string { return f.text }
+
+func (f *failure) Unwrap() error { return f.class }
+
+func (f *failure) Is(target error) bool { return target == f.cause }
+
+func nameOf(t tree) string { return printable.Short(t.path()) }
+
+func invalid(format string, args ...any) error {
+	return &failure{class: metadata.ErrInvalidContent, text: fmt.Sprintf(format, args...)}
+}
+
+func mismatch(what string, in tree) error {
+	return &failure{metadata.ErrInvalidContent, cause.ErrCorrupt, fmt.Sprintf("the %s in %s does not match its digest", what, nameOf(in))}
+}
+
+func wrongLength(in tree) error {
+	return &failure{metadata.ErrNotFound, cause.ErrCorrupt, fmt.Sprintf("the blob in %s has the wrong length", nameOf(in))}
+}
+
+func tooLarge(what string, in tree, limit int64) error {
+	size := fmt.Sprint(limit>>20, " MiB")
+	if limit < 1<<20 {
+		size = fmt.Sprint(limit>>10, " KiB")
+	}
+	return invalid("the %s in %s is larger than the limit of %s", what, nameOf(in), size)
+}
+
+func leadsOutside(t tree) error {
+	return invalid("a symbolic link is absolute or leads outside %s, and is not followed", nameOf(t))
+}
+
+func unreadable(in tree, err error) error {
+	return &failure{class: errUnreadable, text: fmt.Sprintf("reading %s: %s", nameOf(in), reason(err))}
+}
+
+// reason returns an error's text without the path that package os puts in it.
+func reason(err error) string { return printable.Short(withoutPath(err).Error()) }
+
+func withoutPath(err error) error {
+	if inPath, ok := errors.AsType[*fs.PathError](err); ok {
+		return inPath.Err
+	}
+	return err
+}
+
+// faults are the signs of damage that were seen in opening.
+type faults struct {
+	// warnings are certain. doubts have innocent explanations too, so they are told only once
+	// something is missing.
+	warnings, doubts []string
+}
+
+func (f *faults) warn(format string, args ...any) {
+	f.warnings = append(f.warnings, fmt.Sprintf(format, args...))
+}
+
+func (f *faults) doubt(format string, args ...any) {
+	f.doubts = append(f.doubts, fmt.Sprintf(format, args...))
+}
+
+// explain adds to a text about something that is missing the faults that may be why.
+func (f *faults) explain(text string) string {
+	if all := slices.Concat(f.warnings, f.doubts); len(all) > 0 {
+		return text + ", perhaps because " + joinFirst(all)
+	}
+	return text
+}
+
+// joinFirst joins the first few of some clauses, and counts the rest.
+func joinFirst(clauses []string) string {
+	const shown = 5
+	if len(clauses) > shown {
+		return fmt.Sprintf("%s; and %d more", strings.Join(clauses[:shown], "; "), len(clauses)-shown)
+	}
+	return strings.Join(clauses, "; ")
+}

@@ -1,0 +1,132 @@
+package disk
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+const (
+	maxLayoutIndexSize = 8 << 20
+	// containerdName has the whole name, where containerd puts only the tag in the standard annotation.
+	containerdName = "io.containerd.image.name"
+)
+
+// layout is an OCI image layout.
+type layout struct{ folder }
+
+// isLayout also goes by the blobs, since they are all that is left of a tar that was cut short.
+func isLayout(f folder, entries []entry) bool {
+	if hasEntry(entries, ocispec.ImageLayoutFile) {
+		return true
+	}
+	if !hasDirectory(entries, ocispec.ImageBlobsDir) {
+		return false
+	}
+	blobs, _ := f.sub(ocispec.ImageBlobsDir, digest.SHA256.String()).list() // Then it is not known to be one.
+	return slices.ContainsFunc(blobs, func(e entry) bool { return e.kind.IsRegular() && digest.SHA256.Validate(e.name) == nil })
+}
+
+func (s *store) addLayout(f folder) {
+	l := layout{f}
+	s.holders = append(s.holders, l)
+	index, err := f.stat(ocispec.ImageIndexFile)
+	var raw []byte
+	if err == nil {
+		raw, err = index.read("index", maxLayoutIndexSize)
+	}
+	var names layoutNames
+	if err == nil {
+		names, err = parseLayoutIndex(raw)
+	}
+	if err != nil {
+		s.faults.warn("the layout %s has no names, since its %s cannot be read: %v", f, ocispec.ImageIndexFile, err)
+	}
+	for _, path := range slices.Sorted(maps.Keys(names.tags)) {
+		s.repositories = append(s.repositories, namedRepository{path, &layoutRepository{l, names.tags[path], index.modified}})
+	}
+	s.unnamed = append(s.unnamed, names.unnamed...)
+}
+
+func (l layout) copies(w want) ([]file, error) {
+	f, err := l.stat(ocispec.ImageBlobsDir, w.digest.Algorithm().String(), w.digest.Encoded())
+	if err != nil {
+		return nil, unlessAbsent(err)
+	}
+	return []file{f}, nil
+}
+
+// layoutNames is what a layout's index calls its images.
+type layoutNames struct {
+	// tags are by repository path, which is anyRepository for a name that is only a tag.
+	tags map[string]map[string]digest.Digest
+	// unnamed are the digests of the images that have no name.
+	unnamed []string
+}
+
+// parseLayoutIndex does not use [oci.ParseManifest], whose limit on entries is meant for one image.
+func parseLayoutIndex(raw []byte) (layoutNames, error) {
+	if err := oci.CheckValueCount("index", raw); err != nil {
+		return layoutNames{}, err
+	}
+	var index ocispec.Index
+	if json.Unmarshal(userfile.TrimBOM(raw), &index) != nil || index.SchemaVersion != 2 {
+		return layoutNames{}, errors.New("it is not an OCI index")
+	}
+	names := layoutNames{tags: map[string]map[string]digest.Digest{}}
+	for _, d := range index.Manifests {
+		if d.Digest.Validate() != nil {
+			continue
+		}
+		name := cmp.Or(d.Annotations[containerdName], d.Annotations[ocispec.AnnotationRefName])
+		path, tag := splitLayoutName(name)
+		if tag == "" {
+			names.unnamed = append(names.unnamed, d.Digest.String())
+			continue
+		}
+		if names.tags[path] == nil {
+			names.tags[path] = map[string]digest.Digest{}
+		}
+		names.tags[path][tag] = d.Digest
+	}
+	return names, nil
+}
+
+// splitLayoutName takes a tag or a whole reference. It returns no tag for anything else.
+func splitLayoutName(name string) (path, tag string) {
+	if validTag.MatchString(name) {
+		return anyRepository, name
+	}
+	ref, _ := metadata.ParseReference(name)
+	return ref.Repository, ref.Tag
+}
+
+// layoutRepository is those of a layout's names that have one repository path.
+type layoutRepository struct {
+	layout   layout
+	digests  map[string]digest.Digest
+	modified int64
+}
+
+func (r *layoutRepository) hasManifest(d digest.Digest) bool {
+	files, _ := r.layout.copies(want{digest: d})
+	return len(files) > 0
+}
+
+func (r *layoutRepository) resolve(tag string) ([]target, error) {
+	if d, ok := r.digests[tag]; ok {
+		return []target{{d, r.modified}}, nil
+	}
+	return nil, nil
+}
+
+func (r *layoutRepository) tags() ([]string, error) { return slices.Collect(maps.Keys(r.digests)), nil }

@@ -1,0 +1,255 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+const (
+	maxSearchDepth   = 8
+	maxSearchEntries = 50_000
+	maxTars          = 1000
+	// maxPadding is the size of the record that GNU tar fills up with zeros.
+	maxPadding = 10 << 10
+)
+
+var (
+	errTooManyEntries = fmt.Errorf("it has more than the limit of %d files to search: name the archives or their own directory", maxSearchEntries)
+	errTooManyTars    = fmt.Errorf("there are more than the limit of %d tars", maxTars)
+)
+
+func isPastLimit(err error) bool {
+	return errors.Is(err, errTooManyEntries) || errors.Is(err, errTooManyTars) || errors.Is(err, errIndexFull) || errors.Is(err, errTooManyRepositories)
+}
+
+// search finds what the paths hold, and adds it to a store.
+type search struct {
+	store *store
+	// parts are the tars and directories that are, or are part of, oc-mirror's archives.
+	parts []*run
+	// tars are those that were added, so that one that is named twice counts once.
+	tars []fs.FileInfo
+	// found counts the places that hold images, and skipped says why some files do not.
+	found   int
+	skipped []string
+
+	searched, indexBytes int
+}
+
+// addPath adds a path that the caller named, which must hold images.
+func (s *search) addPath(name string) error {
+	info, err := os.Stat(name)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = s.addDirectory(name)
+	case info.Mode().IsRegular():
+		var opened *os.File
+		if opened, err = os.OpenFile(name, readOnly, 0); err == nil {
+			err = s.addFile(name, opened)
+		}
+	default:
+		err = fmt.Errorf("it is %s, which cannot be read in place: want a file or a directory", describeMode(info.Mode()))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", printable.Short(name), withoutPath(err))
+	}
+	return nil
+}
+
+func (s *search) addDirectory(name string) error {
+	root, err := os.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	s.store.opened = append(s.store.opened, root)
+	top, foundBefore := folder{directory{root}, "."}, s.found
+	s.skipped, s.searched = nil, 0
+	if err := s.visit(top, nil, 0); err != nil || s.found > foundBefore {
+		return err
+	}
+	if len(s.skipped) > 0 {
+		return errors.New("it holds no images that can be read: " + joinFirst(s.skipped))
+	}
+	entries, _ := top.list() // visit has reported any error.
+	return describeOther(entries)
+}
+
+// addFile adds a tar, and closes a file that is of no use.
+func (s *search) addFile(name string, opened *os.File) error {
+	info, err := opened.Stat()
+	if err == nil && slices.ContainsFunc(s.tars, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+		s.found++
+		return opened.Close()
+	}
+	if err == nil {
+		err = s.addTar(name, opened, info.Size())
+	}
+	if err != nil {
+		_ = opened.Close()
+		return err
+	}
+	s.store.opened = append(s.store.opened, opened)
+	if s.tars = append(s.tars, info); len(s.tars) > maxTars {
+		return errTooManyTars
+	}
+	return nil
+}
+
+func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
+	start := make([]byte, min(size, blockSize))
+	if _, err := content.ReadAt(start, 0); err != nil {
+		return err
+	}
+	part := newPart(name)
+	// Too little may be left of a numbered tar to tell what it is.
+	if err := checkIsTar(start); err != nil && (!part.isNumbered() || !mayBeCutHeader(start)) {
+		return err
+	}
+	room := maxIndexBytes - s.indexBytes
+	t, err := indexTar(name, content, size, &room)
+	if err != nil {
+		return err
+	}
+	top, _ := t.list(".") // A tar's index is in memory.
+	if isVersion1(t, top) {
+		return errVersion1
+	}
+	foundBefore := s.found
+	if err := s.visit(folder{t, "."}, part, 0); err != nil {
+		return err
+	}
+	switch {
+	case part.hasStorage, slices.ContainsFunc(top, isArchiveEntry), part.isNumbered() && t.damage != "":
+		part.noteEnd(t)
+		s.parts, s.found = append(s.parts, part), s.found+1
+	case s.found > foundBefore:
+	case t.damage != "":
+		return &failure{class: errUnreadable, text: "it " + t.damage}
+	default:
+		return describeOther(top)
+	}
+	s.indexBytes = maxIndexBytes - room
+	if t.damage != "" {
+		s.store.faults.warn("%s %s", nameOf(t), t.damage)
+	} else if t.trailing > maxPadding {
+		s.store.faults.doubt("%s has %d bytes after its end marker, as a copy that was not finished may", nameOf(t), t.trailing)
+	}
+	return nil
+}
+
+// visit adds what is at and below a folder. part is the tar or the unpacked archive that it is in, or nil.
+func (s *search) visit(f folder, part *run, depth int) error {
+	entries, err := f.list()
+	if err != nil {
+		return err
+	}
+	if part == nil && hasDirectory(entries, "docker") && slices.ContainsFunc(entries, isConfiguration) {
+		part = &run{dir: f.path(), name: f.String()}
+		s.parts = append(s.parts, part)
+	}
+	// The history beside oc-mirror's tars also lists what they hold, so only one from inside counts.
+	if part != nil && (depth == 0 || slices.ContainsFunc(entries, isConfiguration)) {
+		part.readTop(f, entries)
+	}
+	holdsImages, err := s.addFormat(f, entries, part)
+	if err != nil {
+		return err
+	}
+	if holdsImages {
+		s.found++
+	}
+	s.store.signatures = append(s.store.signatures, signatureFolders(f, entries)...)
+	for _, e := range entries {
+		if isIgnored(f, e.name) || holdsImages && slices.Contains([]string{"blobs", "manifests", "repositories"}, e.name) {
+			continue
+		}
+		if err := s.visitEntry(f, e, part, depth); isPastLimit(err) {
+			return err
+		} else if err != nil {
+			s.skip(f.sub(e.name), e, err)
+		}
+	}
+	return nil
+}
+
+func (s *search) visitEntry(f folder, e entry, part *run, depth int) error {
+	inDirectory, isOnDisk := f.tree.(directory)
+	if isOnDisk {
+		if s.searched++; s.searched > maxSearchEntries {
+			return errTooManyEntries
+		}
+	}
+	switch {
+	case e.kind.IsDir() && depth < maxSearchDepth:
+		return s.visit(f.sub(e.name), part, depth+1)
+	case e.kind.IsDir(), !isOnDisk:
+		return nil
+	}
+	found, err := f.stat(e.name)
+	if err != nil {
+		return err
+	}
+	opened, err := inDirectory.openFile(found.name)
+	if err != nil {
+		return err
+	}
+	return s.addFile(f.sub(e.name).path(), opened)
+}
+
+// skip records why an entry was of no use. A drive holds other things too, so only what looks like
+// part of a mirror gets a warning.
+func (s *search) skip(at folder, e entry, err error) {
+	text := fmt.Sprintf("%s was skipped: %s", at, reason(err))
+	isNamedAsTar := strings.Contains(e.name, ".tar") || strings.HasSuffix(e.name, ".tgz")
+	switch {
+	case isNamedAsTar && strings.Contains(e.name, "mirror_") && !errors.Is(err, errNotTar), numberedTar.MatchString(e.name):
+		s.store.faults.warn("%s", text)
+	case e.kind.IsDir(), errors.Is(err, errUnreadable), e.kind == fs.ModeSymlink && errors.Is(err, metadata.ErrInvalidContent):
+		s.store.faults.doubt("%s", text)
+	case !isNamedAsTar && (errors.Is(err, errNotTar) || errors.Is(err, errEmpty)):
+		return
+	}
+	s.skipped = append(s.skipped, text)
+}
+
+// addFormat adds a folder, if it is the top of one of the formats.
+func (s *search) addFormat(f folder, entries []entry, part *run) (holdsImages bool, err error) {
+	switch {
+	case isStorage(f, entries):
+		repositories, err := s.store.addStorage(f)
+		if part != nil {
+			part.hasStorage, part.repositories = true, append(part.repositories, repositories...)
+		}
+		return true, err
+	case isLayout(f, entries):
+		s.store.addLayout(f)
+		return true, nil
+	case hasDirectory(entries, "manifests"), hasDirectory(entries, "blobs"):
+		return s.store.addFileRepository(f)
+	}
+	return false, nil
+}
+
+// isIgnored is true of what systems leave on a drive, and of oc-mirror's working directory, whose
+// layouts are conversions with other digests.
+func isIgnored(in folder, name string) bool {
+	switch name {
+	case "lost+found", "System Volume Information", "$RECYCLE.BIN", "__MACOSX", workingDir:
+		return true
+	case ".oc-mirror":
+		return false
+	case ".cache":
+		return filepath.Base(in.path()) != ".oc-mirror"
+	}
+	return strings.HasPrefix(name, ".")
+}

@@ -1,0 +1,209 @@
+package disk
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+const (
+	maxRepositories = 100_000
+	maxLinkSize     = 1 << 10
+
+	revisionsDir = "_manifests/revisions"
+	tagsDir      = "_manifests/tags"
+)
+
+var errTooManyRepositories = fmt.Errorf("there are more than the limit of %d repositories", maxRepositories)
+
+// storage is all that is laid out as a registry's docker/registry/v2, read as one: an archive has
+// its links in one tar, and their blobs in others or in an earlier archive.
+type storage struct {
+	tops         []folder
+	repositories []*storageRepository
+	byPath       map[string]*storageRepository
+	// byManifest has the repositories that have a link for each manifest.
+	byManifest map[digest.Digest][]*storageRepository
+	visited    int
+}
+
+// storageRepository has a folder in each place that has some of the repository's links.
+type storageRepository struct {
+	storage *storage
+	folders []folder
+}
+
+func isStorage(f folder, entries []entry) bool {
+	hasLinks, hasBlobs := hasDirectory(entries, "repositories"), hasDirectory(entries, "blobs")
+	return hasLinks && hasBlobs || (hasLinks || hasBlobs) && strings.HasSuffix(filepath.ToSlash(f.path()), "registry/v2")
+}
+
+// addStorage returns the folders of the repositories that it found.
+func (s *store) addStorage(top folder) ([]folder, error) {
+	if s.storage == nil {
+		s.storage = &storage{byPath: map[string]*storageRepository{}, byManifest: map[digest.Digest][]*storageRepository{}}
+		s.holders = append(s.holders, s.storage)
+	}
+	s.storage.tops = append(s.storage.tops, top)
+	return s.addRepositories(top.sub("repositories"), "")
+}
+
+// addRepositories adds the repository with a path, if there is one, and those below it.
+func (s *store) addRepositories(all folder, repositoryPath string) (found []folder, _ error) {
+	if s.storage.visited++; s.storage.visited > maxRepositories {
+		return nil, errTooManyRepositories
+	}
+	f := all.sub(repositoryPath)
+	entries, err := f.list()
+	if err == nil && repositoryPath != "" && (hasEntry(entries, "_manifests") || hasEntry(entries, "_layers")) {
+		found, err = []folder{f}, s.addStorageRepository(f, repositoryPath)
+	}
+	if err != nil {
+		s.faults.warn("%s was skipped: %v", f, err)
+	}
+	for _, e := range entries {
+		below := path.Join(repositoryPath, e.name)
+		if !e.kind.IsDir() || strings.HasPrefix(e.name, "_") || len(below) > reference.RepositoryNameTotalLengthMax {
+			continue
+		}
+		more, err := s.addRepositories(all, below)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
+	}
+	return found, nil
+}
+
+func (s *store) addStorageRepository(f folder, repositoryPath string) error {
+	r := s.storage.byPath[repositoryPath]
+	if r == nil {
+		r = &storageRepository{storage: s.storage}
+		s.storage.byPath[repositoryPath], s.storage.repositories = r, append(s.storage.repositories, r)
+		s.repositories = append(s.repositories, namedRepository{repositoryPath, r})
+	}
+	r.folders = append(r.folders, f)
+	for _, algorithm := range []digest.Algorithm{digest.SHA256, digest.SHA384, digest.SHA512} {
+		revisions, err := f.sub(revisionsDir, algorithm.String()).list()
+		if err != nil {
+			return err
+		}
+		for _, e := range revisions {
+			if d := digest.NewDigestFromEncoded(algorithm, e.name); !slices.Contains(s.storage.byManifest[d], r) {
+				s.storage.byManifest[d] = append(s.storage.byManifest[d], r)
+			}
+		}
+	}
+	return nil
+}
+
+// linkName is the file that makes a manifest or a blob a member of a repository.
+func (w want) linkName() string {
+	dir := "_layers"
+	if w.isManifest() {
+		dir = revisionsDir
+	}
+	return path.Join(dir, w.digest.Algorithm().String(), w.digest.Encoded(), "link")
+}
+
+// copies serves only what a repository links, as a registry does. A blob's link must be in a
+// repository that has its manifest, unless that came from outside the storage.
+func (s *storage) copies(w want) (files []file, err error) {
+	candidates := s.byManifest[cmp.Or(w.listedBy, w.digest)]
+	if len(candidates) == 0 && !w.isManifest() {
+		candidates = s.repositories
+	}
+	isLinked := false
+	for _, r := range candidates {
+		linkErr := r.checkLink(w)
+		if isLinked = linkErr == nil; isLinked {
+			break
+		}
+		err = cmp.Or(err, unlessAbsent(linkErr))
+	}
+	if !isLinked {
+		return nil, err
+	}
+	hex, err := w.digest.Encoded(), nil
+	for _, top := range s.tops {
+		f, statErr := top.stat("blobs", w.digest.Algorithm().String(), hex[:2], hex, "data")
+		if statErr == nil {
+			files = append(files, f)
+		}
+		err = cmp.Or(err, unlessAbsent(statErr))
+	}
+	return files, err
+}
+
+func (r *storageRepository) checkLink(w want) (first error) {
+	for _, f := range r.folders {
+		linked, err := readLinkFile(f, w.linkName())
+		if err == nil && linked.digest == w.digest {
+			return nil
+		} else if err == nil {
+			err = corruptLink(f.tree)
+		}
+		first = cmp.Or(first, unlessAbsent(err))
+	}
+	return cmp.Or(first, fs.ErrNotExist)
+}
+
+func (r *storageRepository) hasManifest(d digest.Digest) bool {
+	return slices.Contains(r.storage.byManifest[d], r) && r.checkLink(want{digest: d}) == nil
+}
+
+func (r *storageRepository) resolve(tag string) (found []target, first error) {
+	for _, f := range r.folders {
+		linked, err := readLinkFile(f, path.Join(tagsDir, tag, "current/link"))
+		if err == nil {
+			found = append(found, linked)
+		}
+		first = cmp.Or(first, unlessAbsent(err))
+	}
+	return found, first
+}
+
+func (r *storageRepository) tags() (tags []string, _ error) {
+	for _, f := range r.folders {
+		entries, err := f.sub(tagsDir).list()
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			if e.kind.IsDir() {
+				tags = append(tags, e.name)
+			}
+		}
+	}
+	return tags, nil
+}
+
+func readLinkFile(repository folder, name string) (target, error) {
+	f, err := repository.stat(name)
+	if err != nil {
+		return target{}, err
+	}
+	text, err := f.read("link file", maxLinkSize)
+	if err != nil {
+		return target{}, err
+	}
+	d, err := digest.Parse(strings.TrimSpace(string(text)))
+	if err != nil {
+		return target{}, corruptLink(f.tree)
+	}
+	return target{d, f.modified}, nil
+}
+
+func corruptLink(in tree) error {
+	return &failure{metadata.ErrInvalidContent, cause.ErrCorrupt, "its link file in " + nameOf(in) + " is corrupt"}
+}

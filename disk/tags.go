@@ -1,0 +1,168 @@
+package disk
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/resolve"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+const (
+	// anyRepository is the path of a layout's names that are only tags.
+	anyRepository = ""
+	// sharedRepository has components, and with oc the release too. oc-mirror puts that in releasesRepository.
+	sharedRepository   = "openshift/release"
+	releasesRepository = "openshift/release-images"
+)
+
+var (
+	validTag = regexp.MustCompile(`^` + reference.TagRegexp.String() + `$`)
+	// releaseTag tells a release from its components, whose tags go on with their names.
+	releaseTag = regexp.MustCompile(`^\d+\.\d+\.\d+((-.+)?-(x86_64|aarch64|ppc64le|s390x|multi))?$`)
+	// publishedReleases are the paths that OpenShift's and OKD's releases are published under.
+	publishedReleases = []string{
+		"openshift-release-dev/ocp-release", "openshift-release-dev/ocp-release-nightly", "ocp/release", "okd/scos-release", "openshift/okd",
+	}
+)
+
+// repository is a set of tags.
+type repository interface {
+	// resolve returns what each copy of a tag points to, and the first error in reading them.
+	resolve(tag string) ([]target, error)
+	tags() ([]string, error)
+	hasManifest(digest.Digest) bool
+}
+
+type namedRepository struct {
+	path string
+	repository
+}
+
+// target is what a tag points to, and since when in Unix seconds.
+type target struct {
+	digest   digest.Digest
+	modified int64
+}
+
+// endsWith allows for a mirror registry, which may have a repository below a namespace of the site's.
+func (r namedRepository) endsWith(path string) bool { return strings.HasSuffix("/"+r.path, "/"+path) }
+
+// mirrors reports whether this is where the tools put the releases that are published under a path.
+func (r namedRepository) mirrors(path string) bool {
+	return slices.Contains(publishedReleases, path) && (r.endsWith(releasesRepository) || r.endsWith(sharedRepository) || r.endsWith(path))
+}
+
+// standsFor reports whether a tag in this repository is that of a release published under a path.
+func (r namedRepository) standsFor(path, tag string) bool {
+	if !r.mirrors(path) {
+		return false
+	}
+	_, isSignature := signedDigest(tag)
+	return !isSignature && (!r.endsWith(sharedRepository) || releaseTag.MatchString(tag))
+}
+
+// signedDigest returns the digest whose sigstore signatures a tag holds.
+func signedDigest(tag string) (digest.Digest, bool) {
+	if name, ok := strings.CutSuffix(tag, ".sig"); ok {
+		return parseDigestFileName(name)
+	}
+	return "", false
+}
+
+// resolveTag looks under the same path first, then where the tools move things, and then among the
+// names that have no repository.
+func (s *store) resolveTag(ref metadata.Reference) (digest.Digest, error) {
+	signed, isSignature := signedDigest(ref.Tag)
+	for _, matches := range []func(namedRepository) bool{
+		func(r namedRepository) bool { return r.path == ref.Repository },
+		func(r namedRepository) bool {
+			return r.standsFor(ref.Repository, ref.Tag) || isSignature && r.hasManifest(signed)
+		},
+		func(r namedRepository) bool { return r.path == anyRepository },
+	} {
+		if d, err := s.newestTarget(ref.Tag, matches); d != "" || err != nil {
+			return d, err
+		}
+	}
+	if isSignature {
+		return "", s.notFound("there is no such tag")
+	}
+	return "", s.notFound("there is no such tag" + s.otherNames(ref.Tag))
+}
+
+// newestTarget returns the copy of a tag that was written last, as a registry would have after all
+// had been pushed in turn. It returns "" if no repository that matches has the tag.
+func (s *store) newestTarget(tag string, matches func(namedRepository) bool) (_ digest.Digest, first error) {
+	var newest target
+	for _, r := range s.repositories {
+		if !matches(r) {
+			continue
+		}
+		targets, err := r.resolve(tag)
+		first = cmp.Or(first, err)
+		for _, t := range targets {
+			if newest.digest == "" || t.modified >= newest.modified {
+				newest = t
+			}
+		}
+	}
+	if newest.digest == "" {
+		return "", first
+	}
+	return newest.digest, nil
+}
+
+// otherNames suggests what may have been meant by a tag that was not found.
+func (s *store) otherNames(tag string) string {
+	var paths []string
+	for _, r := range s.repositories {
+		if targets, _ := r.resolve(tag); len(targets) > 0 {
+			paths = append(paths, r.path)
+		}
+	}
+	switch {
+	case len(paths) > 0:
+		return " under this name (it is in " + printable.Some(paths) + ")"
+	case len(s.unnamed) > 0:
+		return " (a layout has no tag for " + printable.Some(s.unnamed) + ")"
+	}
+	return ""
+}
+
+// Tags implements [resolve.Store]. It lists the tags that resolveTag finds under a name.
+func (s *store) Tags(ctx context.Context, query resolve.Query) (resolve.TagList, *metadata.Error) {
+	l, failed := s.newLookup(ctx, query)
+	if failed != nil {
+		return resolve.TagList{}, failed
+	}
+	path, tags, exists := l.ref.Repository, []string{}, false
+	for _, r := range s.repositories {
+		isWhole := r.path == path || r.path == anyRepository
+		if !isWhole && !r.mirrors(path) {
+			continue
+		}
+		listed, err := r.tags()
+		if err != nil {
+			return resolve.TagList{}, l.fail(err)
+		}
+		exists = true
+		for _, tag := range listed {
+			if validTag.MatchString(tag) && (isWhole || r.standsFor(path, tag)) {
+				tags = append(tags, tag)
+			}
+		}
+	}
+	if !exists {
+		return resolve.TagList{}, l.fail(s.notFound("there is no such repository"))
+	}
+	slices.Sort(tags)
+	return resolve.TagList{Tags: slices.Compact(tags), Origin: l.Origin()}, nil
+}
