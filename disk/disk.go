@@ -50,7 +50,7 @@ func Open(paths ...string) (*Provider, error) {
 		return nil, errors.New("no file or directory to read images from")
 	}
 	s := &store{}
-	search := &search{store: s}
+	search := &search{store: s, room: maxIndexBytes}
 	for _, path := range paths {
 		if err := search.addPath(path); err != nil {
 			_ = closeAll(s.opened) // The first error is the one to report.

@@ -36,10 +36,14 @@ func isLayout(f folder, entries []entry) bool {
 	return slices.ContainsFunc(blobs, func(e entry) bool { return e.kind.IsRegular() && digest.SHA256.Validate(e.name) == nil })
 }
 
-func (s *store) addLayout(f folder) {
+// addLayout takes the size of the layout's index out of room, which is the only cause of an error.
+func (s *store) addLayout(f folder, room *int) error {
 	l := layout{f}
 	s.holders = append(s.holders, l)
 	index, err := f.stat(ocispec.ImageIndexFile)
+	if *room -= int(min(index.size, maxLayoutIndexSize)); *room < 0 {
+		return errIndexFull
+	}
 	var raw []byte
 	if err == nil {
 		raw, err = index.read("index", maxLayoutIndexSize)
@@ -55,6 +59,7 @@ func (s *store) addLayout(f folder) {
 		s.repositories = append(s.repositories, namedRepository{path, &layoutRepository{l, names.tags[path], index.modified}})
 	}
 	s.unnamed = append(s.unnamed, names.unnamed...)
+	return nil
 }
 
 func (l layout) copies(w want) ([]file, error) {

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -42,11 +43,13 @@ type search struct {
 	found   int
 	skipped []string
 
-	searched, indexBytes int
+	// searched counts one path's entries, and room is what is left of maxIndexBytes.
+	searched, room int
 }
 
 // addPath adds a path that the caller named, which must hold images.
 func (s *search) addPath(name string) error {
+	s.skipped, s.searched = nil, 0
 	info, err := os.Stat(name)
 	switch {
 	case err != nil:
@@ -73,7 +76,6 @@ func (s *search) addDirectory(name string) error {
 	}
 	s.store.opened = append(s.store.opened, root)
 	top, foundBefore := folder{directory{root}, "."}, s.found
-	s.skipped, s.searched = nil, 0
 	if err := s.visit(top, nil, 0); err != nil || s.found > foundBefore {
 		return err
 	}
@@ -111,12 +113,13 @@ func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
 		return err
 	}
 	part := newPart(name)
-	// Too little may be left of a numbered tar to tell what it is.
-	if err := checkIsTar(start); err != nil && (!part.isNumbered() || !mayBeCutHeader(start)) {
+	// A numbered tar may have no entries, or too little may be left of it to tell what it is.
+	isBlank := part.isNumbered() && (mayBeCutHeader(start) || size == endMarkerSize && bytes.Equal(start, make([]byte, blockSize)))
+	if err := checkIsTar(start); err != nil && !isBlank {
 		return err
 	}
-	room := maxIndexBytes - s.indexBytes
-	t, err := indexTar(name, content, size, &room)
+	roomBefore := s.room
+	t, err := indexTar(name, content, size, &s.room)
 	if err != nil {
 		return err
 	}
@@ -129,16 +132,16 @@ func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
 		return err
 	}
 	switch {
-	case part.hasStorage, slices.ContainsFunc(top, isArchiveEntry), part.isNumbered() && t.damage != "":
+	case part.hasStorage, slices.ContainsFunc(top, isArchiveEntry), isBlank, part.isNumbered() && t.damage != "":
 		part.noteEnd(t)
 		s.parts, s.found = append(s.parts, part), s.found+1
 	case s.found > foundBefore:
 	case t.damage != "":
 		return &failure{class: errUnreadable, text: "it " + t.damage}
 	default:
+		s.room = roomBefore
 		return describeOther(top)
 	}
-	s.indexBytes = maxIndexBytes - room
 	if t.damage != "" {
 		s.store.faults.warn("%s %s", nameOf(t), t.damage)
 	} else if t.trailing > maxPadding {
@@ -184,16 +187,14 @@ func (s *search) visit(f folder, part *run, depth int) error {
 
 func (s *search) visitEntry(f folder, e entry, part *run, depth int) error {
 	inDirectory, isOnDisk := f.tree.(directory)
-	if isOnDisk {
-		if s.searched++; s.searched > maxSearchEntries {
-			return errTooManyEntries
-		}
-	}
-	switch {
-	case e.kind.IsDir() && depth < maxSearchDepth:
-		return s.visit(f.sub(e.name), part, depth+1)
-	case e.kind.IsDir(), !isOnDisk:
+	if e.kind.IsDir() && depth == maxSearchDepth || !e.kind.IsDir() && !isOnDisk {
 		return nil
+	}
+	if s.searched++; s.searched > maxSearchEntries {
+		return errTooManyEntries
+	}
+	if e.kind.IsDir() {
+		return s.visit(f.sub(e.name), part, depth+1)
 	}
 	found, err := f.stat(e.name)
 	if err != nil {
@@ -232,8 +233,7 @@ func (s *search) addFormat(f folder, entries []entry, part *run) (holdsImages bo
 		}
 		return true, err
 	case isLayout(f, entries):
-		s.store.addLayout(f)
-		return true, nil
+		return true, s.store.addLayout(f, &s.room)
 	case hasDirectory(entries, "manifests"), hasDirectory(entries, "blobs"):
 		return s.store.addFileRepository(f)
 	}

@@ -17,6 +17,11 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
+// maxSignatureBytes bounds all the files that are read for one digest.
+const maxSignatureBytes = 16 << 20
+
+var errTooManySignatureBytes = invalid("the files of signatures are larger than the limit of %d MiB in all", maxSignatureBytes>>20)
+
 // signatureFolders returns where oc-mirror and oc put signatures, below a folder.
 func signatureFolders(f folder, entries []entry) (folders []folder) {
 	if hasDirectory(entries, workingDir) {
@@ -35,7 +40,7 @@ func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (all [][]byt
 	if d.Validate() != nil {
 		return nil, fmt.Errorf("%w: %s is not a digest", metadata.ErrInvalidReference, printable.Quote(string(d)))
 	}
-	key := d.Algorithm().String() + "-" + d.Encoded()
+	key, room := d.Algorithm().String()+"-"+d.Encoded(), int64(maxSignatureBytes)
 	for _, f := range p.store.signatures {
 		entries, err := f.list()
 		first = cmp.Or(first, err)
@@ -43,7 +48,7 @@ func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (all [][]byt
 			if err := p.store.usable(ctx); err != nil {
 				return all, err
 			}
-			signatures, err := readSignatures(f, e.name, key)
+			signatures, err := readSignatures(f, e.name, key, &room)
 			if err != nil {
 				first = cmp.Or(first, fmt.Errorf("%s: %w", f.sub(e.name), err))
 			}
@@ -62,8 +67,8 @@ func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (all [][]byt
 }
 
 // readSignatures returns those in one file, if its name says that it may have any for a digest. key
-// is the digest with a dash for its colon.
-func readSignatures(in folder, name, key string) ([][]byte, error) {
+// is the digest with a dash for its colon. The file's size is taken out of room.
+func readSignatures(in folder, name, key string, room *int64) ([][]byte, error) {
 	// oc shortens the digest in the names of its files to 16 hex digits.
 	ocName := "signature-" + key[:len("sha256-")+16]
 	isConfigMap := kubeobject.HasExtension(name) && (strings.HasPrefix(name, ocName) || strings.HasPrefix(name, "signature-configmap."))
@@ -73,6 +78,9 @@ func readSignatures(in folder, name, key string) ([][]byte, error) {
 	f, err := in.stat(name)
 	if err != nil {
 		return nil, err
+	}
+	if *room -= min(f.size, kubeobject.MaxFileSize); *room < 0 {
+		return nil, errTooManySignatureBytes
 	}
 	if !isConfigMap {
 		signature, err := f.read("signature", simplesigning.MaxSize)

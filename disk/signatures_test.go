@@ -55,6 +55,21 @@ func TestOpenPGPSignaturesAreFound(t *testing.T) {
 	}
 }
 
+func TestSignaturesAreLimited(t *testing.T) {
+	archive, d := asArchive(newRelease()...), digest.FromString("signed")
+	many, large := files{}, files{"large": strings.Repeat("x", 4<<20)}
+	for i := range 129 {
+		name := fmt.Sprintf("working-dir/signatures/%d-sha256-%s", i, d.Encoded())
+		many[name], large[name] = fmt.Sprint(i), hardLinkTo+"large"
+	}
+	large["working-dir/signatures/z-sha256-"+d.Encoded()] = "not reached"
+	g := NewWithT(t)
+	g.Expect(errorOf(numbered(archive.with(many)).open(t).Signatures(t.Context(), d))).To(MatchError(ContainSubstring("limit of 128 signatures")))
+	found, err := numbered(archive.with(large)).open(t).Signatures(t.Context(), d)
+	g.Expect(err).To(MatchError(metadata.ErrInvalidContent))
+	g.Expect(found).To(BeEmpty())
+}
+
 func TestSigstoreSignaturesAreFoundBesideTheirImages(t *testing.T) {
 	origin, signer := fake.NewRegistry(), fake.NewSigner("vendor")
 	policy := fmt.Sprintf("{kind: ClusterImagePolicy, spec: {scopes: [%q, %q], policy: {rootOfTrust: {policyType: PublicKey, publicKey: {keyData: %s}}}}}",

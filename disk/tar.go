@@ -16,13 +16,13 @@ const (
 	blockSize = 512
 	// endMarkerSize is the two blocks of zeros that end a tar.
 	endMarkerSize = 2 * blockSize
-	// maxIndexBytes bounds the memory for all tars' entries. It holds about a million.
+	// maxIndexBytes bounds the memory for all tars' entries and layouts' indexes. It holds about a million entries.
 	maxIndexBytes = 256 << 20
 	entryBytes    = 96
 	maxLinkHops   = 8
 )
 
-var errIndexFull = fmt.Errorf("the tars have more entries than fit the limit of %d MiB", maxIndexBytes>>20)
+var errIndexFull = fmt.Errorf("the tars and layouts have more entries than fit the limit of %d MiB", maxIndexBytes>>20)
 
 // tarFile is a tree in an uncompressed tar, which is read in place.
 type tarFile struct {
@@ -92,7 +92,7 @@ func cleanName(name string) string { return path.Clean(strings.TrimLeft(name, "/
 // finish records why reading stopped at offset, where a header was due at next, and sorts the entries.
 func (t *tarFile) finish(err error, next, offset, size int64) {
 	switch _, isFromSystem := errors.AsType[*fs.PathError](err); {
-	case errors.Is(err, io.EOF) && offset >= next+endMarkerSize:
+	case errors.Is(err, io.EOF) && offset >= next+endMarkerSize && t.hasEndMarker(offset):
 		t.trailing = size - offset
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		t.damage = fmt.Sprintf("is cut short, at %d bytes", size)
@@ -106,6 +106,14 @@ func (t *tarFile) finish(err error, next, offset, size int64) {
 		return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(b.offset, a.offset))
 	})
 	t.entries = slices.CompactFunc(t.entries, func(a, b tarEntry) bool { return a.name == b.name })
+}
+
+// hasEndMarker reports whether one ends at an offset. Package tar reports the end of a file between two
+// headers as it does the marker.
+func (t *tarFile) hasEndMarker(end int64) bool {
+	var blocks [endMarkerSize]byte
+	n, _ := t.content.ReadAt(blocks[:], end-endMarkerSize)
+	return n == endMarkerSize && blocks == [endMarkerSize]byte{}
 }
 
 func (t *tarFile) path() string { return t.name }
