@@ -25,6 +25,8 @@ var (
 	amd64 = fake.Image{Platform: "linux/amd64", Labels: map[string]string{"arch": "amd64"}, Files: map[string]string{"etc/arch": "amd64"}}
 	arm64 = fake.Image{Platform: "linux/arm64", Labels: map[string]string{"arch": "arm64"}, Files: map[string]string{"etc/arch": "arm64"}}
 	tags  = []string{"mirror/release:oci", "mirror/release:docker", "mirror/release:single"}
+
+	absentNames = []string{":absent", "@" + string(digest.FromString("absent")), "/deeper:oci"}
 )
 
 // contents are the digests of what addContents adds, which are the same on any registry.
@@ -48,19 +50,19 @@ func on(platform string) metadata.Option {
 	return metadata.ForPlatform(must(metadata.ParsePlatform(platform)))
 }
 
-// testProvider is the table that every registry must pass.
-func testProvider(t *testing.T, host string, want contents, secret []byte, opts ...registryclient.Option) {
-	for name, test := range map[string]func(context.Context, *WithT, *registryclient.Client){
-		"a tag is pinned under its own name, and located at the mirror": func(ctx context.Context, g *WithT, c *registryclient.Client) {
+// testAnyProvider is the table that every provider must pass. servedAt is the repository that serves source.
+func testAnyProvider(t *testing.T, servedAt string, want contents, secret []byte, newProvider func(*testing.T) metadata.ImageMetadataProvider) {
+	for name, test := range map[string]func(context.Context, *WithT, metadata.ImageMetadataProvider){
+		"a tag is pinned under its own name, and located where it is served": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
 			for tag, d := range map[string]digest.Digest{":oci": want.index, ":docker": want.list, ":single": want.arm64} {
 				g.Expect(metadata.Pin(ctx, c, source+tag, secret)).To(HaveField("String()", source+"@"+string(d)))
 				got, location, err := c.GetDigest(ctx, source+tag, secret, metadata.Fresh())
 				g.Expect(got, err).To(Equal(d))
-				g.Expect(location.String()).To(Equal(host + "/mirror/release@" + string(d)))
-				g.Expect(c.GetOverride(ctx, source+tag, secret)).To(HaveField("String()", host+"/mirror/release"+tag))
+				g.Expect(location.String()).To(Equal(servedAt + "@" + string(d)))
+				g.Expect(c.GetOverride(ctx, source+tag, secret)).To(HaveField("String()", servedAt+tag))
 			}
 		},
-		"a platform is picked, by tag and by digest": func(ctx context.Context, g *WithT, c *registryclient.Client) {
+		"a platform is picked, by tag and by digest": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
 			for _, name := range []string{":oci", "@" + string(want.index), ":gone@" + string(want.index)} {
 				g.Expect(registryclient.GetCorrectArchImage(ctx, "c", source+name, secret, c, on("aarch64"))).To(Equal(source + "@" + string(want.arm64)))
 				g.Expect(c.ImageMetadata(ctx, source+name, secret, on("x86_64"), metadata.Fresh())).To(HaveField("Config.Labels", amd64.Labels))
@@ -68,35 +70,56 @@ func testProvider(t *testing.T, host string, want contents, secret []byte, opts 
 			g.Expect(c.ImageMetadata(ctx, source+":docker", secret, on("s390x"))).To(HaveField("Architecture", "s390x"))
 			g.Expect(errorOf(c.ImageMetadata(ctx, source+":single", secret, on("s390x")))).To(MatchError(metadata.ErrNoMatchingPlatform))
 		},
-		"platforms are listed": func(ctx context.Context, g *WithT, c *registryclient.Client) {
+		"platforms are listed": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
 			g.Expect(metadata.Platforms(ctx, c, source+":docker", secret)).To(HaveExactElements(HaveField("Architecture", "s390x"), HaveField("Architecture", "ppc64le")))
 			g.Expect(registryclient.IsMultiArchManifestList(ctx, source+":oci", secret, c)).To(BeTrue())
 			g.Expect(registryclient.IsMultiArchManifestList(ctx, source+":single", secret, c)).To(BeFalse())
 		},
-		"blobs are read, and belong to their repository": func(ctx context.Context, g *WithT, c *registryclient.Client) {
+		"blobs are read": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
 			image := must(c.GetMetadata(ctx, source+":oci", secret, on("arm64")))
 			g.Expect(registryclient.ExtractImageFiles(ctx, image, "etc/arch")).To(HaveKeyWithValue("etc/arch", []byte("arm64")))
 			g.Expect(image.Manifest.Blobs.Stat(ctx, image.Manifest.Layers[0])).To(Succeed())
 			g.Expect(image.Manifest.Blobs.Stat(ctx, ocispec.Descriptor{Digest: digest.FromString("absent")})).To(MatchError(metadata.ErrNotFound))
-			g.Expect(errorOf(c.GetManifest(ctx, host+"/empty@"+string(want.arm64), secret))).To(MatchError(metadata.ErrNotFound))
 		},
-		"what is absent is not found": func(ctx context.Context, g *WithT, c *registryclient.Client) {
-			for _, name := range []string{":absent", "@" + string(digest.FromString("absent")), "/deeper:oci"} {
-				g.Expect(errorOf(c.GetManifest(ctx, source+name, secret))).To(And(MatchError(metadata.ErrNotFound), MatchError(HaveSuffix("404 Not Found"))))
+		"what is absent is not found": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
+			for _, name := range absentNames {
+				g.Expect(errorOf(c.GetManifest(ctx, source+name, secret))).To(MatchError(metadata.ErrNotFound))
 			}
 		},
-		"a wrong login, or none, is refused what is cached": func(ctx context.Context, g *WithT, c *registryclient.Client) {
+		"tags are listed": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
+			g.Expect(metadata.Tags(ctx, c, source, secret)).To(Equal([]string{"docker", "oci", "single"}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) { test(t.Context(), NewWithT(t), newProvider(t)) })
+	}
+}
+
+// testProvider is the table that every registry must pass.
+func testProvider(t *testing.T, host string, want contents, secret []byte, opts ...registryclient.Option) {
+	newClient := func(t *testing.T) metadata.ImageMetadataProvider {
+		client := must(registryclient.New(append(opts, mirroredAt(host))...))
+		t.Cleanup(client.CloseIdleConnections)
+		return client
+	}
+	testAnyProvider(t, host+"/mirror/release", want, secret, newClient)
+	for name, test := range map[string]func(context.Context, *WithT, metadata.ImageMetadataProvider){
+		"a manifest belongs to its repository": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
+			must(c.GetMetadata(ctx, source+":oci", secret, on("arm64")))
+			g.Expect(errorOf(c.GetManifest(ctx, host+"/empty@"+string(want.arm64), secret))).To(MatchError(metadata.ErrNotFound))
+		},
+		"what is absent is a 404": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
+			for _, name := range absentNames {
+				g.Expect(errorOf(c.GetManifest(ctx, source+name, secret))).To(MatchError(HaveSuffix("404 Not Found")))
+			}
+		},
+		"a wrong login, or none, is refused what is cached": func(ctx context.Context, g *WithT, c metadata.ImageMetadataProvider) {
 			must(c.GetManifest(ctx, source+":oci", secret))
 			for _, wrong := range [][]byte{nil, secretFor(host, "wrong")} {
 				g.Expect(errorOf(c.GetManifest(ctx, source+":oci", wrong))).To(And(MatchError(metadata.ErrUnauthorized), MatchError(ContainSubstring("401 Unauthorized"))))
 			}
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			client := must(registryclient.New(append(opts, mirroredAt(host))...))
-			defer client.CloseIdleConnections()
-			test(t.Context(), NewWithT(t), client)
-		})
+		t.Run(name, func(t *testing.T) { test(t.Context(), NewWithT(t), newClient(t)) })
 	}
 }
 
