@@ -9,6 +9,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -68,3 +69,7 @@ func (d *document) readConfig(ctx context.Context, config digest.Digest) ([]byte
 }
 
 func (d *document) Blobs() metadata.Blobs { return &blobs{manifest: d} }
+
+var _ layers.Local = (*blobs)(nil)
+
+func (*blobs) IsLocal() {}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -84,9 +85,14 @@ func (c *checker) releaseWarnings(release *subject, p *payloads, components []*s
 	}
 	elsewhere := affectedImages{}
 	for _, s := range components {
-		if s.root != nil && path.Dir(repositoryOf(s.ref)) != path.Dir(repositoryOf(release.ref)) {
+		if s.root != nil && !isLocal(s.root) && path.Dir(repositoryOf(s.ref)) != path.Dir(repositoryOf(release.ref)) {
 			elsewhere.add(s, "there are no mirror rules, so components were found at "+repositoryOf(s.ref)+", where the payload names them, and not beside the release")
 		}
 	}
 	return append(warnings, elsewhere.warnings()...)
+}
+
+func isLocal(m *metadata.Manifest) bool {
+	_, ok := m.Blobs.(layers.Local)
+	return ok
 }

@@ -11,6 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/cobra"
 
+	"github.com/releasemeta/releasemeta/disk"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -29,6 +30,8 @@ type app struct {
 	pullSecret        []byte
 	platforms         []ocispec.Platform
 	images            metadata.ImageMetadataProvider
+	// disk is images, if they come from --from.
+	disk *disk.Provider
 	// version is set if the release was named by its version alone.
 	version string
 }
@@ -41,6 +44,8 @@ const (
 	takesVersion trait = iota
 	// takesPlatforms lets it have more than one --platform.
 	takesPlatforms
+	// reportsWarnings has the warnings about --from in its result, and not on standard error.
+	reportsWarnings
 	// defaultsToReleases has it use the repository of releases if it is given no argument.
 	defaultsToReleases
 )
@@ -74,6 +79,11 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 			return err
 		}
 		defer disconnect()
+		if a.disk != nil && !slices.Contains(traits, reportsWarnings) {
+			for _, warning := range a.disk.Warnings() {
+				a.warn(warning)
+			}
+		}
 		ctx := command.Context()
 		if a.flags.timeout > 0 {
 			var cancel context.CancelFunc
@@ -92,6 +102,9 @@ func (a *app) load() (err error) {
 	}
 	if a.flags.timeout < 0 {
 		return badInput("--timeout must not be negative")
+	}
+	if len(a.flags.from) > 0 && (len(a.flags.mirrors)+len(a.flags.registryOverrides) > 0 || a.flags.mirrorTags) {
+		return badInput("--from reads only from disk, so it cannot be combined with --mirrors, --mirror-tags or --registry-overrides")
 	}
 	if a.platforms, err = a.flags.parsePlatforms(); err != nil {
 		return err
@@ -136,6 +149,13 @@ func (a *app) expand(args []string, traits []trait) (_ []string, err error) {
 // connect sets up where images come from. It contacts nothing yet.
 func (a *app) connect() (disconnect func(), err error) {
 	a.rules = a.nodesRules
+	if len(a.flags.from) > 0 {
+		if a.disk, err = disk.Open(a.flags.from...); err != nil {
+			return nil, badInput("--from: %w", err)
+		}
+		a.images = a.disk
+		return func() { _ = a.disk.Close() }, nil // Nothing was written.
+	}
 	if a.flags.mirrorTags {
 		a.rules = a.rules.WithTags()
 	}

@@ -40,6 +40,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.
 
 Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 		Example: `  releasemeta release check 4.18.3 --mirrors cluster-resources/
+  releasemeta release check 4.18.3 --from /media/drive --deep
   releasemeta release check 4.21.0-multi --mirrors idms.yaml --deep --require-signatures --repair-list missing.txt`,
 	}
 	flags.addTo(command)
@@ -49,7 +50,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 			options.Version, options.RequireSignatures = a.version, requireSignatures
 			return release.Check(ctx, a.images, a.rules, args[0], a.pullSecret, options)
 		})
-	}, takesVersion, takesPlatforms)
+	}, takesVersion, takesPlatforms, reportsWarnings)
 }
 
 func (a *app) imagesCheckCommand() *cobra.Command {
@@ -78,7 +79,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 			}
 			return found, err
 		})
-	}, takesPlatforms)
+	}, takesPlatforms, reportsWarnings)
 }
 
 func listImages(args, lists []string) (images, warnings []string, err error) {
@@ -146,6 +147,9 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 		a.warn("the check was cut short: " + describeError(err))
 		flags.repairList = "" // A part of the list would pass for all of it.
 	}
+	if a.disk != nil {
+		found.Warnings = append(a.disk.Warnings(), found.Warnings...)
+	}
 	if err := a.reportCheck(found, flags.repairList); err != nil {
 		return err
 	}
@@ -168,13 +172,15 @@ func (a *app) reportCheck(found *release.Report, repairList string) (err error) 
 			command = a.flags.repairCommand(repairList)
 		}
 	}
+	steps := mirrorSteps(mend, command)
+	if a.disk != nil {
+		steps = diskSteps(found)
+	}
 	if !a.wantsJSON() {
-		return errors.Join(err, describeCheck(found, mend, command).print(a.stdout))
+		return errors.Join(err, describeCheck(found, steps).print(a.stdout))
 	}
 	if command != "" {
-		var steps report
-		describeNextSteps(&steps, mend, command)
-		err = steps.print(a.stderr)
+		err = printLines(a.stderr, steps...)
 	}
 	return errors.Join(err, a.printCheckJSON(found))
 }

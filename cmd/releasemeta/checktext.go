@@ -18,7 +18,8 @@ import (
 // maxFailureLines leaves room on one screen for the warnings, the next steps and the summary.
 const maxFailureLines = 16
 
-var anyDigest = regexp.MustCompile(`sha\d+[:-][0-9a-f]{64,}`)
+// particulars are the parts of an error that differ from one blob to the next.
+var particulars = regexp.MustCompile(`sha\d+[:-][0-9a-f]{64,}|\d+ bytes, not \d+`)
 
 // failureKind is a problem, less what differs from one image to the next.
 type failureKind struct {
@@ -26,7 +27,7 @@ type failureKind struct {
 }
 
 func kindOf(p release.Problem) failureKind {
-	kind := failureKind{part: p.Part, cause: anyDigest.ReplaceAllString(describeCause(p.Err), "…")}
+	kind := failureKind{part: p.Part, cause: particulars.ReplaceAllString(describeCause(p.Err), "…")}
 	if p.Location != (metadata.Reference{}) {
 		kind.repository = repositoryOf(p.Location)
 	}
@@ -109,8 +110,8 @@ func (g *failureGroup) describe(out *report) {
 	}
 }
 
-// describeCheck says what is wrong and what to do next. repairCommand is empty if no list was written.
-func describeCheck(found *release.Report, mend *repairs, repairCommand string) *report {
+// describeCheck says what is wrong and what to do next.
+func describeCheck(found *release.Report, nextSteps []string) *report {
 	var out report
 	groups, lines := groupFailures(imagesOf(found)), 0
 	for i, group := range groups {
@@ -132,35 +133,11 @@ func describeCheck(found *release.Report, mend *repairs, repairCommand string) *
 	for _, warning := range found.Warnings {
 		out.row("warning: " + warning)
 	}
-	describeNextSteps(&out, mend, repairCommand)
+	for _, step := range nextSteps {
+		out.row(step)
+	}
 	summarize(&out, found)
 	return &out
-}
-
-func describeNextSteps(out *report, mend *repairs, repairCommand string) {
-	const maxCorruptShown = 5
-	if len(mend.corrupt) > 0 {
-		out.row("oc does not replace what is corrupt, so first delete it from the registry:")
-	}
-	for i, name := range mend.corrupt {
-		if i == maxCorruptShown {
-			out.row(fmt.Sprintf("  and %d more, which -o json marks as corrupt", len(mend.corrupt)-i))
-			break
-		}
-		out.row("  " + name)
-	}
-	if len(mend.sources) > 0 && repairCommand == "" {
-		out.row("To mend the mirror, check again with --repair-list FILE.")
-	} else if len(mend.sources) > 0 {
-		out.row("To mend the mirror, run this where both it and the source can be reached, and check again:")
-		out.row("  " + repairCommand)
-	}
-	if repairCommand != "" && len(mend.uncovered) > 0 {
-		out.row("Not in the repair list, since no rule leads to a mirror: " + printable.Some(mend.uncovered))
-	}
-	if repairCommand != "" && len(mend.sourceless) > 0 {
-		out.row("Not in the repair list, since only the mirror's name is known (use the source's, and --mirrors): " + printable.Some(mend.sourceless))
-	}
 }
 
 func summarize(out *report, found *release.Report) {
@@ -208,7 +185,7 @@ func describeCause(err error) string {
 	case !ok:
 		return describeError(err)
 	case len(lookup.Attempts) == 1 && errors.Is(lookup.Attempts[0].Err, cause.ErrCorrupt):
-		return cause.ErrCorrupt.Error()
+		return "corrupt: " + describeError(lookup.Attempts[0].Err)
 	case len(lookup.Attempts) == 1 && errors.Is(lookup.Attempts[0].Err, lookup.Err):
 		return describeError(lookup.Attempts[0].Err)
 	}

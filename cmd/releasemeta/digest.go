@@ -25,7 +25,7 @@ what belongs in a pod spec. With --platform, the digest is that platform's.`,
 		if a.wantsJSON() {
 			return printJSON(a.stdout, namesOf(manifest))
 		}
-		return printLine(a.stdout, manifest.Ref.String())
+		return printLines(a.stdout, manifest.Ref.String())
 	})
 }
 

@@ -72,14 +72,12 @@ in one pass, keep their paths under DIR, and appear only once they have been ver
 
 // printFiles prints the paths of files that have been written under dir.
 func (a *app) printFiles(dir string, names []string) error {
-	written, out := extractedJSON{Files: []string{}}, report{}
+	files := []string{}
 	for _, name := range names {
-		file := filepath.Join(dir, filepath.FromSlash(name))
-		written.Files = append(written.Files, file)
-		out.row(file)
+		files = append(files, filepath.Join(dir, filepath.FromSlash(name)))
 	}
 	if a.wantsJSON() {
-		return printJSON(a.stdout, written)
+		return printJSON(a.stdout, extractedJSON{files})
 	}
-	return out.print(a.stdout)
+	return printLines(a.stdout, files...)
 }

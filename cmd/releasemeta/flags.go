@@ -14,6 +14,7 @@ import (
 
 // flags are those that every command takes.
 type flags struct {
+	from              []string
 	mirrors           []string
 	mirrorTags        bool
 	registryOverrides []string
@@ -31,6 +32,8 @@ func (f *flags) addTo(root *cobra.Command) {
 	set := root.PersistentFlags()
 	set.StringArrayVar(&f.mirrors, "mirrors", nil,
 		"`FILE` or directory of mirror rules: mirror sets, install-config.yaml, a HostedCluster or registries.conf (repeatable)")
+	set.StringArrayVar(&f.from, "from", nil,
+		"read images from this `FILE|DIR` and not the network: oc-mirror's archives, a registry's storage, oc's --to-dir or an OCI layout (repeatable)")
 	set.BoolVar(&f.mirrorTags, "mirror-tags", false, "look for tags in digest-only mirrors too")
 	set.StringArrayVar(&f.registryOverrides, "registry-overrides", nil, "forced rewrites with no fallback, as `SOURCE=DESTINATION,...`")
 	set.StringArrayVarP(&f.registryConfigs, "registry-config", "a", nil,

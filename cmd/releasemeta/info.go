@@ -56,7 +56,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 			if !ok {
 				return fmt.Errorf("the release %s has no component %q", r.Version(), imageFor)
 			}
-			return printLine(a.stdout, image)
+			return printLines(a.stdout, image)
 		case a.wantsJSON():
 			return a.printInfoJSON(args[0], r)
 		}

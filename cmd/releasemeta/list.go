@@ -33,11 +33,7 @@ func (a *app) tagsCommand() *cobra.Command {
 		if a.wantsJSON() {
 			return printJSON(a.stdout, tagsJSON{args[0], append([]string{}, tags...)})
 		}
-		var out report
-		for _, tag := range tags {
-			out.row(tag)
-		}
-		return out.print(a.stdout)
+		return printLines(a.stdout, tags...)
 	})
 }
 
@@ -63,6 +59,7 @@ func (a *app) listCommand() *cobra.Command {
 The default is ` + releaseRepository + `, with --mirror-tags.
 Each release costs a download, so there may be at most 256: narrow the list with --prefix or --platform.`,
 		Example: `  releasemeta release list --mirrors cluster-resources/
+  releasemeta release list --from /media/drive
   releasemeta release list mirror.lab:5000/openshift/release-images --prefix 4.18`,
 	}
 	command.Flags().StringVar(&prefix, "prefix", "", "list only the versions that start with this `VERSION`, such as 4.18")

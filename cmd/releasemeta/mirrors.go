@@ -41,6 +41,9 @@ network. With -v it also says which rule matched, and which mirrors were left ou
 }
 
 func (a *app) mirrors(_ context.Context, args []string) error {
+	if a.disk != nil {
+		return badInput("--from: mirrors reads no image")
+	}
 	ref, err := metadata.ParseReference(args[0])
 	if err != nil {
 		return err

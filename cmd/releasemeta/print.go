@@ -85,7 +85,10 @@ func (r *report) print(w io.Writer) error {
 	return columns.Flush()
 }
 
-func printLine(w io.Writer, text string) error {
-	_, err := fmt.Fprintln(w, printable.Text(text))
-	return err
+func printLines(w io.Writer, lines ...string) error {
+	var out report
+	for _, line := range lines {
+		out.row(line)
+	}
+	return out.print(w)
 }

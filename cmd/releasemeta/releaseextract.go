@@ -1,7 +1,6 @@
 package main
 
 import (
-	"regexp"
 	"cmp"
 	"context"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -120,5 +120,5 @@ func (a *app) extractManifests(ctx context.Context, r *release.Release, dir stri
 	if a.wantsJSON() {
 		return a.printFiles(dir, names)
 	}
-	return printLine(a.stdout, fmt.Sprintf("Wrote %s of %s to %s", printable.Count(len(names), "file"), r.Version(), dir))
+	return printLines(a.stdout, fmt.Sprintf("Wrote %s of %s to %s", printable.Count(len(names), "file"), r.Version(), dir))
 }

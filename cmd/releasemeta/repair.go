@@ -90,6 +90,9 @@ func (f *flags) checkRepairList(path string, imageLists []string) error {
 	if path == "-" {
 		return badInput("--repair-list: want a file, since standard output has the report")
 	}
+	if path != "" && len(f.from) > 0 {
+		return badInput("--repair-list is for a mirror, and cannot be combined with --from")
+	}
 	list, err := os.Stat(path)
 	for _, input := range slices.Concat(imageLists, f.mirrors, f.registryConfigs, f.caFiles) {
 		if other, otherErr := os.Stat(input); err == nil && otherErr == nil && os.SameFile(list, other) {

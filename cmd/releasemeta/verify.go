@@ -46,6 +46,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.
 
 Exit status: 0 verified, 3 not signed, or not by a trusted key, 1 it could not tell.`,
 		Example: `  releasemeta verify 4.18.3 --mirrors cluster-resources/ --signatures cluster-resources/
+  releasemeta verify 4.18.3 --from /media/drive
   releasemeta verify mirror.lab:5000/team/app:v2 --key cosign.pub`,
 	}
 	command.Flags().StringArrayVar(&keyFiles, "key", nil,
@@ -63,8 +64,11 @@ Exit status: 0 verified, 3 not signed, or not by a trusted key, 1 it could not t
 			return err
 		}
 		defer client.CloseIdleConnections()
+		if a.disk != nil {
+			options.Stores = append(options.Stores, a.disk)
+		}
 		for _, name := range stores {
-			store, err := openStore(name, client)
+			store, err := a.openStore(name, client)
 			if err != nil {
 				return badInput("--signatures: %w", err)
 			}
@@ -75,9 +79,12 @@ Exit status: 0 verified, 3 not signed, or not by a trusted key, 1 it could not t
 	}, takesVersion, takesPlatforms)
 }
 
-func openStore(name string, client *http.Client) (signature.Store, error) {
+func (a *app) openStore(name string, client *http.Client) (signature.Store, error) {
 	if path := strings.TrimPrefix(name, "file://"); !strings.Contains(path, "://") {
 		return signature.LoadStore(path)
+	}
+	if a.disk != nil {
+		return nil, errors.New("with --from nothing uses the network, so want a file or a directory")
 	}
 	return signature.URLStore(name, client)
 }

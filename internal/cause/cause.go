@@ -17,7 +17,7 @@ var (
 
 // The ways for a place to serve something that is of no use.
 var (
-	ErrCorrupt        = errors.New("corrupt: it does not match its digest")
+	ErrCorrupt        = errors.New("it does not match its digest")
 	ErrUnreadManifest = errors.New("the manifest cannot be read")
 )
 

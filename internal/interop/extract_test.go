@@ -114,7 +114,7 @@ func TestExtractingEqualsOC(t *testing.T) {
 		"release-manifests/0000_a.yaml": "# A comment.\n---\n" + fmt.Sprintf(configMap+"---\n"+configMap, "a", "b"),
 		"release-manifests/0000_b.yml":  fmt.Sprintf(configMap, "c"), "release-manifests/README.md": "No manifest.",
 		"release-manifests/0000_empty.yaml": "---\n# Nothing.\n\n--- # At all.\n",
-		"release-manifests/0000_c.json": `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"d"}}`,
+		"release-manifests/0000_c.json":     `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"d"}}`,
 	}
 	registry.push(origin, addReleaseOf(origin, repository, "single", fake.Release{Version: "4.18.3", Files: manifests}, components)...)
 	registry.push(origin, addReleaseOf(origin, repository, "multi", fake.Release{Version: "4.18.4", Files: manifests, Platforms: []string{"amd64", "arm64", "s390x"}}, components)...)
