@@ -30,7 +30,8 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 		"release":        {"metadata", "mirror"},
 		"signature":      {"metadata"},
 		"disk":           {"metadata"},
-		"fake":           {"metadata", "mirror", "registryclient"},
+		"fake":           {"metadata", "mirror", "registryclient", "release"},
+		"ggcr":           {"metadata", "mirror", "registryclient"},
 	} {
 		var uses []string
 		for _, path := range linked(t, "{{.ImportPath}}", "./"+name) {
@@ -89,4 +90,14 @@ func TestFewModulesAreLinked(t *testing.T) {
 func TestDiskImportsNothingForTheNetwork(t *testing.T) {
 	imports := linked(t, `{{if not .DepOnly}}{{join .Imports " "}}{{end}}`, "./disk")
 	NewWithT(t).Expect(imports).To(And(ContainElement("os"), Not(ContainElement(Or(Equal("net"), HavePrefix("net/"), Equal("os/exec"))))))
+}
+
+// HyperShift, like any module that uses this one, must have a Go at least as new as the go line.
+func TestTheGoLineDoesNotRise(t *testing.T) {
+	NewWithT(t).Expect(linked(t, "{{with .Module}}{{if .Main}}{{.GoVersion}}{{end}}{{end}}", "./metadata")).To(Equal([]string{"1.26.0"}))
+}
+
+func TestOnlyGGCRLinksGoContainerregistry(t *testing.T) {
+	public := []string{"./cmd/...", "./disk", "./fake", "./metadata", "./mirror", "./registryclient", "./release", "./signature"}
+	NewWithT(t).Expect(linked(t, "{{.ImportPath}}", public...)).NotTo(ContainElement(ContainSubstring("go-containerregistry")))
 }

@@ -1,12 +1,12 @@
 module github.com/releasemeta/releasemeta/examples/operator
 
-go 1.26.7
+go 1.26.0
 
 replace github.com/releasemeta/releasemeta => ../..
 
 require (
 	github.com/go-logr/logr v1.4.3
-	github.com/onsi/gomega v1.47.1
+	github.com/onsi/gomega v1.42.1
 	github.com/prometheus/client_golang v1.24.0
 	github.com/prometheus/client_model v0.6.2
 	github.com/releasemeta/releasemeta v0.0.0
