@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"slices"
 
@@ -19,6 +20,8 @@ import (
 type oneImage struct {
 	config *ocispec.Image
 	digest digest.Digest
+	// err, if set, fails every method.
+	err error
 }
 
 func (o oneImage) GetMetadata(ctx context.Context, imageRef string, _ []byte, _ ...metadata.Option) (*metadata.Image, error) {
@@ -61,11 +64,23 @@ func (o oneImage) GetDigest(ctx context.Context, imageRef string, _ []byte, _ ..
 	return ref.Digest, ref, err
 }
 
-func (oneImage) GetOverride(ctx context.Context, imageRef string, _ []byte, _ ...metadata.Option) (metadata.Reference, error) {
-	if err := ctx.Err(); err != nil {
-		return metadata.Reference{}, &metadata.Error{Ref: imageRef, Err: err}
+// GetOverride is where every other method starts.
+func (o oneImage) GetOverride(ctx context.Context, imageRef string, _ []byte, _ ...metadata.Option) (metadata.Reference, error) {
+	if err := cmp.Or(o.err, ctx.Err()); err != nil {
+		return metadata.Reference{}, asLookupError(imageRef, err)
 	}
 	return metadata.ParseReference(imageRef)
+}
+
+func (o oneImage) Tags(_ context.Context, repository string, _ []byte, _ ...metadata.Option) ([]string, error) {
+	return nil, asLookupError(repository, cmp.Or(o.err, errors.ErrUnsupported))
+}
+
+func asLookupError(imageRef string, err error) error {
+	if errors.As(err, new(*metadata.Error)) {
+		return err
+	}
+	return &metadata.Error{Ref: imageRef, Err: err}
 }
 
 // oneBlob holds oneImage's config.

@@ -13,15 +13,17 @@ import (
 )
 
 // Provider is a stub [metadata.ImageMetadataProvider] that works as a literal. Each method calls
-// its function field if that is set, or else Base if that is, or else answers that any valid
-// reference names one single image, for any platform, at the place named. Do not change the fields
-// while it is in use.
+// its function field if that is set. Otherwise it fails with Err, or asks Base, if one of those is set.
+// Otherwise it answers that any valid reference names one single image, for any platform, at the place
+// named. Do not change the fields while it is in use.
 type Provider struct {
 	// Config is that image's config. The default is an empty one.
 	Config *ocispec.Image
 	// Digest is that image's digest. The default is the reference's own, or else a fixed one.
 	Digest digest.Digest
 
+	// Err fails the methods that have no function. It is wrapped in a [*metadata.Error], unless it is one.
+	Err error
 	// Base answers for the methods that have no function.
 	Base metadata.ImageMetadataProvider
 
@@ -61,10 +63,10 @@ func (p *Provider) begin(method, imageRef string, pullSecret []byte, opts []meta
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.calls = append(p.calls, Call{method, imageRef, slices.Clone(pullSecret), metadata.NewOptions(opts...)})
-	if p.Base != nil {
+	if p.Base != nil && p.Err == nil {
 		return p.Base
 	}
-	return oneImage{cmp.Or(p.Config, &ocispec.Image{}), p.Digest}
+	return oneImage{cmp.Or(p.Config, &ocispec.Image{}), p.Digest, p.Err}
 }
 
 // ImageMetadata implements [metadata.ImageMetadataProvider].
@@ -107,7 +109,7 @@ func (p *Provider) GetOverride(ctx context.Context, imageRef string, pullSecret 
 	return p.GetOverrideFunc(ctx, imageRef, pullSecret, opts...)
 }
 
-// Tags implements [metadata.TagLister]. With neither TagsFunc nor a Base that lists tags, it fails.
+// Tags implements [metadata.TagLister]. It takes a TagsFunc, or a Base that lists tags.
 func (p *Provider) Tags(ctx context.Context, repository string, pullSecret []byte, opts ...metadata.Option) ([]string, error) {
 	if base := p.begin("Tags", repository, pullSecret, opts); p.TagsFunc == nil {
 		return metadata.Tags(ctx, base, repository, pullSecret, opts...)
