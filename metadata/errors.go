@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,10 @@ var (
 	// It also covers a refused redirect, and any 4xx status without a class of its own.
 	ErrInvalidContent = sentinel.New("InvalidContent", "invalid content")
 )
+
+// ErrHostRefused tells a host that the client would not contact, because of its host filter or a link-local
+// address, from bad content. It is not a class: such an error is also [ErrInvalidContent], and has its Reason.
+var ErrHostRefused = errors.New("the host is refused")
 
 // Error is what every provider method returns. Its text names each place and its cause, holds no
 // secret, and is the same from one try to the next, so it can be written into a status.
@@ -87,6 +92,12 @@ func (e *Error) Error() string {
 
 // Unwrap returns Err, and none of the attempts' errors, so that an Error is of one class only.
 func (e *Error) Unwrap() error { return e.Err }
+
+// Is reports whether target is [ErrHostRefused], and a refused host is among the causes of e's class.
+func (e *Error) Is(target error) bool {
+	isRefused := func(attempt Attempt) bool { return errors.Is(attempt.Err, ErrHostRefused) }
+	return target == ErrHostRefused && errors.Is(e.Err, ErrInvalidContent) && slices.ContainsFunc(e.Attempts, isRefused)
+}
 
 // Retryable reports whether the same call may succeed later with nothing changed: after
 // [ErrUnavailable], [ErrRateLimited] or a missed deadline.

@@ -9,8 +9,8 @@ type Option func(*Options)
 type Options struct {
 	// Platform is the argument of [ForPlatform], or nil.
 	Platform *ocispec.Platform
-	// Fresh and Direct say whether [Fresh] and [Direct] were given.
-	Fresh, Direct bool
+	// Fresh, Direct and CacheAbsence say whether the options of those names were given.
+	Fresh, Direct, CacheAbsence bool
 	// Insecure, beside Direct, lets the named place be reached with unverified TLS or plain HTTP. It is
 	// how a caller with mirror rules of its own, such as release.Check, passes on what they declare.
 	Insecure bool
@@ -44,4 +44,10 @@ func Fresh() Option {
 // Direct asks the place that the reference names, and applies no mirror rule.
 func Direct() Option {
 	return func(o *Options) { o.Direct = true }
+}
+
+// CacheAbsence is for an image that may well not exist. If no place has it or lets the caller read it, that
+// answer is cached as others are, for calls with this option. By default a failure is never cached.
+func CacheAbsence() Option {
+	return func(o *Options) { o.CacheAbsence = true }
 }

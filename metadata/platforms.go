@@ -38,6 +38,9 @@ func ParsePlatform(s string) (ocispec.Platform, error) {
 	return platform.Normalize(ocispec.Platform{OS: parts[1], OSVersion: parts[2], Architecture: parts[3], Variant: parts[4]}), nil
 }
 
+// FormatPlatform is the reverse of [ParsePlatform]. Its result is normalised, such as "linux/arm64".
+func FormatPlatform(p ocispec.Platform) string { return platform.Format(p) }
+
 // Platforms returns the platforms that imageRef has an image for: normalised, each once, in the
 // order of its index. Attestations do not count. A platform that the index lists is returned
 // whether or not its image was mirrored. [ForPlatform] has no effect here.

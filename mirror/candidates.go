@@ -67,14 +67,24 @@ func (s *Set) Candidates(ref metadata.Reference) []Candidate { return s.Explain(
 // Explain returns ref's candidates, with the rule that matched and what was left out.
 func (s *Set) Explain(ref metadata.Reference) Explanation {
 	ref = tagOrDigest(ref)
-	var found []match[*entry]
+	var forced, plain []match[*entry]
 	if s != nil {
-		found = append(matches(s.forced, ref), matches(s.rules, ref)...)
+		forced, plain = matches(s.forced, ref), matches(s.rules, ref)
 	}
-	if len(found) == 0 {
+	switch {
+	case len(forced)+len(plain) == 0:
 		return Explanation{Candidates: []Candidate{{Ref: ref}}}
+	case len(forced) == 0 || len(plain) == 0 || !forced[0].value.afterMirrors:
+		return s.explain(ref, append(forced, plain...))
 	}
+	x, override := s.explain(ref, plain), s.explain(ref, forced)
+	mirrors := slices.DeleteFunc(x.Candidates, func(c Candidate) bool { return !c.Mirror })
+	x.Candidates, x.Omitted = distinctPlaces(append(mirrors, override.Candidates...)), append(x.Omitted, override.Omitted...)
+	return x
+}
 
+// explain applies the first of the rules that match, which hides the others.
+func (s *Set) explain(ref metadata.Reference, found []match[*entry]) Explanation {
 	best := found[0]
 	x := Explanation{Source: best.value.source}
 	serving, others, otherMode := best.value.digests, best.value.tags, OmittedTagsOnly

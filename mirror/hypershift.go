@@ -82,6 +82,21 @@ func ParseRegistryOverrides(s string) ([]Rule, error) {
 	return checked(rules)
 }
 
+// WithMirrorsFirst returns the same rules in HyperShift's order: a name's mirrors are asked first, and then
+// the place that a forced rule leads to, which stands in for the source. [Set.Rewrite] is unchanged.
+func (s *Set) WithMirrorsFirst() *Set {
+	if s == nil {
+		return nil
+	}
+	rules := cloneRules(s.given)
+	for i := range rules {
+		rules[i].afterMirrors = rules[i].Forced
+	}
+	reordered, _ := New(rules...) // They have made a set before.
+	reordered.withTags = s.withTags
+	return reordered
+}
+
 func splitPair(pair string) (source, location string) {
 	source, location, _ = strings.Cut(pair, "=")
 	return strings.TrimRight(strings.TrimSpace(source), "/"), strings.TrimRight(strings.TrimSpace(location), "/")

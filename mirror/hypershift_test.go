@@ -62,6 +62,25 @@ func TestRegistryOverrides(t *testing.T) {
 	}
 }
 
+func TestWithMirrorsFirst(t *testing.T) {
+	mirrors := must(mirror.ParseImageOverrides("q.example/ocp=m1.lab/ocp,q.example/ocp=m2.lab/ocp,r.example=m1.lab/r"))
+	overrides := must(mirror.ParseRegistryOverrides("q.example=o.lab/q,r.example/team=o.lab/team"))
+	forced := must(mirror.New(append(mirrors, overrides...)...))
+	set := forced.WithMirrorsFirst()
+	g := NewWithT(t)
+	for name, want := range map[string][]string{
+		"q.example/ocp/a:1":  {"m1.lab/ocp/a:1", "m2.lab/ocp/a:1", "o.lab/q/ocp/a:1"},
+		"q.example/other:1":  {"o.lab/q/other:1"},
+		"r.example/team/a:1": {"m1.lab/r/team/a:1", "o.lab/team/a:1"},
+		"r.example/other:1":  {"m1.lab/r/other:1", "r.example/other:1"},
+	} {
+		g.Expect(candidates(set, name)).To(Equal(want))
+		g.Expect(candidates(must(mirror.New(set.WithTags().Rules()...)), name)).To(Equal(want), "its rules make the same set")
+		g.Expect(set.Rewrite(name)).To(Equal(must(forced.Rewrite(name))))
+	}
+	g.Expect(candidates(forced, "q.example/ocp/a:1")).To(Equal([]string{"o.lab/q/ocp/a:1"}), "the set that it was made from is unchanged")
+}
+
 func FuzzOverrides(f *testing.F) {
 	f.Add("s.example=m.lab,s.example=s.example,s.example=[fd00::1]:5000/a,*.example=m.lab")
 	f.Fuzz(func(t *testing.T, text string) {

@@ -49,6 +49,7 @@ func mergeRules(rules []Rule) (*entry, error) {
 		}
 		merged.source, merged.blocked = firstSpelling(merged.source, rule.Source), merged.blocked || rule.NeverContactSource
 		merged.invalidLocation = merged.invalidLocation || rule.invalidLocation
+		merged.afterMirrors = merged.afterMirrors || rule.afterMirrors
 		last.insecure = last.insecure || rule.Insecure
 	}
 	last.prefix = cmp.Or(agreed.location, last.prefix, merged.source)

@@ -57,10 +57,13 @@ type Rule struct {
 	// Insecure is [Mirror.Insecure] for that last place. Mirrors do not inherit it.
 	Insecure bool
 	// Forced makes Location the only place to look, as HyperShift's --registry-overrides does.
-	// A forced rule has no mirrors, and outranks every other kind of rule, however narrow.
+	// A forced rule has no mirrors, and outranks every other kind of rule, however narrow, unless
+	// the set is made [Set.WithMirrorsFirst].
 	Forced bool
 
 	standing standing
+	// afterMirrors makes a forced rule stand in for the source alone. See [Set.WithMirrorsFirst].
+	afterMirrors bool
 	// invalidLocation says that a location stood in for Source, but names no place. So neither is
 	// asked under this rule, though another rule may still lead to Source.
 	invalidLocation bool

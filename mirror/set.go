@@ -22,8 +22,8 @@ type Set struct {
 
 // entry is all the rules for one source, as a node's registries.conf would have them.
 type entry struct {
-	source                   string
-	blocked, invalidLocation bool
+	source                                 string
+	blocked, invalidLocation, afterMirrors bool
 	// Each list is in the order to try, and includes the source's own location.
 	digests, tags []location
 }

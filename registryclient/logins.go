@@ -77,3 +77,13 @@ func MergePullSecrets(secrets ...[]byte) ([]byte, error) {
 	}
 	return merged, nil
 }
+
+// ParsePullSecretFile returns the pull secret in the content of a file that people keep one in: the JSON
+// itself, Secret manifests in YAML or JSON, or an install-config.yaml.
+func ParsePullSecretFile(content []byte) ([]byte, error) {
+	secret, err := pullsecret.FromFile(content)
+	if err != nil {
+		return nil, &metadata.Error{Err: metadata.ErrInvalidPullSecret, Detail: err.Error()}
+	}
+	return secret, nil
+}

@@ -286,3 +286,20 @@ func TestBadOptions(t *testing.T) {
 		NewWithT(t).Expect(errorOf(registryclient.New(opts...))).To(MatchError(And(ContainSubstring(want), Not(ContainSubstring("s3cr3t")))))
 	}
 }
+
+func TestARefusedHostCanBeToldFromBadContent(t *testing.T) {
+	for _, refused := range []string{m1Host, "store.example"} {
+		inBubble(t, refused+" is refused", func(t *testing.T, g *WithT) {
+			s := newSite(onlyM1(), registryclient.WithHostFilter(func(host string) bool { return host != refused }))
+			s.RedirectBlobs(m1Host, "store.example")
+			_, err := s.client.GetMetadata(t.Context(), tagged, nil)
+			g.Expect(err).To(And(MatchError(metadata.ErrHostRefused), MatchError(metadata.ErrInvalidContent)))
+			g.Expect(metadata.Reason(err)).To(Equal("InvalidContent"))
+		})
+	}
+	inBubble(t, "content is corrupt", func(t *testing.T, g *WithT) {
+		s := newSite(onlyM1())
+		s.Fail(m1, fake.CorruptBody())
+		g.Expect(errorOf(s.client.GetMetadata(t.Context(), tagged, nil))).To(And(MatchError(metadata.ErrInvalidContent), Not(MatchError(metadata.ErrHostRefused))))
+	})
+}

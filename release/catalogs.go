@@ -1,10 +1,12 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/blang/semver/v4"
@@ -37,11 +39,13 @@ type Catalog struct {
 }
 
 // Catalogs returns the OLM catalogs for a release version, in the order of their repositories.
-// For each it finds the newest tag that exists, from the release's own minor version back three.
+// For each it finds the newest tag that exists, from the release's own minor version back three. If
+// that goes past x.0, the previous major version's newest tag stands in, which takes a [metadata.TagLister].
+// A tag's absence is cached like its digest, so calling it in every reconcile costs no requests.
 // A mirror that is down is an error, and never a reason to pick an older tag. If some catalogs
 // fail, the others are returned beside their errors.
 func Catalogs(ctx context.Context, p metadata.ImageMetadataProvider, version string, pullSecret []byte, options CatalogOptions) ([]Catalog, error) {
-	tags, err := catalogTags(version, options.MaxVersion)
+	newest, err := newestVersion(version, options.MaxVersion)
 	if err != nil {
 		return nil, err
 	}
@@ -53,30 +57,21 @@ func Catalogs(ctx context.Context, p metadata.ImageMetadataProvider, version str
 	}
 	catalogs, errs := make([]Catalog, len(repositories)), make([]error, len(repositories))
 	parallel.For(len(repositories), len(repositories), func(i int) {
-		catalogs[i], errs[i] = newestCatalog(ctx, p, repositories[i], tags, pullSecret)
+		catalogs[i], errs[i] = newestCatalog(ctx, p, repositories[i], newest, pullSecret)
 	})
 	return slices.DeleteFunc(catalogs, func(c Catalog) bool { return c.Tag == "" }), errors.Join(errs...)
 }
 
-func catalogTags(version, maxVersion string) ([]string, error) {
+func newestVersion(version, maxVersion string) (semver.Version, error) {
 	newest, err := parseMinor(version)
-	if err != nil {
-		return nil, err
+	if err != nil || maxVersion == "" {
+		return newest, err
 	}
-	if maxVersion != "" {
-		limit, err := parseMinor(maxVersion)
-		if err != nil {
-			return nil, err
-		}
-		if limit.LT(newest) {
-			newest = limit
-		}
+	limit, err := parseMinor(maxVersion)
+	if limit.LT(newest) {
+		newest = limit
 	}
-	var tags []string
-	for back := range min(catalogsBack, newest.Minor) + 1 {
-		tags = append(tags, fmt.Sprintf("v%d.%d", newest.Major, newest.Minor-back))
-	}
-	return tags, nil
+	return newest, err
 }
 
 func parseMinor(version string) (semver.Version, error) {
@@ -88,10 +83,21 @@ func parseMinor(version string) (semver.Version, error) {
 	return semver.Version{Major: parsed.Major, Minor: parsed.Minor}, nil
 }
 
-func newestCatalog(ctx context.Context, p metadata.ImageMetadataProvider, repository string, tags []string, pullSecret []byte) (Catalog, error) {
+func newestCatalog(ctx context.Context, p metadata.ImageMetadataProvider, repository string, newest semver.Version, pullSecret []byte) (Catalog, error) {
+	var tried []string
 	var first *metadata.Error
-	for _, tag := range tags {
-		manifest, err := p.GetManifest(ctx, repository+":"+tag, pullSecret)
+	for back := range uint64(catalogsBack + 1) {
+		tag := fmt.Sprintf("v%d.%d", newest.Major, newest.Minor-back)
+		if back > newest.Minor {
+			var err error
+			if tag, err = lastTagOfMajor(ctx, p, repository, newest.Major-1, pullSecret); err != nil {
+				return Catalog{}, err
+			}
+		}
+		if tag == "" || slices.Contains(tried, tag) {
+			break
+		}
+		manifest, err := p.GetManifest(ctx, repository+":"+tag, pullSecret, metadata.CacheAbsence())
 		if err == nil {
 			return Catalog{repository, tag, manifest.Ref, manifest.Location}, nil
 		}
@@ -99,13 +105,28 @@ func newestCatalog(ctx context.Context, p metadata.ImageMetadataProvider, reposi
 		if !ok || !saysAbsent(failed) {
 			return Catalog{}, err
 		}
-		if first == nil {
-			first = failed
-		}
+		tried, first = append(tried, tag), cmp.Or(first, failed)
 	}
 	none := *first
-	none.Detail = "no tag of " + strings.Join(tags, ", ") + " can be read"
+	none.Detail = "no tag of " + strings.Join(tried, ", ") + " can be read"
 	return Catalog{}, &none
+}
+
+// lastTagOfMajor returns a repository's highest v<major>.<minor>, or "". Only a list can tell which minor
+// version was a major version's last.
+func lastTagOfMajor(ctx context.Context, p metadata.ImageMetadataProvider, repository string, major uint64, pullSecret []byte) (last string, err error) {
+	tags, err := metadata.Tags(ctx, p, repository, pullSecret)
+	if failed, ok := errors.AsType[*metadata.Error](err); ok && (saysAbsent(failed) || errors.Is(err, errors.ErrUnsupported)) {
+		return "", nil
+	}
+	highest := -1
+	for _, tag := range tags {
+		text, isOfMajor := strings.CutPrefix(tag, fmt.Sprintf("v%d.", major))
+		if minor, notANumber := strconv.Atoi(text); isOfMajor && notANumber == nil && minor > highest {
+			last, highest = tag, minor
+		}
+	}
+	return last, err
 }
 
 // saysAbsent reports whether every place that counts denied having the tag. Registries say

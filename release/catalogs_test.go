@@ -1,7 +1,9 @@
 package release_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -45,6 +47,26 @@ func TestCatalogs(t *testing.T) {
 			g.Expect(errorOf(release.Catalogs(t.Context(), client, version, nil, only))).To(MatchError(ContainSubstring("is not a version")))
 		}
 	})
+
+	for version, want := range map[string]string{"4.23.0": "v4.22", "5.0.0": "v4.22", "5.2.1": "v4.22", "5.3.0": "", "6.0.0": ""} {
+		inBubble(t, "the newest tag is v4.22, and the release "+version+" gets "+want, func(t *testing.T, g *WithT) {
+			registry, client := airGap("redhat-operator-index:v4.9", "redhat-operator-index:v4.22", "redhat-operator-index:v4.22-1", "redhat-operator-index:v5.9-rc")
+			catalogs, err := release.Catalogs(t.Context(), client, version, nil, only)
+			if want == "" {
+				g.Expect(err).To(MatchError(metadata.ErrNotFound))
+				return
+			}
+			g.Expect(catalogs, err).To(HaveExactElements(HaveField("Tag", want)))
+			registry.TakeRequests()
+			g.Expect(release.Catalogs(t.Context(), client, version, nil, only)).To(Equal(catalogs))
+			g.Expect(registry.Requests()).To(BeEmpty(), "the second time")
+
+			own := "v" + version[:strings.LastIndexByte(version, '.')]
+			registry.AddImage("m2.example/redhat/redhat-operator-index:"+own, fake.Image{})
+			time.Sleep(5 * time.Minute)
+			g.Expect(release.Catalogs(t.Context(), client, version, nil, only)).To(HaveExactElements(HaveField("Tag", own)))
+		})
+	}
 
 	for name, test := range map[string]struct {
 		fault fake.Fault

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/cause"
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
@@ -173,7 +172,7 @@ func labelOf(image release.ImageReport) string { return cmp.Or(image.Name, image
 func platformNames(found *release.Report) []string {
 	names := []string{}
 	for _, p := range found.Platforms {
-		names = append(names, platform.Format(p))
+		names = append(names, metadata.FormatPlatform(p))
 	}
 	return names
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 )
 
@@ -94,7 +94,7 @@ func (a *app) printInfoJSON(imageRef string, r *release.Release) error {
 
 func describeRelease(r *release.Release, pullSpecs bool) *report {
 	named := cmp.Or(r.Image.Index, r.Image.Manifest)
-	architecture := platform.Format(r.Image.Config.Platform)
+	architecture := metadata.FormatPlatform(r.Image.Config.Platform)
 	if r.DeclaresMulti() {
 		architecture += ", of a multi-architecture release"
 	}

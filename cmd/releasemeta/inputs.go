@@ -14,7 +14,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/safeyaml"
 	"github.com/releasemeta/releasemeta/internal/userfile"
-	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
@@ -50,9 +49,9 @@ func (f *flags) loadPullSecret() ([]byte, error) {
 		if err != nil {
 			return nil, badInput("--registry-config: %w", err)
 		}
-		secret, err := pullsecret.FromFile(data)
+		secret, err := registryclient.ParsePullSecretFile(data)
 		if err != nil {
-			return nil, badInput("--registry-config: %s: %w: %w", path, metadata.ErrInvalidPullSecret, err)
+			return nil, badInput("--registry-config: %s: %w", path, err)
 		}
 		secrets = append(secrets, secret)
 	}

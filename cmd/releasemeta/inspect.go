@@ -13,7 +13,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -83,12 +82,12 @@ func (a *app) inspect(ctx context.Context, args []string) error {
 	}
 	found := inspection{names: namesOf(named), Platforms: []string{}}
 	for _, p := range platforms {
-		found.Platforms = append(found.Platforms, platform.Format(p))
+		found.Platforms = append(found.Platforms, metadata.FormatPlatform(p))
 	}
 	image, err := a.images.GetMetadata(ctx, args[0], a.pullSecret, a.forPlatform()...)
 	switch {
 	case err == nil:
-		found.Platform, found.Manifest, found.Config = platform.Format(image.Config.Platform), describeManifest(image.Manifest), image.RawConfig
+		found.Platform, found.Manifest, found.Config = metadata.FormatPlatform(image.Config.Platform), describeManifest(image.Manifest), image.RawConfig
 	case errors.Is(err, metadata.ErrNoMatchingPlatform) && len(a.platforms) == 0 && len(platforms) > 0:
 		a.warn("the image has no config for this machine's architecture: pick one with --platform")
 	default:
@@ -112,7 +111,7 @@ func (a *app) inspect(ctx context.Context, args []string) error {
 
 func addImage(r *report, image *metadata.Image, manifest *manifestJSON) {
 	config := image.Config
-	r.section("Image for " + platform.Format(config.Platform))
+	r.section("Image for " + metadata.FormatPlatform(config.Platform))
 	r.field("  Digest", string(image.Manifest.Descriptor.Digest))
 	if config.Created != nil {
 		r.field("  Created", config.Created.UTC().Format(time.RFC3339))

@@ -9,7 +9,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -81,7 +80,7 @@ func listReleases(releases []*release.Release) []listedJSON {
 	for i, r := range releases {
 		listed[i] = listedJSON{r.Version(), r.Tag(), r.Ref().Digest, []string{}, []string{}}
 		for _, p := range r.Platforms() {
-			listed[i].Architectures = append(listed[i].Architectures, strings.TrimPrefix(platform.Format(p), "linux/"))
+			listed[i].Architectures = append(listed[i].Architectures, strings.TrimPrefix(metadata.FormatPlatform(p), "linux/"))
 		}
 	}
 	for i, r := range releases {

@@ -11,6 +11,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
 )
 
@@ -124,6 +125,6 @@ func isPlainPullSecret(path string) bool {
 	if err != nil {
 		return false
 	}
-	unwrapped, err := pullsecret.FromFile(data)
+	unwrapped, err := registryclient.ParsePullSecretFile(data)
 	return err == nil && string(unwrapped) == string(data)
 }

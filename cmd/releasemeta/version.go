@@ -9,6 +9,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
 const releaseRepository = "quay.io/openshift-release-dev/ocp-release"
@@ -41,7 +42,7 @@ func releaseOfVersion(arg string, platforms []ocispec.Platform) (imageRef, versi
 			wanted = platforms[0]
 		}
 		if architecture = tagArchitectures[wanted.Architecture]; architecture == "" {
-			return "", "", badInput("there are no releases for %s: pick another --platform", platform.Format(wanted))
+			return "", "", badInput("there are no releases for %s: pick another --platform", metadata.FormatPlatform(wanted))
 		}
 	}
 	return releaseRepository + ":" + strings.TrimSuffix(tag+"-"+architecture, "-"), version, nil

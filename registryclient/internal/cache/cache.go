@@ -35,6 +35,7 @@ type Cache struct {
 	contents    *budget.Table[contentKey, *oci.Content]
 	grants      *budget.Table[grantKey, grant]
 	tagLists    *budget.Table[grantKey, tagList]
+	absences    *budget.Table[grantKey, absence]
 	// missing has the cached content for which its place later gave a credential a 404. That credential
 	// does not inherit it.
 	missing *budget.Table[missingKey, struct{}]
@@ -61,6 +62,7 @@ func New(config Config, memory *budget.Budget) *Cache {
 		contents:    budget.NewTable[contentKey, *oci.Content](memory),
 		grants:      budget.NewTable[grantKey, grant](memory),
 		tagLists:    budget.NewTable[grantKey, tagList](memory),
+		absences:    budget.NewCheapTable[grantKey, absence](memory),
 		missing:     budget.NewTable[missingKey, struct{}](memory),
 		generations: budget.NewTable[generationKey, uint64](memory),
 	}

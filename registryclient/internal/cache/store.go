@@ -70,11 +70,20 @@ func (s *Store) Resolve(ctx context.Context, query resolve.Query) (resolve.Docum
 	if target.Digest == "" {
 		target.Tag = r.ref.Tag
 	}
-	root, err := v.get(ctx, target, nil)
-	if err != nil {
-		err.DigestOnlyRule = r.digestOnlyRule
+	if query.Options.CacheAbsence {
+		if verdict := v.recallAbsence(target); verdict != nil {
+			return nil, verdict
+		}
 	}
-	return root, err
+	root, err := v.get(ctx, target, nil)
+	if err == nil {
+		return root, nil
+	}
+	err.DigestOnlyRule = r.digestOnlyRule
+	if query.Options.CacheAbsence {
+		v.recordAbsence(target, err)
+	}
+	return nil, err
 }
 
 // Unmoved implements [resolve.Store].

@@ -39,7 +39,7 @@ const (
 type Error struct {
 	// Class is one of package metadata's sentinels.
 	Class error
-	// Cause is one of package cause's, or nil.
+	// Cause is one of package cause's, [metadata.ErrHostRefused], or nil.
 	Cause   error
 	Text    string
 	Contact Contact
@@ -95,7 +95,7 @@ func (e *Error) AtHost(party, preposition, host string) *Error {
 	return e.At(party)
 }
 
-// Because returns a copy of the failure with one of package cause's errors as its Cause.
+// Because returns a copy of the failure with a Cause.
 func (e *Error) Because(why error) *Error {
 	explained := *e
 	explained.Cause = why

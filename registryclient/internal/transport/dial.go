@@ -56,7 +56,7 @@ func newDialer(timeout time.Duration) *net.Dialer {
 // refuseLinkLocal returns a failure if host[:port] is a link-local address.
 func refuseLinkLocal(host string) error {
 	if addr, ok := address.Literal(host); ok && isLinkLocal(addr.Unmap()) {
-		return failure.Blocked("its address is link-local, which is refused")
+		return failure.Blocked("its address is link-local, which is refused").Because(metadata.ErrHostRefused)
 	}
 	return nil
 }

@@ -163,7 +163,7 @@ func (t *Transport) permit(target *url.URL, insecure bool) error {
 	case target.Scheme == "http" && !insecure:
 		return failure.Blocked("plain HTTP to " + printable.Short(host) + " is refused, since that host is not declared insecure")
 	case allow != nil && !allow(host):
-		return failure.Blocked("the host " + printable.Short(host) + " is not allowed")
+		return failure.Blocked("the host " + printable.Short(host) + " is not allowed").Because(metadata.ErrHostRefused)
 	}
 	return refuseLinkLocal(host) // The dialer checks too, but a proxy would dial it for us.
 }
