@@ -24,7 +24,7 @@ func (p *Provider) listTags(ctx context.Context, query Query) (TagList, error) {
 	if _, err := metadata.ParseReference(query.ImageRef); err != nil {
 		return TagList{}, err
 	}
-	// A reference that has a tag or a digest takes no other tag.
+	// Adding a tag is the test: that is invalid if the name has a tag or a digest already.
 	if _, err := metadata.ParseReference(query.ImageRef + ":tag"); err != nil {
 		return TagList{}, &metadata.Error{Ref: query.ImageRef, Err: metadata.ErrInvalidReference, Detail: "want a repository, with no tag or digest"}
 	}

@@ -56,8 +56,8 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 			return resp, err
 		}
 		wasOutdated := given.reused || refusal.expired || c.challenge != used
-		// A node answers only the challenge of /v2/, and a manifest's may differ: Basic where /v2/ has
-		// Bearer, a service whose tokens are invalid here, or a wrong scope.
+		// Nodes use the challenge of /v2/, so only that one is known to work. Another is in doubt if it was
+		// Basic, if its token was called invalid, or if it had an unusual scope.
 		challengeInDoubt := used.realm == "" || refusal.expired || used.scope != ""
 		again := isFirstSend && wasOutdated || challengeInDoubt && c.pingDisagrees()
 		if again || isPlainRefusal(refusal.status) {

@@ -49,7 +49,8 @@ func (c *call) ping(status int) error {
 	if metadata.Retryable(err) {
 		return err
 	}
-	if resp != nil && resp.StatusCode == http.StatusOK { // Any other answer may be an ingress's, while the registry is away.
+	// Only a 200 is remembered. Another status may come from an ingress while the registry is down.
+	if resp != nil && resp.StatusCode == http.StatusOK {
 		c.client.unchallengedUntil.Put(c.place.Endpoint, time.Now().Add(unchallengedMemory), len(c.place.Host))
 	}
 	return nil

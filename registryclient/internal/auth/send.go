@@ -75,9 +75,11 @@ func (c *call) sendAnonymously(ctx context.Context) (*http.Response, error) {
 	return nil, cmp.Or(pingErr, err)
 }
 
-// turnedAwayWith returns the status of an answer that a login might have changed. That is an error that
-// is not transient; a 500, with which a registry's own code may fail on a caller that has no user,
-// whereas the other 5xx come from what stands before it; or a web page, which is likely a form to log in.
+// turnedAwayWith returns the status of an answer that a login might have changed. There are three kinds:
+//
+//   - an error that is not transient
+//   - a 500, since some registries crash on an anonymous caller. Other 5xx usually come from a proxy
+//   - a web page, which is likely a form to log in
 func turnedAwayWith(resp *http.Response, err error) (status int, turnedAway bool) {
 	if err == nil {
 		return resp.StatusCode, strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html")

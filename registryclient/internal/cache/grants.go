@@ -36,7 +36,7 @@ type grant struct {
 	// asked is when the request that proved it was begun.
 	asked      time.Time
 	generation uint64
-	// inOutage says that it has been served stale, so that the next caller need not retry first.
+	// inOutage says that it has been served stale, so the next caller gets it after one failed try.
 	inOutage bool
 	// hurried says that a caller with little time got this tag from a later place, where one with
 	// more might have waited for the first. It holds only for callers who are in a hurry too.

@@ -153,7 +153,8 @@ func (r *BlobReader) blame(last Candidate) error {
 		cause := failure.Mismatch("blob", d)
 		r.history.noteCorrupt(d, last, cause)
 		r.ruleOut(last, cause)
-		// Whatever else has failed, this is the class that tells the caller to open the blob again.
+		// Another place's failure must not hide the corruption: on ErrInvalidContent, package layers opens
+		// the blob again, as [metadata.Blobs] allows, and this place is then left out.
 		e := r.verdict(nil)
 		e.Err, e.RetryAfter = metadata.ErrInvalidContent, 0
 		return e

@@ -45,7 +45,7 @@ func (s *retrySchedule) record(candidates []Candidate, started time.Time) {
 	if s.byPlace == nil {
 		s.byPlace = map[Candidate]*retryState{}
 	}
-	jitter, now := rand.Float64(), time.Now() // One for them all, so that they come due in their order.
+	jitter, now := rand.Float64(), time.Now() // One jitter for all candidates, so that they come due in their order.
 	for _, c := range candidates {
 		if s.byPlace[c] == nil {
 			s.byPlace[c] = &retryState{lastTry: started}

@@ -55,7 +55,7 @@ type Attempt struct {
 	postponedTo Turn
 	// tripped has the services that this attempt could not connect to.
 	tripped []*service
-	// brief says that its requests get only the canary delay for their responses.
+	// brief says that its requests get only a short timeout: see [Settings.canaryDelay].
 	brief bool
 	// lastSent is the service of its latest request, and canaryAtOnce says that a canary went with it.
 	lastSent     checkpoint

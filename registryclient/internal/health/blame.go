@@ -44,11 +44,11 @@ type backend struct {
 	// witnesses are the credentials that have timed out since anyone was served.
 	witnesses  []pullsecret.ID
 	lastServed time.Time
-	// nextFullWait is when a caller with a stale answer next waits the whole timeout, to find a slow
-	// recovery. nextFullWaitOfHung is the same for credentials that have already hung in the repository
-	// that they ask.
-	// They have their own so that they cannot take every full wait from tenants who would be answered.
-	nextFullWait, nextFullWaitOfHung time.Time
+	// nextFullWait is when a caller with a stale answer next waits the whole timeout, to find a slow recovery.
+	nextFullWait time.Time
+	// nextFullWaitOfHung is nextFullWait for credentials that have already hung in the repository that they
+	// ask. If they shared that one, they could take every full wait from tenants who would be answered.
+	nextFullWaitOfHung time.Time
 }
 
 // circuit returns the kind whose circuits k counts against. Layers come from where other blobs do.
@@ -89,9 +89,10 @@ func (a *Attempt) blame(since time.Time, timedOut bool) {
 	}
 }
 
-// isEvidence reports whether a silence of some length says anything about the place. A short one
-// does only if the place was failing already, had left its last request unanswered, or has answered
-// others meanwhile.
+// isEvidence reports whether a silence of some length counts against the attempt's repository circuit. A
+// long one always does. A short one, cut off by a tight deadline, may be ordinary latency, so it counts
+// only with a second sign of trouble: the place was failing already, or had left its last request
+// unanswered, or has meanwhile answered other requests and so is faster than this one was.
 func (a *Attempt) isEvidence(length time.Duration) bool {
 	if reachedAService := len(a.admitted) > 0; !reachedAService || length <= 0 {
 		return false

@@ -54,7 +54,8 @@ const (
 type patience struct {
 	// beforeHedge is its wait while it has another mirror to ask, and total while it has none.
 	beforeHedge, total time.Duration
-	// asProbe is its wait before it hedges a probe, which leaves it time for another place.
+	// asProbe is how long it would let a probe run, its own or another caller's, and still have time to ask
+	// another place. Only a silence at least that long restarts the cooldown for this caller.
 	asProbe time.Duration
 }
 

@@ -33,8 +33,8 @@ func (b backoff) left() time.Duration {
 	return min(b.cause.RetryAfter, maxBackoff) - time.Since(b.given)
 }
 
-// backoffCause repeats a backoff that still holds, with the time that is left of it. Otherwise it
-// returns nil.
+// backoffCause repeats a backoff that still holds, with what is left of the Retry-After that the
+// host sent. Otherwise it returns nil.
 func (m *Monitor) backoffCause(key tenantKey) *failure.Error {
 	b, ok := m.backoffs.Get(key)
 	if !ok || b.left() <= 0 {

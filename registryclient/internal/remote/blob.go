@@ -78,7 +78,7 @@ func (r *Repository) Config(ctx context.Context, d digest.Digest) (*oci.Content,
 	if err != nil {
 		return nil, failure.Invalid("%v", err)
 	}
-	return &oci.Content{Digest: d, Raw: slices.Clone(raw), Config: config}, nil // The cache would not count spare capacity.
+	return &oci.Content{Digest: d, Raw: slices.Clone(raw), Config: config}, nil // Cloning drops spare capacity, which the cache's budget does not count.
 }
 
 // RawConfig fetches and verifies a config of any type, whatever size its manifest lists.

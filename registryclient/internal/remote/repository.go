@@ -1,5 +1,5 @@
 // Package remote reads one repository over HTTP, with methods for the endpoints of the
-// distribution API. It verifies manifests and configs, and knows nothing of mirrors, retries or
+// distribution API. It verifies manifests and configs, and knows nothing of mirrors or
 // caching. Every error that it returns is a *failure.Error.
 package remote
 

@@ -57,7 +57,7 @@ func (r *Repository) Tags(ctx context.Context) ([]string, error) {
 		}
 	}
 	slices.Sort(tags)
-	return slices.Clone(slices.Compact(tags)), nil // The cache would not count spare capacity.
+	return slices.Clone(slices.Compact(tags)), nil // Cloning drops spare capacity, which the cache's budget does not count.
 }
 
 // onLaterPage keeps a 404 after the first page from meaning that the repository is not there.
