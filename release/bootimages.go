@@ -79,7 +79,7 @@ type KubeVirtImage struct {
 }
 
 // BootImageStreams returns the names that [Release.BootImages] takes, sorted: such as "rhel-9" and
-// "rhel-10" from release 5.0 on, and before that one like "rhcos-4.18".
+// "rhel-10" from release 5.0 on, and the default stream's own name, such as "rhcos-4.18".
 func (r *Release) BootImageStreams() []string { return slices.Sorted(maps.Keys(r.streams())) }
 
 func (r *Release) streams() map[string]*payload.Stream {
@@ -122,7 +122,7 @@ func (r *Release) stream(name string) (string, *payload.Stream, error) {
 	case len(streams) == 0:
 		return "", nil, r.errorf(ErrNoBootImages, "the payload has none")
 	case name == "" && single != nil:
-		return single.Name, single, nil
+		return r.nameOf(single), single, nil
 	case name == "" && len(streams) == 1:
 		name = r.BootImageStreams()[0]
 	}
@@ -130,6 +130,17 @@ func (r *Release) stream(name string) (string, *payload.Stream, error) {
 		return "", nil, r.errorf(ErrNoBootImages, "want the stream %s, have %s", printable.Quote(name), listKeys(streams))
 	}
 	return name, streams[name], nil
+}
+
+// nameOf returns the default stream's name. From release 5.0 on it is also among the named ones, as rhel-9.
+func (r *Release) nameOf(single *payload.Stream) string {
+	named := r.contents.bootImages.Named
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		if named[name] != nil && named[name].Name == single.Name && single.Name != "" {
+			return name
+		}
+	}
+	return single.Name
 }
 
 // BootImages returns a stream's boot images for an architecture, which may be spelt "arm64" or

@@ -87,6 +87,12 @@ func (c *checker) noteWhole(key blobKey) {
 }
 
 func (c *checker) checkBlob(ctx context.Context, blob listedBlob) error {
+	// On disk, one name may cover several repositories, and a blob that one has may be absent from another.
+	if isLocal(blob.manifest) {
+		if err := blob.manifest.Blobs.Stat(ctx, *blob.Descriptor); err != nil || !c.Deep {
+			return err
+		}
+	}
 	check, isFirst := c.claim(blob.key())
 	if !isFirst {
 		<-check.done

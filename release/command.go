@@ -71,7 +71,8 @@ func (p *Provider) ExtractCommand(ctx context.Context, r *Release, pullSecret []
 		return err
 	})
 	if layers.IsNoFile(err) {
-		return nil, r.errorf(ErrNoCommand, "its component %s has no /%s, so it has no %s for %s", program.component, program.path, command.Name, platform.Format(target))
+		return nil, r.errorf(ErrNoCommand, "its component %s has no /%s, so it has no %s for %s; its components may have %s",
+			program.component, program.path, command.Name, platform.Format(target), r.commands())
 	} else if err != nil {
 		return nil, err
 	}

@@ -66,8 +66,10 @@ func changes[T any](from, to map[string]T, equal func(a, b T) bool) (found []Cha
 	names := slices.AppendSeq(slices.Collect(maps.Keys(from)), maps.Keys(to))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if !equal(from[name], to[name]) {
-			found = append(found, Change[T]{name, from[name], to[name]})
+		before, wasThere := from[name]
+		after, isThere := to[name]
+		if wasThere != isThere || !equal(before, after) {
+			found = append(found, Change[T]{name, before, after})
 		}
 	}
 	return found

@@ -41,7 +41,7 @@ func (p *Provider) ListVersions(ctx context.Context, repository, prefix string, 
 		return nil, err
 	}
 	wanted := metadata.NewOptions(opts...).Platform
-	tags := releaseTags(all, strings.TrimRight(prefix, ".-"), wanted)
+	tags := releaseTags(all, strings.Trim(prefix, "v.-"), wanted)
 	if len(tags) > maxListed {
 		detail := fmt.Sprintf("it has %d releases, which is more than the limit of %d: list fewer, by a prefix of their versions", len(tags), maxListed)
 		return nil, &metadata.Error{Ref: repository, Err: metadata.ErrInvalidContent, Detail: detail}

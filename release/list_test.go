@@ -101,13 +101,13 @@ func TestDiff(t *testing.T) {
 		return must(release.New(r.Client()).Lookup(t.Context(), source+":"+version, nil))
 	}
 	older := lookUp("4.18.2", "1.31.1", map[string]string{"changed": "a", "rebuilt": "a", "unknown": "", "removed": "a"}, map[string]string{"a.yaml": "1", "b.json": "1", "same.yml": "1"})
-	newer := lookUp("4.18.3", "1.31.2", map[string]string{"changed": "b", "rebuilt": "a", "unknown": "b", "added": "a"}, map[string]string{"a.yaml": "2", "c.yml": "1", "same.yml": "1"})
+	newer := lookUp("4.18.3", "1.31.2", map[string]string{"changed": "b", "rebuilt": "a", "unknown": "b", "added": "a"}, map[string]string{"a.yaml": "2", "c.yml": "", "same.yml": "1"})
 
 	d := must(release.Diff(t.Context(), older, newer))
 	g.Expect([][]string{namesOf(d.Changed), namesOf(d.Rebuilt), namesOf(d.Added), namesOf(d.Removed)}).To(Equal([][]string{{"changed"}, {"rebuilt", "unknown"}, {"added"}, {"removed"}}))
 	g.Expect(d.Changed[0].From.Commit() + d.Changed[0].To.Commit()).To(Equal("ab"))
 	g.Expect(d.Versions).To(HaveExactElements(And(HaveField("Name", "kubernetes"), HaveField("From.Version", "1.31.1"), HaveField("To.Version", "1.31.2"))))
-	g.Expect(d.Manifests).To(Equal([]release.Change[[]byte]{{"a.yaml", []byte("1"), []byte("2")}, {"b.json", []byte("1"), nil}, {"c.yml", nil, []byte("1")}}))
+	g.Expect(d.Manifests).To(Equal([]release.Change[[]byte]{{"a.yaml", []byte("1"), []byte("2")}, {"b.json", []byte("1"), nil}, {"c.yml", nil, []byte{}}}))
 	g.Expect(d.IsUpgrade).To(BeTrue())
 	g.Expect(release.Diff(t.Context(), newer, newer)).To(Equal(&release.Difference{}))
 

@@ -1,6 +1,7 @@
 package release_test
 
 import (
+	"fmt"
 	"io/fs"
 	"strings"
 	"testing"
@@ -34,7 +35,16 @@ func TestManifests(t *testing.T) {
 		g.Expect(errorOf(found.Manifests(t.Context()))).To(MatchError(metadata.ErrInvalidContent))
 	})
 
-	t.Run("there is a limit on them all", func(t *testing.T) {
+	t.Run("there is a limit on their number, directories included", func(t *testing.T) {
+		files := map[string]string{}
+		for i := range 2500 {
+			files[fmt.Sprint("release-manifests/", i, "/a")] = ""
+		}
+		_, found := lookUp(t, files)
+		NewWithT(t).Expect(errorOf(found.Manifests(t.Context()))).To(MatchError(ContainSubstring("limit of 5000 entries")))
+	})
+
+	t.Run("there is a limit on their size", func(t *testing.T) {
 		large := strings.Repeat(" ", 43<<20)
 		_, found := lookUp(t, map[string]string{"release-manifests/a": large, "release-manifests/b": large, "release-manifests/c": large})
 		NewWithT(t).Expect(errorOf(found.Manifests(t.Context()))).To(MatchError(ContainSubstring("limit of 128 MiB")))

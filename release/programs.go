@@ -68,10 +68,9 @@ func (r *Release) programs() []program {
 // findProgram returns a command's program for a target, and the platform of the release image that leads
 // to it. That is this one's if it can be, and otherwise another of a multi-architecture release.
 func (r *Release) findProgram(command string, target ocispec.Platform) (program, ocispec.Platform, error) {
-	var commands, platforms []string
+	var platforms []string
 	for _, image := range append([]ocispec.Platform{r.Image.Config.Platform}, r.Platforms()...) {
 		for _, p := range r.programs() {
-			commands = append(commands, p.command)
 			if p.command != command {
 				continue
 			}
@@ -82,11 +81,21 @@ func (r *Release) findProgram(command string, target ocispec.Platform) (program,
 			platforms = append(platforms, runsOn)
 		}
 	}
-	list := func(names []string) string {
-		return printable.Short(cmp.Or(strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", "), "none"))
-	}
 	if len(platforms) == 0 {
-		return program{}, target, r.errorf(ErrNoCommand, "want %s, have %s", printable.Quote(command), list(commands))
+		return program{}, target, r.errorf(ErrNoCommand, "want %s, have %s", printable.Quote(command), r.commands())
 	}
-	return program{}, target, r.errorf(ErrNoCommand, "want %s for %s, have it for %s", command, printable.Short(osAndArchitecture(target)), list(platforms))
+	return program{}, target, r.errorf(ErrNoCommand, "want %s for %s, have it for %s", command, printable.Short(osAndArchitecture(target)), listOnce(platforms))
+}
+
+// commands lists those whose components the release has.
+func (r *Release) commands() string {
+	var names []string
+	for _, p := range r.programs() {
+		names = append(names, p.command)
+	}
+	return listOnce(names)
+}
+
+func listOnce(names []string) string {
+	return printable.Short(cmp.Or(strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", "), "none"))
 }

@@ -32,8 +32,8 @@ type app struct {
 	images            metadata.ImageMetadataProvider
 	// disk is images, if they come from --from.
 	disk *disk.Provider
-	// version is set if the release was named by its version alone.
-	version string
+	// versions has what each release must be that was named by its version alone, by the name that this stands for.
+	versions map[string]string
 }
 
 // trait is a way in which a command differs from most.
@@ -79,18 +79,19 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 			return err
 		}
 		defer disconnect()
-		if a.disk != nil && !slices.Contains(traits, reportsWarnings) {
-			for _, warning := range a.disk.Warnings() {
-				a.warn(warning)
-			}
-		}
 		ctx := command.Context()
 		if a.flags.timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, a.flags.timeout)
 			defer cancel()
 		}
-		return action(ctx, args)
+		err = action(ctx, args)
+		if a.disk != nil && !slices.Contains(traits, reportsWarnings) {
+			for _, warning := range a.disk.Warnings() {
+				a.warn(warning)
+			}
+		}
+		return err
 	}
 	return command
 }
@@ -130,7 +131,7 @@ func (a *app) load() (err error) {
 
 // expand returns the arguments, with the names that a bare version or a default stands for. Those are
 // tags, which sites mirror under rules for digests, so they imply --mirror-tags.
-func (a *app) expand(args []string, traits []trait) (_ []string, err error) {
+func (a *app) expand(args []string, traits []trait) ([]string, error) {
 	if len(args) == 0 && slices.Contains(traits, defaultsToReleases) {
 		a.flags.mirrorTags = true
 		return []string{releaseRepository}, nil
@@ -138,9 +139,11 @@ func (a *app) expand(args []string, traits []trait) (_ []string, err error) {
 	for i, arg := range args {
 		if slices.Contains(traits, takesVersion) && looksLikeVersion.MatchString(arg) {
 			a.flags.mirrorTags = true
-			if args[i], a.version, err = releaseOfVersion(arg, a.platforms); err != nil {
+			imageRef, version, err := releaseOfVersion(arg, a.platforms)
+			if err != nil {
 				return nil, err
 			}
+			args[i], a.versions[imageRef] = imageRef, version
 		}
 	}
 	return args, nil

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/cobra"
 
+	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/release"
 )
 
@@ -36,7 +38,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 	command.Flags().StringVar(&architecture, "arch", "", "print those of this `ARCHITECTURE`, such as aarch64 (default: the release's)")
 	command.Flags().BoolVar(&raw, "raw", false, "print the whole stream's JSON, which has the cloud images too")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
-		r, err := release.New(a.images).Lookup(ctx, args[0], a.pullSecret, a.forPlatform()...)
+		r, err := a.lookUpRelease(ctx, args[0])
 		if err != nil {
 			return err
 		}
@@ -55,7 +57,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		if err != nil {
 			return err
 		}
-		out.Artifacts = images.Artifacts
+		out.Artifacts, out.Architecture = images.Artifacts, spelledAsIn(stream, out.Architecture)
 		if byDefault, err := r.BootImageStream(""); err == nil {
 			out.DefaultStream = byDefault.Name
 		}
@@ -64,6 +66,17 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		}
 		return describeBootImages(out).print(a.stdout)
 	}, takesVersion)
+}
+
+// spelledAsIn returns a stream's name for one of its architectures.
+func spelledAsIn(stream *release.BootImageStream, architecture string) string {
+	normal := func(name string) string { return platform.Normalize(ocispec.Platform{Architecture: name}).Architecture }
+	for _, name := range stream.Architectures {
+		if normal(name) == normal(architecture) {
+			return name
+		}
+	}
+	return architecture
 }
 
 func describeBootImages(found bootImagesJSON) *report {

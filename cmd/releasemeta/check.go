@@ -47,7 +47,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 	command.Flags().BoolVar(&requireSignatures, "require-signatures", false, "verify the sigstore signatures that the payload's ClusterImagePolicy demands")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
 		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
-			options.Version, options.RequireSignatures = a.version, requireSignatures
+			options.Version, options.RequireSignatures = a.versions[args[0]], requireSignatures
 			return release.Check(ctx, a.images, a.rules, args[0], a.pullSecret, options)
 		})
 	}, takesVersion, takesPlatforms, reportsWarnings)

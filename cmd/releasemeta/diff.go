@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/parallel"
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -51,11 +50,12 @@ func (a *app) diffCommand() *cobra.Command {
 version that may upgrade to it. With -o json, changedImages and changedManifests are oc's.
 OLD and NEW may be versions, such as 4.18.3 or 4.18.3-multi.`,
 		Example: `  releasemeta release diff 4.18.2 4.18.3 --mirrors cluster-resources/`,
-	}, func(ctx context.Context, args []string) error {
-		provider, releases, errs := release.New(a.images), make([]*release.Release, 2), make([]error, 2)
-		parallel.For(2, 2, func(i int) { releases[i], errs[i] = provider.Lookup(ctx, args[i], a.pullSecret, a.forPlatform()...) })
-		if err := cmp.Or(errs...); err != nil {
-			return err
+	}, func(ctx context.Context, args []string) (err error) {
+		releases := make([]*release.Release, len(args))
+		for i, imageRef := range args {
+			if releases[i], err = a.lookUpRelease(ctx, imageRef); err != nil {
+				return err
+			}
 		}
 		difference, err := release.Diff(ctx, releases[0], releases[1])
 		if err != nil {

@@ -47,7 +47,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		if wantsImage && a.wantsJSON() {
 			return badInput("--image-for cannot be combined with --output")
 		}
-		r, err := release.New(a.images).Lookup(ctx, args[0], a.pullSecret, a.forPlatform()...)
+		r, err := a.lookUpRelease(ctx, args[0])
 		switch {
 		case err != nil:
 			return err

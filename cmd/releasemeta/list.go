@@ -98,7 +98,7 @@ func listReleases(releases []*release.Release) []listedJSON {
 func describeList(listed []listedJSON) *report {
 	var out report
 	if len(listed) == 0 {
-		out.row("No tag there is a release's.")
+		out.row("No release was found, of the versions and the platform that were asked for.")
 		return &out
 	}
 	out.row("VERSION", "TAG", "ARCHITECTURES", "DIGEST", "UPGRADES FROM")

@@ -23,7 +23,7 @@ func main() {
 
 // run returns the exit status.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, stderr: stderr}
+	a := &app{stdout: stdout, stderr: stderr, versions: map[string]string{}}
 	root := a.rootCommand()
 	root.SetArgs(args)
 	root.SetOut(stdout)

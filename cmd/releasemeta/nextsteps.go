@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/release"
@@ -38,9 +39,15 @@ func mirrorSteps(mend *repairs, command string) (steps []string) {
 	return steps
 }
 
+// diskSteps gives no advice for a name that was not found at all, which may only be mistyped.
 func diskSteps(found *release.Report) []string {
-	if found.Status() != release.Missing {
-		return nil
+	isDamaged := func(p release.Problem) bool {
+		return p.Missing() && (p.Corrupt() || p.Part != "image" || found.Version != "")
 	}
-	return []string{"Copy the files to the drive again. If the originals fail too, make the archive anew."}
+	for _, image := range imagesOf(found) {
+		if image.Status == release.Missing && slices.ContainsFunc(image.Problems, isDamaged) {
+			return []string{"Copy the files to the drive again. If the originals fail too, make the archive anew."}
+		}
+	}
+	return nil
 }

@@ -82,16 +82,16 @@ func TestBootImages(t *testing.T) {
 		return fmt.Sprintf(`{"stream":%[1]q,"architectures":{"x86_64":%s,"aarch64":%s}}`, name, fmt.Sprintf(file, name, "x86"), fmt.Sprintf(file, name, "arm"))
 	}
 	imageRef := s.addRelease(fake.Release{Version: "5.0.0", Files: map[string]string{
-		payload.BootImagesPath: fmt.Sprintf("data: {stream: %q, streams: %q}", stream("rhel-9"), `{"rhel-10":`+stream("rhel-10")+"}"),
+		payload.BootImagesPath: fmt.Sprintf("data: {stream: %q, streams: %q}", stream("rhcos-4.21"), `{"rhel-9":`+stream("rhcos-4.21")+`,"rhel-10":`+stream("rhel-10")+"}"),
 	}})
 	run := func(args ...string) result {
 		return s.run(append([]string{"release", "boot-images", imageRef}, args...)...)
 	}
-	g.Expect(succeeded(g, run())).To(MatchRegexp(`(?s)^Stream: +rhel-9, of rhel-10, rhel-9 \(default\)\n.*metal 9.6:\n  iso disk +https://os.example/rhel-9-x86.iso\n +sha256 abc\n$`))
+	g.Expect(succeeded(g, run())).To(MatchRegexp(`(?s)^Stream: +rhel-9, of rhcos-4.21, rhel-10, rhel-9 \(default\)\nArchitecture: +x86_64,.*metal 9.6:\n  iso disk +https://os.example/rhcos-4.21-x86.iso\n +sha256 abc\n$`))
 	g.Expect(succeeded(g, run("--stream", "rhel-10", "--raw"))).To(Equal(stream("rhel-10")))
 	g.Expect(keysOf(g, succeeded(g, run("--stream", "rhel-10", "--arch", "arm64", "-o", "json")))).To(And(
 		HaveKeyWithValue("defaultStream", MatchJSON(`"rhel-9"`)), HaveKeyWithValue("architectures", MatchJSON(`["aarch64","x86_64"]`)),
 		HaveKeyWithValue("artifacts", ContainSubstring("rhel-10-arm.iso"))))
-	g.Expect(run("--stream", "rhel-8").Stderr).To(ContainSubstring("have rhel-10, rhel-9"))
+	g.Expect(run("--stream", "rhel-8").Stderr).To(ContainSubstring("have rhcos-4.21, rhel-10, rhel-9"))
 	g.Expect(run("--arch", "s390x").Stderr).To(ContainSubstring("have aarch64, x86_64"))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io/fs"
 	"os"
@@ -43,8 +44,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		case commandOS != "" && !wantsProgram:
 			return badInput("--command-os needs --command")
 		}
-		releases := release.New(a.images)
-		r, err := releases.Lookup(ctx, args[0], a.pullSecret, a.forPlatform()...)
+		r, err := a.lookUpRelease(ctx, args[0])
 		if err != nil {
 			return err
 		}
@@ -52,7 +52,8 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 			return a.extractManifests(ctx, r, dir)
 		}
 		bar := a.newProgress("Downloading", true)
-		extracted, err := releases.ExtractCommand(ctx, r, a.pullSecret, release.Command{Name: name, Platform: parseCommandOS(commandOS), Progress: bar.set}, dir)
+		program := release.Command{Name: name, Platform: parseCommandOS(commandOS), Progress: bar.set}
+		extracted, err := release.New(a.images).ExtractCommand(ctx, r, a.pullSecret, program, dir)
 		bar.clear()
 		if err != nil {
 			return err
@@ -109,10 +110,7 @@ func (a *app) extractManifests(ctx context.Context, r *release.Release, dir stri
 			return err
 		}
 		names = append(names, name)
-		if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
-			return err
-		}
-		return root.WriteFile(name, data, 0o666)
+		return writeWhole(root, name, data)
 	})
 	if err != nil {
 		return err
@@ -121,4 +119,17 @@ func (a *app) extractManifests(ctx context.Context, r *release.Release, dir stri
 		return a.printFiles(dir, names)
 	}
 	return printLines(a.stdout, fmt.Sprintf("Wrote %s of %s to %s", printable.Count(len(names), "file"), r.Version(), dir))
+}
+
+// writeWhole never leaves half a file, which could still be valid YAML.
+func writeWhole(root *os.Root, name string, data []byte) error {
+	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	staged := ".extracting-" + rand.Text()
+	defer root.Remove(staged) //nolint:errcheck // After the rename there is nothing to remove.
+	if err := root.WriteFile(staged, data, 0o666); err != nil {
+		return err
+	}
+	return root.Rename(staged, name)
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 	"github.com/releasemeta/releasemeta/signature"
@@ -91,7 +90,8 @@ func (a *app) openStore(name string, client *http.Client) (signature.Store, erro
 
 // verify first reads the release, if its version must be checked or its keys are needed.
 func (a *app) verify(ctx context.Context, imageRef string, options signature.Options) (*signature.Result, error) {
-	if a.version == "" && options.Keys != nil {
+	version := a.versions[imageRef]
+	if version == "" && options.Keys != nil {
 		return signature.Verify(ctx, a.images, imageRef, a.pullSecret, options)
 	}
 	r, err := a.anyPlatformsRelease(ctx, imageRef)
@@ -101,10 +101,10 @@ func (a *app) verify(ctx context.Context, imageRef string, options signature.Opt
 	case err != nil:
 		return nil, err
 	}
-	if err := a.checkVersion(r); err != nil {
+	if err := untrustedIfWrong(r, version); err != nil {
 		return nil, err
 	}
-	if r.Image.Index == nil && a.version != "" {
+	if r.Image.Index == nil && version != "" {
 		for _, warning := range payload.TagWarnings(r.Tag(), r.Image.Config.Platform, r.DeclaresMulti()) {
 			a.warn(warning)
 		}
@@ -123,20 +123,20 @@ func (a *app) verify(ctx context.Context, imageRef string, options signature.Opt
 	if err != nil {
 		return nil, err
 	}
-	return result, a.checkOtherPlatforms(ctx, r, result)
+	return result, a.checkOtherPlatforms(ctx, r, version, result)
 }
 
-func (a *app) checkVersion(r *release.Release) error {
-	if a.version == "" || r.Version() == a.version {
-		return nil
+func untrustedIfWrong(r *release.Release, version string) error {
+	if err := wrongVersion(r, version); err != nil {
+		return fmt.Errorf("%w: %w", signature.ErrUntrusted, err)
 	}
-	return fmt.Errorf("%s: %w: the payload has the version %s, and not %s", r.Ref(), signature.ErrUntrusted, printable.Quote(r.Version()), a.version)
+	return nil
 }
 
 // checkOtherPlatforms checks the version of each image that was verified by itself. Sigstore does not
 // sign an index, so one could list an older release's image beside the right one.
-func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, verified *signature.Result) error {
-	if a.version == "" || slices.ContainsFunc(verified.Signatures, func(s signature.Signature) bool { return s.Digest == verified.Digest }) {
+func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, version string, verified *signature.Result) error {
+	if version == "" || slices.ContainsFunc(verified.Signatures, func(s signature.Signature) bool { return s.Digest == verified.Digest }) {
 		return nil
 	}
 	releases, image := release.New(a.images), read.Ref()
@@ -149,7 +149,7 @@ func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, ve
 		if err != nil {
 			return err
 		}
-		if err := a.checkVersion(other); err != nil {
+		if err := untrustedIfWrong(other, version); err != nil {
 			return err
 		}
 	}

@@ -92,6 +92,7 @@ func TestAReleaseByItsVersion(t *testing.T) {
 	g.Expect(succeeded(g, s.run("release", "check", "4.18.3-multi"))).To(HaveSuffix("4.18.3: 4 of 4 images present, 0 missing, 0 unknown\n"))
 	g.Expect(succeeded(g, s.run("release", "check", "4.18.3", "--platform", "s390x,mips64"))).To(ContainSubstring("for linux/s390x, linux/mips64"))
 	g.Expect(succeeded(g, s.run("release", "info", "4.18.3-multi", "--platform", "s390x"))).To(MatchRegexp("^Version: +4.18.3"))
+	g.Expect(s.run("release", "extract", "4.18.4-multi", "--platform", "s390x", "--to", t.TempDir()).Stderr).To(ContainSubstring("and not 4.18.4"))
 	g.Expect(s.run("release", "check", "4.18.4-multi")).To(And(HaveField("Status", exitNegative), HaveField("Stdout", ContainSubstring(`the version "4.18.3", and not "4.18.4"`))))
 }
 

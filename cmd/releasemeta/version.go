@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -9,7 +11,9 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/release"
 )
 
 const releaseRepository = "quay.io/openshift-release-dev/ocp-release"
@@ -46,4 +50,24 @@ func releaseOfVersion(arg string, platforms []ocispec.Platform) (imageRef, versi
 		}
 	}
 	return releaseRepository + ":" + strings.TrimSuffix(tag+"-"+architecture, "-"), version, nil
+}
+
+// wrongVersion returns an error if a release has another version than want, unless that is empty.
+func wrongVersion(r *release.Release, want string) error {
+	if want == "" || r.Version() == want {
+		return nil
+	}
+	return fmt.Errorf("the payload of %s has the version %s, and not %s", r.Ref(), printable.Quote(r.Version()), want)
+}
+
+// lookUpRelease warns if a release that was named by its version has another.
+func (a *app) lookUpRelease(ctx context.Context, imageRef string) (*release.Release, error) {
+	r, err := release.New(a.images).Lookup(ctx, imageRef, a.pullSecret, a.forPlatform()...)
+	if err != nil {
+		return nil, err
+	}
+	if err := wrongVersion(r, a.versions[imageRef]); err != nil {
+		a.warn(err.Error())
+	}
+	return r, nil
 }

@@ -50,7 +50,7 @@ func Extract(ctx context.Context, img *metadata.Image, dir string, patterns []st
 		return nil, im.pathError(strings.Join(patterns, " "), fs.ErrNotExist)
 	}
 	names = slices.Sorted(maps.Keys(found))
-	if err := store.publish(names, found); err != nil {
+	if err := store.publish(ctx, names, found); err != nil {
 		return nil, err
 	}
 	return names, nil
@@ -72,7 +72,7 @@ func ExtractProgram(ctx context.Context, img *metadata.Image, name, dir, saveAs 
 	if err != nil {
 		return err
 	}
-	return store.publish([]string{saveAs}, map[string]file{saveAs: found[name]})
+	return store.publish(ctx, []string{saveAs}, map[string]file{saveAs: found[name]})
 }
 
 // stagingStore holds files in a directory of its own, under names of its own.
@@ -128,26 +128,32 @@ func (s *stagingStore) drop(id fileID) { _ = s.root.Remove(s.path(id)) }
 func (s *stagingStore) final() bool { return false }
 
 // publish moves files to their names. A file with several names is copied for all but the last.
-func (s *stagingStore) publish(names []string, files map[string]file) error {
-	uses := map[fileID]int{}
+func (s *stagingStore) publish(ctx context.Context, names []string, files map[string]file) error {
+	uses, total := map[fileID]int{}, int64(0)
 	for _, name := range names {
 		if _, err := filepath.Localize(name); err != nil {
 			return fmt.Errorf("%s is not a file name that this system takes", printable.Quote(name))
 		}
 		uses[files[name].id]++
+		if total += files[name].size; total > maxUnpackedSize {
+			return fmt.Errorf("with a copy for each link, the files are larger than the limit of %d GiB", maxUnpackedSize>>30)
+		}
 	}
-	for _, name := range names {
+	for done, name := range names {
 		f := files[name]
 		uses[f.id]--
-		if err := s.place(name, f, uses[f.id] > 0); err != nil {
+		if err := s.place(ctx, name, f, uses[f.id] > 0); err != nil {
 			// The cause's own text would show the image's path unescaped.
-			return fmt.Errorf("writing %s: %w", printable.Quote(name), innermost(err))
+			return fmt.Errorf("writing %s, after %s: %w", printable.Quote(name), printable.Count(done, "other file"), innermost(err))
 		}
 	}
 	return nil
 }
 
-func (s *stagingStore) place(name string, f file, neededAgain bool) error {
+func (s *stagingStore) place(ctx context.Context, name string, f file, neededAgain bool) error {
+	if neededAgain && ctx.Err() != nil { // Only a copy takes time.
+		return ctx.Err()
+	}
 	destination := filepath.FromSlash(name)
 	if err := s.root.MkdirAll(filepath.Dir(destination), 0o777); err != nil {
 		return err

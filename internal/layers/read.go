@@ -15,6 +15,7 @@ const (
 	maxFileInMemory = 64 << 20
 	// maxDirectoryInMemory bounds all the files that ReadDirectory returns.
 	maxDirectoryInMemory = 128 << 20
+	maxDirectoryEntries  = 5000
 	// maxHeldBack is the size up to which Copy verifies a file before it writes any of it.
 	maxHeldBack = 8 << 20
 )
@@ -101,6 +102,9 @@ func ReadDirectory(ctx context.Context, img *metadata.Image, last string) (map[s
 	names, err := im.match(ctx, []glob{{base: parent(last)}}, last)
 	if err != nil {
 		return nil, im.explainLimit(err)
+	}
+	if len(names) > maxDirectoryEntries {
+		return nil, im.invalid("a directory has more than the limit of %d entries for reading into memory", maxDirectoryEntries)
 	}
 	names[last] = required
 	found, err := im.fetch(ctx, names)
