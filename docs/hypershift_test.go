@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -30,28 +31,90 @@ func site() (context.Context, *registryclient.Client, []byte) {
 }
 
 func Example_setUp() {
-	imageOverrides, registryOverrides := "quay.io=mirror.lab", "registry.redhat.io=other.lab"
+	registry := fake.NewRegistry()
+	for _, name := range []string{
+		"mirror.lab/only-mirrored:v1",
+		"mirror.lab/everywhere:v1", "override.lab/everywhere:v1", "quay.io/everywhere:v1",
+		"override.lab/not-mirrored:v1", "quay.io/not-mirrored:v1",
+	} {
+		registry.AddImage(name, fake.Image{})
+	}
+	client := registry.Client()
 
-	mirrors, err := mirror.ParseImageOverrides(imageOverrides) // OPENSHIFT_IMG_OVERRIDES
+	mirrors, err := mirror.ParseImageOverrides("quay.io=mirror.lab") // OPENSHIFT_IMG_OVERRIDES
 	if err != nil {
 		log.Fatal(err)
 	}
-	rewrites, err := mirror.ParseRegistryOverrides(registryOverrides) // --registry-overrides
+	overrides, err := mirror.ParseRegistryOverrides("quay.io=override.lab") // --registry-overrides
 	if err != nil {
 		log.Fatal(err)
 	}
-	set, err := mirror.New(append(mirrors, rewrites...)...)
+	controlPlaneRules, err := mirror.New(slices.Concat(mirrors, overrides)...)
 	if err != nil {
 		log.Fatal(err)
 	}
-	client, err := registryclient.New(registryclient.WithMirrors(set))
+	dataPlaneRules, err := mirror.New(mirrors...)
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer client.CloseIdleConnections()
 
-	fmt.Println(set.Rewrite("registry.redhat.io/ubi9/ubi:9"))
-	// Output: other.lab/ubi9/ubi:9 <nil>
+	controlPlane := client.ForMirrors(controlPlaneRules.WithMirrorsFirst()) // client is from registryclient.New.
+	dataPlane := client.ForMirrors(dataPlaneRules)
+
+	for _, provider := range []metadata.ImageMetadataProvider{controlPlane, dataPlane} {
+		for _, image := range []string{"quay.io/only-mirrored:v1", "quay.io/everywhere:v1", "quay.io/not-mirrored:v1"} {
+			fmt.Println(provider.GetOverride(context.Background(), image, nil))
+		}
+	}
+	// Output:
+	// mirror.lab/only-mirrored:v1 <nil>
+	// mirror.lab/everywhere:v1 <nil>
+	// override.lab/not-mirrored:v1 <nil>
+	// mirror.lab/only-mirrored:v1 <nil>
+	// mirror.lab/everywhere:v1 <nil>
+	// quay.io/not-mirrored:v1 <nil>
+}
+
+func Example_rewritingTwice() {
+	overrides, err := mirror.ParseRegistryOverrides("quay.io=quay.io/myorg")
+	if err != nil {
+		log.Fatal(err)
+	}
+	rules, err := mirror.New(overrides...)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	forPodSpec, err := rules.Rewrite("quay.io/team/app:v1")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(forPodSpec)
+	fmt.Println(rules.Rewrite(forPodSpec)) // Where a look-up of that name would go.
+	// Output:
+	// quay.io/myorg/team/app:v1
+	// quay.io/myorg/myorg/team/app:v1 <nil>
+}
+
+func Example_bootImages() {
+	r := fake.NewRelease(fake.Release{Version: "4.18.3", BootImages: map[string]release.BootImages{
+		"amd64": {AWS: map[string]release.AWSImage{"us-east-1": {Image: "ami-0123"}}},
+	}})
+
+	name := "rhel-9" // What the NodePool asks for.
+	if len(r.BootImageStreams()) == 1 {
+		name = ""
+	}
+	stream, err := r.BootImageStream(name) // stream.Raw is the JSON that stream-metadata-go reads.
+	if err != nil {
+		log.Fatal(err)
+	}
+	images, err := r.BootImages(name, "amd64")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(stream.Name, stream.Architectures, images.AWS["us-east-1"].Image)
+	// Output: rhcos [x86_64] ami-0123
 }
 
 func Example_pin() {

@@ -14,6 +14,9 @@ var goBlock = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
 func TestSnippetsAreCodeThatCompiles(t *testing.T) {
 	for page, source := range map[string]string{
 		"hypershift.md": "hypershift_test.go",
+		"caching.md":    "caching_test.go",
+		"disk.md":       "../disk/example_test.go",
+		"ggcr.md":       "../ggcr/example_test.go",
 		"testing.md":    "../fake/example_test.go",
 		"errors.md":     "../metadata/example_test.go",
 		"signatures.md": "../signature/example_test.go",

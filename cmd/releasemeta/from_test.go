@@ -34,24 +34,26 @@ func blobPath(d digest.Digest) string {
 func newDrive(t *testing.T) *drive {
 	const tag, components = "4.18.3-x86_64", "quay.io/openshift-release-dev/ocp-v4.0-art-dev"
 	d, signer := &drive{site: &site{Registry: fake.NewRegistry(), t: t}, files: map[string]string{"isc_2025-01-01T00:00:00Z": ""}}, fake.NewSigner("vendor")
-	add := func(imageRef, repository, tag string) *metadata.Manifest {
-		m, links := must(d.Client().GetManifest(t.Context(), imageRef, nil)), "docker/registry/v2/repositories/"+repository
-		top := m.Descriptor.Digest
-		d.files[blobPath(top)], d.files[links+"/_manifests/tags/"+tag+"/current/link"] = string(m.Raw), string(top)
-		d.files[links+"/_manifests/revisions/sha256/"+top.Encoded()+"/link"] = string(top)
-		for _, blob := range append(m.Layers, m.Config) {
-			d.files[blobPath(blob.Digest)] = string(must(io.ReadAll(must(m.Blobs.Open(t.Context(), blob)))))
-			d.files[links+"/_layers/sha256/"+blob.Digest.Encoded()+"/link"] = string(blob.Digest)
-		}
-		return m
-	}
 	release := d.AddRelease(releaseRepository+":"+tag, fake.Release{Version: "4.18.3", ComponentRepository: components, Components: []string{"cli", "etcd"}})
-	add(releaseRepository+":"+tag, "openshift/release-images", tag)
-	add(components+":4.18.3-etcd", "openshift/release", tag+"-etcd")
-	d.cli = add(components+":4.18.3-cli", "openshift/release", tag+"-cli").Layers[1].Digest
+	d.add(releaseRepository+":"+tag, "openshift/release-images", tag)
+	d.add(components+":4.18.3-etcd", "openshift/release", tag+"-etcd")
+	d.cli = d.add(components+":4.18.3-cli", "openshift/release", tag+"-cli").Layers[1].Digest
 	d.files["working-dir/signatures/"+tag+"-sha256-"+release.Encoded()] = string(signer.OpenPGPSignature(releaseRepository+":"+tag, release))
 	d.key = d.file(string(signer.OpenPGPKey()))
 	return d
+}
+
+// add stores an image of the registry under a repository and a tag.
+func (d *drive) add(imageRef, repository, tag string) *metadata.Manifest {
+	m, links := must(d.Client().GetManifest(d.t.Context(), imageRef, nil)), "docker/registry/v2/repositories/"+repository
+	top := m.Descriptor.Digest
+	d.files[blobPath(top)], d.files[links+"/_manifests/tags/"+tag+"/current/link"] = string(m.Raw), string(top)
+	d.files[links+"/_manifests/revisions/sha256/"+top.Encoded()+"/link"] = string(top)
+	for _, blob := range append(m.Layers, m.Config) {
+		d.files[blobPath(blob.Digest)] = string(must(io.ReadAll(must(m.Blobs.Open(d.t.Context(), blob)))))
+		d.files[links+"/_layers/sha256/"+blob.Digest.Encoded()+"/link"] = string(blob.Digest)
+	}
+	return m
 }
 
 // write returns a directory with the archive. The cli's layer is alone in the second of its three tars.
