@@ -39,8 +39,8 @@ var (
 	ErrInvalidContent = sentinel.New("InvalidContent", "invalid content")
 )
 
-// ErrHostRefused tells a host that the client would not contact, because of its host filter or a link-local
-// address, from bad content. It is not a class: such an error is also [ErrInvalidContent], and has its Reason.
+// ErrHostRefused means that the client refused to contact a host, because of its host filter or a link-local
+// address. It is not a class of its own: such an error is also [ErrInvalidContent], and has that class's [Reason].
 var ErrHostRefused = errors.New("the host is refused")
 
 // Error is what every provider method returns. Its text names each place and its cause, holds no
@@ -54,14 +54,15 @@ type Error struct {
 	Detail string
 	// Attempts are the places that failed, in the order of the mirror rules.
 	Attempts []Attempt
-	// RetryAfter is how long a registry asked to be left alone, with a 429 or a 503, or 0.
+	// RetryAfter is how long a registry asked the client to wait, in a 429 or 503 response, or 0.
 	RetryAfter time.Duration
-	// DigestOnlyRule is the source of a digest-only rule that a failed tag would have matched.
-	// To word the hint yourself, clear it in a copy of the error and print the copy.
+	// DigestOnlyRule is set when a look-up by tag failed and a digest would have reached more mirrors. It is the
+	// source of that mirror rule, which the error's text mentions in a hint. To word the hint yourself, clear the
+	// field in a copy of the error and print the copy.
 	DigestOnlyRule string
 }
 
-// Attempt is one place's failure.
+// Attempt is a failure at one place: a mirror or the source registry.
 type Attempt struct {
 	// Location is what was asked for, and where.
 	Location Reference
@@ -93,7 +94,7 @@ func (e *Error) Error() string {
 // Unwrap returns Err, and none of the attempts' errors, so that an Error is of one class only.
 func (e *Error) Unwrap() error { return e.Err }
 
-// Is reports whether target is [ErrHostRefused], and a refused host is among the causes of e's class.
+// Is reports whether target is [ErrHostRefused] and one of the attempts that gave e its class was a refused host.
 func (e *Error) Is(target error) bool {
 	isRefused := func(attempt Attempt) bool { return errors.Is(attempt.Err, ErrHostRefused) }
 	return target == ErrHostRefused && errors.Is(e.Err, ErrInvalidContent) && slices.ContainsFunc(e.Attempts, isRefused)

@@ -32,7 +32,7 @@ type Manifest struct {
 	Config ocispec.Descriptor
 	// Layers are an image manifest's layers, the base first.
 	Layers []ocispec.Descriptor
-	// Annotations are the manifest's own.
+	// Annotations are the annotations of the manifest itself.
 	Annotations map[string]string
 }
 
@@ -65,10 +65,9 @@ func (m *Manifest) References() []distribution.Descriptor {
 // Blobs reads the configs and layers of the repository that a [Manifest] came from. Its errors,
 // and those of its readers, are [*Error]s. The interface is frozen.
 type Blobs interface {
-	// Open returns a blob, from the manifest's Location or else from another mirror. The blob is
-	// verified as it is read: what was read can be trusted only once the reader returns io.EOF.
-	// After a blob has failed verification, Open it again: a place that has sent all of it wrong is
-	// then left out.
+	// Open returns a blob, from the manifest's Location or else from another mirror. The blob is verified as it is
+	// read: what was read can be trusted only once the reader returns io.EOF. If verification fails, call Open
+	// again: it skips a mirror that sent the whole of the corrupt copy.
 	Open(context.Context, ocispec.Descriptor) (io.ReadCloser, error)
 
 	// Stat asks the manifest's Location, and no other place, whether it has a blob.

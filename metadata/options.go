@@ -11,8 +11,8 @@ type Options struct {
 	Platform *ocispec.Platform
 	// Fresh, Direct and CacheAbsence say whether the options of those names were given.
 	Fresh, Direct, CacheAbsence bool
-	// Insecure, beside Direct, lets the named place be reached with unverified TLS or plain HTTP. It is
-	// how a caller with mirror rules of its own, such as release.Check, passes on what they declare.
+	// Insecure, together with Direct, allows unverified TLS or plain HTTP to the named registry. A caller that
+	// applies mirror rules itself, such as release.Check, sets it when those rules declare the registry insecure.
 	Insecure bool
 }
 
@@ -36,7 +36,7 @@ func ForPlatform(platform ocispec.Platform) Option {
 	return func(o *Options) { o.Platform = &platform }
 }
 
-// Fresh asks the registry now, about every part of the answer. The answer is never stale.
+// Fresh bypasses the cache: every part of the result is checked with the registry now, and is never stale.
 func Fresh() Option {
 	return func(o *Options) { o.Fresh = true }
 }
@@ -46,8 +46,9 @@ func Direct() Option {
 	return func(o *Options) { o.Direct = true }
 }
 
-// CacheAbsence is for an image that may well not exist. If no place has it or lets the caller read it, that
-// answer is cached as others are, for calls with this option. By default a failure is never cached.
+// CacheAbsence turns on negative caching, for an image that may well not exist. If no place has the image or lets
+// the caller read it, that failure is cached like a success, for calls with this option. By default a failure is
+// never cached.
 func CacheAbsence() Option {
 	return func(o *Options) { o.CacheAbsence = true }
 }

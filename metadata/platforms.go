@@ -100,8 +100,8 @@ func (l *platformLister) Entries(m namedManifest) ([]ocispec.Descriptor, bool) {
 
 func (l *platformLister) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor { return entries }
 
-// Fetch looks beside the index first, because a rule for tags alone does not lead a digest to the
-// mirror that served the tag.
+// Fetch first tries the repository that served the index. A tag-only mirror rule does not apply to digests, so a
+// normal look-up could miss that mirror.
 func (l *platformLister) Fetch(ctx context.Context, index namedManifest, entry *ocispec.Descriptor) (namedManifest, error) {
 	if platform.Declared(entry) {
 		return namedManifest{}, nil

@@ -17,7 +17,7 @@ const maxReferenceLength = 1024
 type Reference struct {
 	// Registry is host[:port], with an IPv6 address in brackets. Repository is the path after it.
 	Registry, Repository, Tag string
-	// Digest decides when there is a Tag too.
+	// Digest takes precedence over Tag when both are set.
 	Digest digest.Digest
 }
 

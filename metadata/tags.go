@@ -13,7 +13,7 @@ type TagLister interface {
 	Tags(ctx context.Context, repository string, pullSecret []byte, opts ...Option) ([]string, error)
 }
 
-// Tags lists a repository's tags, as [TagLister] says. If p is none, the error is [errors.ErrUnsupported].
+// Tags lists a repository's tags. If p does not implement [TagLister], the error is [errors.ErrUnsupported].
 func Tags(ctx context.Context, p ImageMetadataProvider, repository string, pullSecret []byte, opts ...Option) ([]string, error) {
 	lister, ok := p.(TagLister)
 	if !ok {
