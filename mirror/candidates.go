@@ -12,19 +12,19 @@ import (
 type Candidate struct {
 	// Ref is the image's name there. It has a tag or a digest, never both.
 	Ref metadata.Reference
-	// Source is that of the rule that matched, or empty.
+	// Source is the source of the rule that matched, or empty if none did.
 	Source string
-	// Mirror is false for the source, and for a Location that stands in for it without being
-	// forced. Insecure allows unverified TLS, and then plain HTTP.
+	// Mirror is false for the source, and for a [Rule.Location] that replaces it, unless that rule is forced.
+	// Insecure allows unverified TLS, and then plain HTTP.
 	Mirror, Insecure bool
 }
 
-// String returns Ref's.
+// String returns the candidate's reference.
 func (c Candidate) String() string { return c.Ref.String() }
 
-// Explanation is how a [Set] came to its candidates.
+// Explanation says how a [Set] chose the candidates for a reference.
 type Explanation struct {
-	// Source is that of the rule that matched, or empty.
+	// Source is the source of the rule that matched, or empty if none did.
 	Source string
 	// Candidates is what [Set.Candidates] returns.
 	Candidates []Candidate
@@ -53,7 +53,7 @@ const (
 	OmittedTagsOnly OmissionReason = "TagsOnly"
 	// OmittedForbidden is a place that a NeverContactSource rule covers.
 	OmittedForbidden OmissionReason = "Forbidden"
-	// OmittedOutranked is a mirror of a rule that a narrower or a forced one hides.
+	// OmittedOutranked is a mirror whose rule is overridden by a more specific rule or a forced one.
 	OmittedOutranked OmissionReason = "Outranked"
 	// OmittedInvalidName is a place where the image would have no valid, full name.
 	OmittedInvalidName OmissionReason = "InvalidName"
@@ -158,9 +158,8 @@ func (x *Explanation) omit(e *entry, l location, reason OmissionReason) {
 	x.Omitted = append(x.Omitted, Omission{e.source, l.prefix, reason})
 }
 
-// Direct returns ref itself as a candidate, moved by no rule. The rules only describe it: Mirror
-// says whether it lies in a place that one of them leads to, and Insecure whether that place is
-// declared insecure.
+// Direct returns ref itself as a candidate, without rewriting it. The rules only set its flags: Mirror says whether
+// ref is under one of their mirrors, and Insecure whether that place is declared insecure.
 func (s *Set) Direct(ref metadata.Reference) Candidate {
 	direct := Candidate{Ref: tagOrDigest(ref)}
 	if s == nil {

@@ -23,7 +23,7 @@ const (
 var errUnknownFormat = errors.New("found no ImageDigestMirrorSet, ImageTagMirrorSet, ImageContentSourcePolicy, " +
 	"HostedCluster, install-config or registries.conf")
 
-// unreadableError is for data that does not get as far as showing which format it is.
+// unreadableError is for data so malformed that its format cannot be identified.
 type unreadableError struct{ error }
 
 // collector gathers the rules of one call, which may be from several files.
@@ -36,7 +36,7 @@ type collector struct {
 	registries map[string]Rule
 	// recognized counts what was in a known format, whether or not it held rules.
 	recognized int
-	// firstLoss is the first slip that cost a whole list or entry.
+	// firstLoss is the first mistake that caused a whole list or entry to be dropped.
 	firstLoss error
 }
 
@@ -96,8 +96,8 @@ func (p position) addWarning(w Warning) {
 	}
 }
 
-// refuse is for a fault that a cluster would refuse. It returns an error, or inside a wrapper warns
-// and returns nil.
+// refuse reports a fault that a cluster would reject. It returns an error, except inside a ConfigMap or
+// MachineConfig, where it warns and returns nil.
 func (p position) refuse(err error) error {
 	if p.depth > 0 {
 		p.warnf("%v, so it is left out", err)
@@ -106,8 +106,8 @@ func (p position) refuse(err error) error {
 	return fmt.Errorf("%s%w", p.path, err)
 }
 
-// lose is for a slip that a cluster accepts, but that loses rules. It is a warning, unless it leaves
-// the call with no rules at all.
+// lose reports a mistake that a cluster accepts, but that causes rules to be dropped. It is a warning, unless the
+// call ends up with no rules at all.
 func (p position) lose(err error) {
 	p.warnf("%v, so it has no effect", err)
 	if p.depth == 0 {
@@ -163,7 +163,7 @@ func (p position) add(rule Rule) {
 	}
 }
 
-// result ends a call.
+// result returns the rules collected during one call, or its error.
 func (c *collector) result(err error) ([]Rule, error) {
 	if err != nil {
 		return nil, invalid(err)

@@ -118,8 +118,8 @@ func (l ruleList) tidy(name string) string {
 	return strings.TrimRight(name, "/")
 }
 
-// leaveOut deals with a source or a mirror that is not valid. One that only has a tag or a digest
-// too many does a cluster no harm.
+// leaveOut reports an invalid source or mirror. A name whose only fault is a tag or a digest is harmless on a
+// cluster.
 func (l ruleList) leaveOut(p position, name string, fault error) error {
 	if !l.hasSchema && hasTagOrDigest(name) {
 		p.warnf("%v, so it is left out", fault)

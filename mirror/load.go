@@ -98,7 +98,7 @@ func (c *collector) loadDirectory(dir string) error {
 
 func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
 
-// loadIfRules skips a file that is not meant as rules, but not one that is and is broken.
+// loadIfRules loads a file of rules. It skips an unrelated file, but a broken file of rules is an error.
 func (p position) loadIfRules(amongDropIns bool) error {
 	data, err := userfile.Read(p.file.path, maxFileSize)
 	if err != nil {
@@ -150,8 +150,8 @@ func fileMentionsRules(path string) bool {
 	return err == nil && textMentionsRules(userfile.Text(data))
 }
 
-// textMentionsRules spares the search of a file that is too large to be rules, such as an archive. It
-// looks past zero bytes, which lie between the letters of UTF-16 that has no byte-order mark.
+// textMentionsRules reports whether text seems to hold rules. It is false for a file too large to be rules, such
+// as an archive. It ignores zero bytes, which lie between the letters of UTF-16 that has no byte-order mark.
 func textMentionsRules(text []byte) bool {
 	return len(text) <= maxFileSize && mentionsRules.Match(bytes.ReplaceAll(text, []byte{0}, nil))
 }

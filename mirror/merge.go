@@ -17,7 +17,8 @@ type agreement struct {
 	location           string
 }
 
-// add returns an error, which reads on from the source's name, if a rule contradicts the others or itself.
+// add returns an error if a rule contradicts itself or the earlier ones. The error's text is worded to follow the
+// source's name.
 func (a *agreement) add(rule Rule) error {
 	switch {
 	case rule.standing != own:
@@ -36,7 +37,7 @@ func (a *agreement) add(rule Rule) error {
 	return nil
 }
 
-// mergeRules merges the rules for one source. Its errors read on from the source's name.
+// mergeRules merges the rules for one source. An error's text is worded to follow the source's name.
 func mergeRules(rules []Rule) (*entry, error) {
 	var agreed agreement
 	merged, last := &entry{}, location{isMirror: rules[0].Forced}

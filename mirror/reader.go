@@ -6,11 +6,11 @@ import (
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
-// Reader reads rules as this package's functions of the same names do, and keeps what they would
-// drop: a warning for each thing that looks like a rule and is not applied. Show the warnings to
-// whoever wrote the rules. The zero value is ready.
+// Reader reads rules like this package's functions of the same names, and also collects a warning for each thing
+// that looks like a rule but is not applied. Show the warnings to whoever wrote the rules. The zero value is ready
+// to use.
 type Reader struct {
-	// Warnings has those of every call so far, including calls that failed.
+	// Warnings accumulates the warnings of every call so far, including calls that failed.
 	Warnings []Warning
 }
 

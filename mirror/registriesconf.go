@@ -71,8 +71,8 @@ func replaceEntries(byPrefix, later map[string]Rule) {
 	}
 }
 
-// withBanOf keeps the ban of an entry that gives way to one with its prefix spelt otherwise. To a node
-// the two are different hosts, so the ban would hold there.
+// withBanOf carries NeverContactSource over from a replaced entry whose prefix is spelt differently. A node treats
+// the two spellings as different hosts, so it would still block the replaced one.
 func withBanOf(kept, dropped Rule) Rule {
 	if dropped.NeverContactSource && dropped.Source != kept.Source {
 		kept.NeverContactSource, kept.standing = true, joining

@@ -48,8 +48,8 @@ type Rule struct {
 	Source string
 	// Mirrors are tried in order, before the source.
 	Mirrors []Mirror
-	// NeverContactSource forbids every name that this rule matches best, for tags and digests
-	// alike, and also where another rule leads to it.
+	// NeverContactSource blocks every name for which this rule is the best match. That holds for tags and digests
+	// alike, and even when another rule lists the name as a mirror.
 	NeverContactSource bool
 
 	// Location, if set, is asked last in place of Source, as in registries.conf.
@@ -73,11 +73,12 @@ type Rule struct {
 type standing int
 
 const (
-	// own rules for one source must agree on its policy and its location.
+	// own rules are ordinary ones: those for one source must agree on its policy and its location.
 	own standing = iota
 	// joining rules add their mirrors, and any ban, to the others for their source, and conflict with none.
 	joining
-	// spreading rules are joining ones whose flags also hold for all within their source.
+	// spreading rules are joining rules whose blocked and insecure flags also apply to every name under their
+	// source.
 	spreading
 )
 
@@ -125,7 +126,7 @@ func badValue(field, value string, cause error) error {
 	return fmt.Errorf("%s %s: %w", field, printable.Quote(address.Redact(value)), cause)
 }
 
-// invalid gives an error its class, once, as it leaves the package.
+// invalid wraps an error in [ErrInvalidRules]. Call it once, where the error leaves the package.
 func invalid(err error) error { return fmt.Errorf("%w: %w", ErrInvalidRules, err) }
 
 // hasTagOrDigest reports whether a name would be a valid source but for a tag or a digest.

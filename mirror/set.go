@@ -174,5 +174,5 @@ func without(list, excluded []location) (rest []location) {
 	return rest
 }
 
-// firstSpelling picks between two spellings of one name, so that the rules' order does not.
+// firstSpelling picks one of two spellings of a name, so that the result does not depend on the rules' order.
 func firstSpelling(known, other string) string { return min(cmp.Or(known, other), other) }
