@@ -31,7 +31,7 @@ type BootImages struct {
 	KubeVirt KubeVirtImage
 	// AzureDiskURL is the address of the VHD.
 	AzureDiskURL string
-	// Raw is the architecture's whole part of the stream, for all else.
+	// Raw is the stream's JSON for this architecture, including what the other fields leave out.
 	Raw json.RawMessage
 }
 
@@ -50,7 +50,7 @@ type BootFile struct {
 	Location string `json:"location"`
 	// SHA256 is its hash in hex.
 	SHA256 string `json:"sha256"`
-	// UncompressedSHA256 is its content's, if it is compressed.
+	// UncompressedSHA256 is the hash after decompression, if the file is compressed.
 	UncompressedSHA256 string `json:"uncompressed-sha256"`
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// firstPatience is how long tenants wait for another's download that is silent.
+// firstPatience is how long a tenant waits for another tenant's download while it makes no progress.
 const firstPatience = time.Second
 
 // payloadCache has one parsed copy of each payload, and the grants that say who may have it.
@@ -26,7 +26,7 @@ type payloadCache struct {
 	payloads *budget.Table[digest.Digest, *parsedPayload]
 	grants   *budget.Table[grantKey, digest.Digest]
 
-	// reads merges the callers with one pull secret, and downloads merges the tenants.
+	// reads deduplicates concurrent calls with the same pull secret, and downloads does so across tenants.
 	reads     flight.Group[grantKey, *tenantRead]
 	downloads flight.Group[grantKey, *download]
 }
@@ -36,8 +36,8 @@ type payloadCache struct {
 type grantKey struct {
 	host, repository string
 	digest           digest.Digest
-	// tenant is zero, for everyone, if that repository supplied the layers too. Otherwise they came
-	// from another, which has let in only this tenant.
+	// tenant is zero, meaning every tenant, if that repository also supplied the layers. Otherwise the layers came
+	// from another repository, which only this tenant is known to have access to.
 	tenant pullsecret.ID
 }
 

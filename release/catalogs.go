@@ -16,7 +16,7 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// catalogsBack is how many minor versions before a release's own may stand in for it.
+// catalogsBack is how many earlier minor versions are tried when a release's own has no catalog.
 const catalogsBack = 3
 
 // CatalogOptions are the choices for [Catalogs]. The zero value is ready.
@@ -38,12 +38,12 @@ type Catalog struct {
 	Ref, Location metadata.Reference
 }
 
-// Catalogs returns the OLM catalogs for a release version, in the order of their repositories.
-// For each it finds the newest tag that exists, from the release's own minor version back three. If
-// that goes past x.0, the previous major version's newest tag stands in, which takes a [metadata.TagLister].
-// A tag's absence is cached like its digest, so calling it in every reconcile costs no requests.
-// A mirror that is down is an error, and never a reason to pick an older tag. If some catalogs
-// fail, the others are returned beside their errors.
+// Catalogs returns the OLM catalogs for a release version, in the order of their repositories. For each it finds
+// the newest tag that exists, trying the release's own minor version and then up to three earlier ones. If that
+// goes below x.0, it uses the previous major version's newest tag, for which p must be a [metadata.TagLister].
+// Missing tags are cached too, so calling it in every reconcile costs no requests. A mirror that is down is an
+// error, and never a reason to pick an older tag. If some catalogs fail, the others are returned along with the
+// errors.
 func Catalogs(ctx context.Context, p metadata.ImageMetadataProvider, version string, pullSecret []byte, options CatalogOptions) ([]Catalog, error) {
 	newest, err := newestVersion(version, options.MaxVersion)
 	if err != nil {

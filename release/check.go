@@ -15,16 +15,16 @@ import (
 	"github.com/releasemeta/releasemeta/mirror"
 )
 
-// checksInFlight is what a client lets one pull secret have in flight to a host, by default.
+// checksInFlight matches a client's default limit on concurrent requests to one host with one pull secret.
 const checksInFlight = 64
 
 // CheckOptions are the choices for [Check] and [CheckImages]. The zero value is ready.
 type CheckOptions struct {
-	// Platforms are those that must be there. The default is every one that an image lists, and then a
-	// single image may be for any.
+	// Platforms are the platforms that must be present. The default is all that each image lists; an image that is
+	// not an index may then be for any platform.
 	Platforms []ocispec.Platform
-	// Deep reads and hashes every blob, where the default only asks whether it is there. A corrupt blob
-	// or manifest is then missing.
+	// Deep downloads and hashes every blob, instead of only checking that it exists. A corrupt blob or manifest
+	// then counts as missing.
 	Deep bool
 
 	// Version, if set, is the version that the payload must have. Otherwise a mirror could pass off an
@@ -36,7 +36,7 @@ type CheckOptions struct {
 
 	// Progress, if set, is called after each component.
 	Progress func(done, total int)
-	// BytesProgress, if set, is called as a Deep check reads. Calls to the two come one at a time.
+	// BytesProgress, if set, is called as a Deep check downloads. It and Progress are never called concurrently.
 	BytesProgress func(done, total int64)
 }
 
@@ -148,7 +148,7 @@ func newChecker(p metadata.ImageMetadataProvider, rules *mirror.Set, pullSecret 
 	}
 }
 
-// semaphore needs no context: when that ends, so do the requests that hold it.
+// semaphore limits concurrency. Waiting takes no context: on cancellation the holders' requests end and free it.
 type semaphore chan struct{}
 
 func (s semaphore) acquire() (release func()) {

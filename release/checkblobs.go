@@ -22,7 +22,8 @@ type listedBlob struct {
 	part     string
 }
 
-// blobKey has the listed size, since a blob is of no use to a manifest that lists another.
+// blobKey identifies a blob's check. It includes the size, since a manifest that lists the wrong size cannot be
+// pulled even if the blob exists.
 type blobKey struct {
 	at   metadata.Reference
 	size int64
@@ -79,7 +80,7 @@ func (c *checker) claim(key blobKey) (check *blobCheck, isFirst bool) {
 	return c.blobs[key], true
 }
 
-// noteWhole spares a blob its check, after it has been read for another reason.
+// noteWhole records that a blob was already read in full for another reason, so that it is not checked again.
 func (c *checker) noteWhole(key blobKey) {
 	if check, isFirst := c.claim(key); isFirst {
 		close(check.done)

@@ -139,8 +139,8 @@ func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadat
 	return c.provider.GetManifest(ctx, at.String(), c.pullSecret, c.directly(at), metadata.Fresh())
 }
 
-// directly is the option to ask one place, as insecurely as the check's rules allow. The provider may
-// have other rules, or none.
+// directly returns the option to ask one place with no mirror rule applied, insecurely if the check's rules allow
+// it. The provider's own rules may differ from the check's.
 func (c *checker) directly(place metadata.Reference) metadata.Option {
 	insecure := c.rules.Direct(place).Insecure
 	return func(o *metadata.Options) { o.Direct, o.Insecure = true, insecure }

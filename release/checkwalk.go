@@ -25,7 +25,7 @@ type platformImage struct {
 	problem Problem
 }
 
-// mayRunOn reports whether the image is for a platform, or is not known not to be.
+// mayRunOn reports whether the image runs on a platform, or its own platform is unknown.
 func (i platformImage) mayRunOn(want ocispec.Platform) bool {
 	return i.platform == nil || platform.Runs(*i.platform, want)
 }
@@ -144,7 +144,7 @@ func (c *checker) platformOf(ctx context.Context, m *metadata.Manifest) (*ocispe
 	return &config.Platform, nil
 }
 
-// beside names something that a manifest lists, in the repository that served the manifest.
+// beside returns the reference of something that a manifest lists, in the repository that served the manifest.
 func beside(m *metadata.Manifest, listed *ocispec.Descriptor) metadata.Reference {
 	at := m.Location
 	at.Digest = listed.Digest

@@ -14,7 +14,7 @@ import (
 	"github.com/releasemeta/releasemeta/mirror"
 )
 
-// imageWarnings returns what makes the images' verdicts mean less than they seem, each thing once.
+// imageWarnings returns the caveats about the images' results, without duplicates.
 func imageWarnings(rules *mirror.Set, images []*subject) []string {
 	affected := affectedImages{}
 	for _, s := range images {

@@ -35,7 +35,7 @@ type Command struct {
 
 // Extracted is a program that has been written.
 type Extracted struct {
-	// Path is the file's.
+	// Path is where the program was written.
 	Path string
 	// Warnings say what keeps it from working as it is. They are safe to print.
 	Warnings []string

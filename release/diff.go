@@ -15,8 +15,8 @@ type Difference struct {
 	// IsUpgrade says that the new release lists the old one as a version that may upgrade to it. A payload
 	// knows nothing of upgrades that were blocked after it was built.
 	IsUpgrade bool
-	// Changed components have another image, from another commit. Rebuilt ones have another image from
-	// the same commit, or name none.
+	// Changed components have a different image, built from a different commit. Rebuilt ones have a different
+	// image, but the same commit or no recorded commit.
 	Changed, Rebuilt []Change[Component]
 	// Added components have no From, and Removed ones no To.
 	Added, Removed []Change[Component]

@@ -16,14 +16,14 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// minProgress is how much of a layer is a sign of life, so that a trickle is silence.
+// minProgress is how many bytes must arrive to count as progress, so that a trickle is treated as a stall.
 const minProgress = 1 << 10
 
 // parsedPayload is what an image's layers hold. It is immutable.
 type parsedPayload struct {
 	contents *contents
-	// notRelease says why there are no contents. It is a fact about the digest, and as costly to
-	// find again as the whole image is to download.
+	// notRelease says why the image is not a release. It is cached because it cannot change for a digest, and
+	// finding it out again would mean downloading the whole image.
 	notRelease string
 }
 

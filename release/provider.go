@@ -41,9 +41,9 @@ func New(p metadata.ImageMetadataProvider, opts ...Option) *Provider {
 	return &Provider{images: p, cache: newPayloadCache(c.cacheSize)}
 }
 
-// For returns a provider that gets images from another place, such as a client with one tenant's
-// mirror rules, and shares p's cache. It is cheap enough to call in every reconcile. The two must
-// mean the same registry by the same host name.
+// For returns a provider that shares p's cache but gets its images from images, such as a client with one tenant's
+// mirror rules. It is cheap enough to call in every reconcile. A host name must mean the same registry to both
+// image providers.
 func (p *Provider) For(images metadata.ImageMetadataProvider) *Provider {
 	return &Provider{images: images, cache: p.cache}
 }

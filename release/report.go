@@ -27,9 +27,9 @@ const (
 
 // Report is the result of [Check] or [CheckImages].
 type Report struct {
-	// Version is the release's, if its payload could be read.
+	// Version is the release's version, if its payload could be read.
 	Version string
-	// Digest is the release's, if any place has served it.
+	// Digest is the release image's digest, if any place served it.
 	Digest digest.Digest
 	// Platforms are those that were checked. For CheckImages, none means all that each image lists.
 	Platforms []ocispec.Platform
@@ -39,7 +39,7 @@ type Report struct {
 	Components []ImageReport
 	// PayloadErr says why a payload could not be read. Components may then be incomplete.
 	PayloadErr error
-	// Warnings say why a pass may mean less than it seems. They are safe to print.
+	// Warnings are caveats: reasons why a passing check may prove less than it seems to. They are safe to print.
 	Warnings []string
 }
 
