@@ -73,7 +73,7 @@ func WithObserver(observer Observer) Option {
 	}
 }
 
-// requests returns what tells the logger and the observer of each request.
+// requests returns the callback that reports each request to the logger and the observer.
 func (o Observer) requests(logger *slog.Logger) func(context.Context, transport.Exchange) {
 	return func(ctx context.Context, x transport.Exchange) {
 		logger.LogAttrs(ctx, slog.LevelDebug, "request", slog.String("method", x.Method), slog.String("host", x.Host),
@@ -86,7 +86,7 @@ func (o Observer) requests(logger *slog.Logger) func(context.Context, transport.
 	}
 }
 
-// lookups returns what tells the observer of each look-up, or nil if it does not want to know.
+// lookups returns the callback that reports each look-up to the observer, or nil if it has no Lookup function.
 func (o Observer) lookups() func(context.Context, resolve.Lookup) {
 	if o.Lookup == nil {
 		return nil

@@ -117,14 +117,14 @@ func WithLogger(logger *slog.Logger) Option {
 	}
 }
 
-// WithTTL sets how long it is trusted that a tag names what it did, and that a pull secret may
-// read what it could. The default is 5 minutes; with 0 every call asks.
+// WithTTL sets how long the client caches a tag's digest, and the fact that a pull secret may read an image. The
+// default is 5 minutes; with 0 every call asks the registry.
 func WithTTL(ttl time.Duration) Option {
 	return func(c *config) error { return setAtLeast(&c.ttl, ttl, 0, "the TTL") }
 }
 
-// WithStaleFor sets how long after a registry's last answer that answer is still served, marked
-// Stale, while the registry is down. The default is 12 hours; 0 turns it off.
+// WithStaleFor sets how long a cached result may still be served, marked Stale, while its registry is down. The
+// time counts from the registry's last answer. The default is 12 hours; 0 turns it off.
 func WithStaleFor(age time.Duration) Option {
 	return func(c *config) error { return setAtLeast(&c.staleFor, age, 0, "the age of stale answers") }
 }

@@ -15,12 +15,12 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
-// Trust is whom a client trusts, and how it shows itself. Hosts are host[:port], and match only
-// with the same port.
+// Trust is a client's TLS configuration: the CAs it trusts and the certificates it presents. Hosts are host[:port],
+// and match only with the same port.
 //
-// A registry's CAs, and its being insecure, also cover the token service and the blob store that it
-// leads to, on its behalf alone and beside their own settings. Its client certificate goes to its token
-// service too, but never to the target of a redirect.
+// A registry's CAs and its insecure setting also apply to its token service and blob store, in addition to
+// those hosts' own settings, but only for requests made for that registry. Its client certificate goes to its
+// token service too, but never to the target of a redirect.
 type Trust struct {
 	// CABundle is PEM that adds to the system's roots, for every host.
 	CABundle []byte
