@@ -16,7 +16,7 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// oneImage is a [Provider]'s last resort: every reference names this image, which has no layers.
+// oneImage is a [Provider]'s default behaviour: every reference resolves to the same image, which has no layers.
 type oneImage struct {
 	config *ocispec.Image
 	digest digest.Digest

@@ -109,7 +109,7 @@ func (p *Provider) GetOverride(ctx context.Context, imageRef string, pullSecret 
 	return p.GetOverrideFunc(ctx, imageRef, pullSecret, opts...)
 }
 
-// Tags implements [metadata.TagLister]. It takes a TagsFunc, or a Base that lists tags.
+// Tags implements [metadata.TagLister]. It needs TagsFunc to be set, or a Base that lists tags.
 func (p *Provider) Tags(ctx context.Context, repository string, pullSecret []byte, opts ...metadata.Option) ([]string, error) {
 	if base := p.begin("Tags", repository, pullSecret, opts); p.TagsFunc == nil {
 		return metadata.Tags(ctx, base, repository, pullSecret, opts...)

@@ -22,9 +22,9 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient"
 )
 
-// Registry is every registry that a test needs. It is as strict as a real one: blobs belong to a
-// repository, and tokens are scoped and expire. A host that the test has never named has no DNS
-// record, as a source has none in an air gap.
+// Registry simulates any number of registry hosts in memory. It is as strict as a real registry: blobs belong to a
+// repository, and tokens are scoped and expire. A host that the test has never named fails DNS resolution, as a
+// source registry does in an air gap.
 type Registry struct {
 	mu           sync.Mutex
 	hosts        map[string]*host

@@ -16,7 +16,7 @@ import (
 // transport is the registry's only way in: the listener hands its requests to it too.
 type transport struct{ registry *Registry }
 
-// InMemory lets a client take certificates and proxies that it will never need.
+// InMemory marks the transport as using no network, so that a client accepts TLS and proxy options with it.
 func (transport) InMemory() {}
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -60,7 +60,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// hold plays out all that happens before an answer.
+// hold simulates what happens before a response is sent, such as a delay or a hang.
 func (f *activeFault) hold(ctx context.Context, delay time.Duration) error {
 	if f.connection != nil {
 		return f.connection
