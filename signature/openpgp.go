@@ -84,7 +84,8 @@ func (s *keyringSearch) try(signatures [][]byte, d digest.Digest) {
 	}
 }
 
-// failure gives no verdict if a store failed, since the right signature may be there.
+// failure returns the error for an unsatisfied keyring. If a store failed, it is neither [ErrUnsigned] nor
+// [ErrUntrusted], since that store may hold a valid signature.
 func (s *keyringSearch) failure(d digest.Digest, storeErr error) error {
 	switch {
 	case storeErr != nil && len(s.rejections) > 0:

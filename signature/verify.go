@@ -133,7 +133,8 @@ func verify(ctx context.Context, p metadata.ImageMetadataProvider, ref metadata.
 	return result, nil
 }
 
-// checkDigest keeps a faulty provider from having one image's signatures vouch for another.
+// checkDigest checks that a manifest is the one asked for, so that a faulty provider cannot make one image's
+// signatures count for another.
 func checkDigest(m *metadata.Manifest, asked metadata.Reference) error {
 	if d := m.Descriptor.Digest; d.Validate() != nil || asked.Digest != "" && d != asked.Digest {
 		return &metadata.Error{Ref: asked.String(), Err: metadata.ErrInvalidContent, Detail: "the provider returned a manifest with another digest"}

@@ -19,8 +19,8 @@ var (
 	errKeyRevoked = errors.New("is by a key that has been revoked")
 )
 
-// Verify returns the content of a signed message, and the fingerprint of the primary key that signed
-// it. Its errors read on from "a signature".
+// Verify returns the content of a signed message, and the fingerprint of the primary key that signed it. An error's
+// text is worded to follow "a signature".
 func (k Keyring) Verify(signed []byte) (content []byte, signer string, err error) {
 	m, err := parseMessage(signed)
 	if err != nil {
