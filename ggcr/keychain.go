@@ -13,8 +13,9 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient"
 )
 
-// WithKeychain has a client ask a keychain, such as a cloud's, for the logins that a caller's pull secret
-// lacks. It is [registryclient.WithLoginFunc] in all else, so every caller of the client gets those logins.
+// WithKeychain makes a client ask a keychain, such as a cloud provider's, for the logins that a caller's pull
+// secret lacks. As with [registryclient.WithLoginFunc], these are ambient credentials: every caller of the client
+// gets them.
 func WithKeychain(keychain authn.Keychain) registryclient.Option {
 	if keychain == nil {
 		return registryclient.WithLoginFunc(nil) // New then fails.
