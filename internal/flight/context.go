@@ -42,8 +42,8 @@ func Deadline(ctx context.Context) (deadline time.Time, ok bool) {
 	return deadline, true
 }
 
-// Disband leaves the job that runs under ctx to the caller that started it. Those who joined it get
-// [ErrDisbanded], and the next caller starts another.
+// Disband stops sharing the job that runs under ctx: only the caller that started it keeps waiting. Those who
+// joined it get [ErrDisbanded], and the next caller starts a new job.
 func Disband(ctx context.Context) {
 	c := ctx.Value(callersKey{}).(*callers)
 	c.mu.Lock()

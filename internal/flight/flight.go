@@ -1,6 +1,5 @@
-// Package flight runs one job for all who want it at the same time. Unlike x/sync/singleflight,
-// each caller keeps its own context: one that gives up fails nobody else, and the job is cancelled
-// when the last one does.
+// Package flight lets concurrent callers share one run of a job. Unlike x/sync/singleflight, each caller keeps its
+// own context: one that gives up does not fail the others, and the job is cancelled when the last one gives up.
 package flight
 
 import (

@@ -26,7 +26,7 @@ const (
 	// maxListedBytes holds about a million paths.
 	maxListedBytes = 256 << 20
 	pathBytes      = 160
-	// maxZstdWindow is what zstd itself decodes without being asked twice.
+	// maxZstdWindow is the largest window that the zstd command accepts by default.
 	maxZstdWindow = 128 << 20
 	// maxCopies bounds how many mirrors' corrupt copies of a layer are read.
 	maxCopies = 8
@@ -179,7 +179,7 @@ func (im *image) drop(id fileID) {
 // bzip2Magic includes the start of the first block, since a plain tar may begin with a file named BZh.
 var bzip2Magic = regexp.MustCompile(`^BZh[1-9]1AY&SY`)
 
-// Decompress goes by the first bytes, since layers are often mislabelled.
+// Decompress detects the compression from the first bytes, since a layer's media type is often wrong.
 func Decompress(blob io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(blob, 64<<10)
 	magic, _ := buffered.Peek(10) // Reading will meet the error again.

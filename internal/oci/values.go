@@ -5,8 +5,8 @@ import "fmt"
 // maxValues is more than a manifest of nothing but real layers has room for.
 const maxValues = 1 << 17
 
-// CheckValueCount refuses JSON with too many values. Three bytes of "{}," parse to a hundred, so
-// a limit on size alone does not bound the memory.
+// CheckValueCount refuses JSON with too many values. The three bytes "{}," can take a hundred once parsed, so a
+// limit on size alone does not bound the memory.
 func CheckValueCount(subject string, raw []byte) error {
 	values, inString := 1, false
 	for i := 0; i < len(raw) && values <= maxValues; i++ {

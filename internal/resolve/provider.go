@@ -92,7 +92,7 @@ func (p *Provider) GetOverride(ctx context.Context, imageRef string, pullSecret 
 type need int
 
 const (
-	// needLocation is nothing if the image can only be where it is named, and otherwise needManifest.
+	// needLocation needs no fetch if the image can only be where it is named. Otherwise it is like needManifest.
 	needLocation need = iota
 	// needManifest is the named manifest, or that of a platform that the caller asked for.
 	needManifest
