@@ -32,7 +32,7 @@ type app struct {
 	images            metadata.ImageMetadataProvider
 	// disk is images, if they come from --from.
 	disk *disk.Provider
-	// versions has what each release must be that was named by its version alone, by the name that this stands for.
+	// versions maps each image name that was expanded from a bare version to the version its payload must have.
 	versions map[string]string
 }
 
@@ -44,9 +44,9 @@ const (
 	takesVersion trait = iota
 	// takesPlatforms lets it have more than one --platform.
 	takesPlatforms
-	// reportsWarnings has the warnings about --from in its result, and not on standard error.
+	// reportsWarnings puts the warnings about --from in the command's result, and not on standard error.
 	reportsWarnings
-	// defaultsToReleases has it use the repository of releases if it is given no argument.
+	// defaultsToReleases makes the release repository the command's default argument.
 	defaultsToReleases
 )
 

@@ -61,7 +61,8 @@ Exit status: 0 success, 1 the look-up failed, 2 bad usage or a bad input file,
 	return root
 }
 
-// group is a command that only has others under it. Cobra would answer a wrong one with success.
+// group returns a command that only holds subcommands. It rejects an unknown one, for which Cobra would exit with
+// 0.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{
 		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,

@@ -65,7 +65,8 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 	}, takesVersion)
 }
 
-// parseCommandOS takes oc's spellings. One that no release has gets its error from the release.
+// parseCommandOS parses an OS as oc spells it. An unsupported one fails later, when the release has no program for
+// it.
 func parseCommandOS(text string) (target ocispec.Platform) {
 	if text == "" {
 		return target

@@ -21,7 +21,7 @@ type repairs struct {
 	sources map[string]string
 	// corrupt has the parts that must be deleted first.
 	corrupt []string
-	// uncovered are the images that no rule leads to a mirror, and sourceless those named at one.
+	// uncovered are the images that no mirror rule covers, and sourceless those that were given by a mirror's name.
 	uncovered, sourceless []string
 }
 

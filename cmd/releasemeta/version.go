@@ -19,7 +19,8 @@ import (
 const releaseRepository = "quay.io/openshift-release-dev/ocp-release"
 
 var (
-	// looksLikeVersion is no image name that anyone means: it has no host, path, tag or digest.
+	// looksLikeVersion matches a bare version. Nobody means that as an image name: it has no host, path, tag or
+	// digest.
 	looksLikeVersion = regexp.MustCompile(`^v?\d+\.\d+[\w.-]*$`)
 	// tagArchitectures has the name in a release's tag of each architecture that has releases.
 	tagArchitectures = map[string]string{"amd64": "x86_64", "arm64": "aarch64", "ppc64le": "ppc64le", "s390x": "s390x"}
