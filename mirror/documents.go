@@ -1,21 +1,18 @@
 package mirror
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/safeyaml"
+	"github.com/releasemeta/releasemeta/internal/userfile"
 )
 
 // addDocuments reads a stream of YAML or JSON documents, whose aliases may add maxAliased bytes.
 func (p position) addDocuments(data []byte, maxAliased int) error {
-	documents, isJSON := decodeJSON(data)
+	documents, isJSON := userfile.JSONValues[any](data)
 	if !isJSON {
 		var err error
 		if documents, err = safeyaml.DecodeLeniently[any](data, maxAliased, mentionsRules); err != nil {
@@ -28,17 +25,6 @@ func (p position) addDocuments(data []byte, maxAliased int) error {
 		}
 	}
 	return nil
-}
-
-// decodeJSON reads what YAML does not: values one after another, as jq prints them.
-func decodeJSON(data []byte) (documents []any, ok bool) {
-	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
-		var document any
-		if err := decoder.Decode(&document); err != nil {
-			return documents, errors.Is(err, io.EOF)
-		}
-		documents = append(documents, document)
-	}
 }
 
 // value is part of a document of unknown shape: rules lie among objects of every other kind,

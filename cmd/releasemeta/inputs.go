@@ -1,26 +1,14 @@
 package main
 
 import (
-	"bytes"
-	"crypto/tls"
-	"crypto/x509"
-	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
-	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
-	"github.com/releasemeta/releasemeta/internal/safeyaml"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
-)
-
-const (
-	maxCAFileSize = 16 << 20
-	storeTimeout  = 30 * time.Second
 )
 
 func (f *flags) loadRules(reader *mirror.Reader) (*mirror.Set, error) {
@@ -87,61 +75,3 @@ func (f *flags) newClient(rules *mirror.Set, logger *slog.Logger) (*registryclie
 	}
 	return client, nil
 }
-
-// newStoreClient returns the client for a signature store's URL. It trusts --ca-file, and follows
-// the proxy variables.
-func (f *flags) newStoreClient() (*http.Client, error) {
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, err
-	}
-	for _, path := range f.caFiles {
-		pem, err := readCAFile(path)
-		if err != nil {
-			return nil, badInput("--ca-file: %w", err)
-		}
-		roots.AppendCertsFromPEM(pem)
-	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
-	return &http.Client{Transport: transport, Timeout: storeTimeout}, nil
-}
-
-// readCAFile returns the certificates in a PEM file, or in an install-config.yaml.
-func readCAFile(path string) ([]byte, error) {
-	data, err := userfile.Read(path, maxCAFileSize)
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxCAFileSize {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxCAFileSize>>20)
-	}
-	data = userfile.Text(data)
-	if holdsCertificate(data) {
-		return data, nil
-	}
-	configs, err := safeyaml.Decode[struct {
-		BaseDomain string `yaml:"baseDomain"`
-		Bundle     string `yaml:"additionalTrustBundle"`
-	}](data, maxCAFileSize)
-	for _, config := range configs {
-		switch bundle := []byte(config.Bundle); {
-		case holdsCertificate(bundle):
-			return bundle, nil
-		case config.BaseDomain != "" && config.Bundle == "":
-			return nil, fmt.Errorf("%s has no additionalTrustBundle", path)
-		case config.Bundle != "":
-			return nil, fmt.Errorf("%s has no PEM certificate in additionalTrustBundle: want a | after the key, and the certificate's lines indented under it", path)
-		}
-	}
-	switch {
-	case len(bytes.TrimSpace(data)) == 0:
-		return nil, fmt.Errorf("%s is empty", path)
-	case err != nil && bytes.Contains(data, []byte("additionalTrustBundle")):
-		return nil, fmt.Errorf("%s is not YAML: %w", path, err)
-	case bytes.Contains(data, []byte("BEGIN CERTIFICATE")):
-		return nil, fmt.Errorf("%s has a certificate that does not parse: want its lines whole, each ended by LF or CRLF, with no indent or quotes", path)
-	}
-	return nil, fmt.Errorf("%s is neither PEM certificates nor an install-config.yaml; convert DER with openssl x509 -inform der", path)
-}
-
-func holdsCertificate(pem []byte) bool { return x509.NewCertPool().AppendCertsFromPEM(pem) }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
@@ -76,16 +74,6 @@ Exit status: 0 verified, 3 not signed, or not by a trusted key, 1 it could not t
 		result, err := a.verify(ctx, args[0], options)
 		return a.reportVerdict(args[0], result, err)
 	}, takesVersion, takesPlatforms)
-}
-
-func (a *app) openStore(name string, client *http.Client) (signature.Store, error) {
-	if path := strings.TrimPrefix(name, "file://"); !strings.Contains(path, "://") {
-		return signature.LoadStore(path)
-	}
-	if a.disk != nil {
-		return nil, errors.New("with --from nothing uses the network, so want a file or a directory")
-	}
-	return signature.URLStore(name, client)
 }
 
 // verify first reads the release, if its version must be checked or its keys are needed.

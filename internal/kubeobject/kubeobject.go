@@ -3,11 +3,9 @@
 package kubeobject
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/printable"
@@ -55,7 +53,7 @@ func Parse(file []byte) ([]Object, error) {
 	if err := oci.CheckValueCount("file", text); err != nil {
 		return nil, err
 	}
-	documents, isJSON := splitJSON(text)
+	documents, isJSON := userfile.JSONValues[json.RawMessage](text)
 	if !isJSON {
 		var err error
 		if documents, err = safeyaml.ToJSON(text, MaxFileSize); err != nil {
@@ -73,17 +71,6 @@ func From[T any](values []T) ([]Object, error) {
 		return nil, err
 	}
 	return flatten([]json.RawMessage{data}, 0)
-}
-
-// splitJSON reads what YAML does not: objects one after another, as jq prints them.
-func splitJSON(text []byte) (documents []json.RawMessage, ok bool) {
-	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
-		var document json.RawMessage
-		if err := decoder.Decode(&document); err != nil {
-			return documents, errors.Is(err, io.EOF)
-		}
-		documents = append(documents, document)
-	}
 }
 
 func flatten(documents []json.RawMessage, depth int) (objects []Object, err error) {

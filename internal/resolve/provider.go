@@ -107,7 +107,7 @@ type result struct {
 	origin Origin
 }
 
-// lookUp is the path that every method takes.
+// lookUp is the path that every method but Tags takes.
 func (p *Provider) lookUp(ctx context.Context, method string, what need, query Query) (result, error) {
 	if p.Observe == nil {
 		return p.find(ctx, what, query)

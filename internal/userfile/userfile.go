@@ -4,6 +4,8 @@ package userfile
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"io"
 	"os"
 
@@ -34,3 +36,14 @@ func Text(data []byte) []byte {
 
 // TrimBOM removes a UTF-8 byte-order mark, from data that programs write.
 func TrimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }
+
+// JSONValues decodes JSON values that follow one another, as jq prints them and a YAML parser does not read them.
+func JSONValues[T any](text []byte) (values []T, isJSON bool) {
+	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
+		var value T
+		if err := decoder.Decode(&value); err != nil {
+			return values, errors.Is(err, io.EOF)
+		}
+		values = append(values, value)
+	}
+}

@@ -84,7 +84,8 @@ func (c *call) doWithoutToken(ctx context.Context, tokenErr error) (resp *http.R
 			return nil, true, nil
 		}
 	}
-	return nil, isNoTokenService(failure.Of(tokenErr)) && (c.fallsBackToBasic() || c.pingDisagrees()), tokenErr
+	failed := failure.Of(tokenErr)
+	return nil, isNoTokenService(failed) && (c.fallsBackToBasic() || c.pingDisagrees()), failed
 }
 
 // fallsBackToBasic drops the Bearer challenge if Basic was offered before it, and reports whether it was.

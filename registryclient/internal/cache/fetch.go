@@ -93,7 +93,8 @@ func (v *view) stale(target failover.Target, parent *document) *document {
 }
 
 // order returns the candidates in the order to ask them for a target. A tag follows the rules' order,
-// or a mirror that lags would serve an old digest for ever. A digest starts where it was last served.
+// or a mirror that lags would serve an old digest for ever. A digest starts at the mirror that last
+// served it, if one did.
 func (v *view) order(target failover.Target, parent *document) []failover.Candidate {
 	var preferred []failover.Candidate
 	if sticky, ok := v.sticky(target, parent); ok && target.Tag == "" {

@@ -19,7 +19,7 @@ type race[T any] struct {
 	queue   []entrant
 	running []*runner
 	results chan result[T]
-	// silence is signalled when the status of a running attempt has changed.
+	// silence is signalled when a running attempt is found silent.
 	silence chan struct{}
 	over    chan struct{}
 }

@@ -72,8 +72,8 @@ func (s *retrySchedule) worthRetrying(c Candidate, f *failure.Error) bool {
 	case f.Remembered:
 		return f.RetryAfter > 0 // A short backoff is waited out, but an open circuit is not.
 	}
-	// A source that cannot be reached is probably beyond an air gap, so it gets no retry. One that
-	// dropped the connection was reached.
+	// If mirrors have failed too, and the source has supplied no part of the image, a source that cannot be
+	// reached is probably beyond an air gap, and gets no retry. One that dropped the connection was reached.
 	return s.search.decides(Failure{c, f}) || f.Contact == failure.Dropped
 }
 

@@ -44,7 +44,7 @@ type Attempt struct {
 	turn    Turn
 	// ctx ends when the caller has no more use for the attempt.
 	ctx context.Context
-	// onSilence is signalled, without blocking, when Status has changed.
+	// onSilence is signalled, without blocking, when the attempt is found silent.
 	onSilence chan<- struct{}
 
 	// The monitor's lock guards the rest.

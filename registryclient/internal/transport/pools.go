@@ -105,7 +105,7 @@ func (p *pools) poolFor(hop Hop, unverified bool) *pool {
 }
 
 // innermost is the transport that the caller's wrappers are given. A request's context tells it
-// which hop that is. A request that a wrapper makes itself, or sends to another host, always has its
+// which hop that is. A request without that context, or one to another host, always has its
 // TLS verified, and borrows no registry's CAs or client certificate.
 type innermost struct{ pools *pools }
 

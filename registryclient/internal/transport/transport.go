@@ -31,7 +31,8 @@ type Config struct {
 	Proxy *httpproxy.Config
 	// ResponseTimeout limits the wait for a response's headers, and for each piece of its body.
 	ConnectTimeout, ResponseTimeout time.Duration
-	// MaxPerHost is the cap on requests in flight to one host, which sizes the connection pools.
+	// MaxPerHost is package health's cap on attempts at one registry. Here it sizes the connection pools and
+	// the limit on dials.
 	MaxPerHost int
 	// AllowHost, if set, is asked before every request, and Observe is told of each.
 	AllowHost func(host string) bool
