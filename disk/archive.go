@@ -126,13 +126,17 @@ func (r *run) reportAbsentTars(f *faults) {
 	slices.Sort(r.numbers)
 	last := r.numbers[len(r.numbers)-1]
 	var absent []string
-	for number := 1; number < last; number++ {
-		if _, isThere := slices.BinarySearch(r.numbers, number); !isThere {
-			absent = append(absent, tarName(number))
+	count, next := 0, 1
+	for _, number := range r.numbers {
+		if number == next+1 {
+			absent = append(absent, tarName(next))
+		} else if number > next {
+			absent = append(absent, tarName(next)+" to "+tarName(number-1))
 		}
+		count, next = count+max(number-next, 0), number+1
 	}
 	switch {
-	case len(absent) > r.renamed:
+	case count > r.renamed:
 		f.warn("%s lacks %s", r.name, printable.Some(absent))
 	case r.isDamaged:
 	case !r.hasConfiguration:

@@ -41,10 +41,12 @@ func (b *blobs) copies(ctx context.Context, d *ocispec.Descriptor) ([]file, erro
 	if err != nil {
 		return nil, err
 	}
-	first := files[0].tree
-	if files = slices.DeleteFunc(files, func(f file) bool { return f.size != d.Size }); len(files) == 0 {
-		return nil, wrongLength(first)
+	bad := slices.DeleteFunc(slices.Clone(files), func(f file) bool { return f.size == d.Size })
+	if len(bad) == len(files) {
+		return nil, wrongLength(files[0].tree)
 	}
+	b.manifest.store.notices.skipped(bad)
+	files = slices.DeleteFunc(files, func(f file) bool { return f.size != d.Size })
 	return files, nil
 }
 
@@ -69,29 +71,46 @@ func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, 
 	return reader, nil
 }
 
-// open verifies a copy before it returns it, unless there is no other to fall back on: what a
-// reader has handed out cannot be taken back.
+// open returns a reader that verifies the blob. If there are several copies it first verifies them
+// all, to pick a good one and to warn of the bad ones.
 func (b *blobs) open(ctx context.Context, d *ocispec.Descriptor) (io.ReadCloser, error) {
 	if b.isConfig(d) {
 		raw, err := b.manifest.readConfig(ctx, d.Digest)
 		return io.NopCloser(bytes.NewReader(raw)), err
 	}
 	files, first := b.copies(ctx, d)
-	for i, f := range files {
-		reader, err := b.openCopy(ctx, f, d)
-		if err == nil && i < len(files)-1 {
-			_, _ = io.Copy(io.Discard, reader) // The reader keeps its error.
-			_ = reader.Close()
-			if err = reader.err; errors.Is(err, io.EOF) {
-				reader, err = b.openCopy(ctx, f, d)
-			}
-		}
-		if err == nil {
-			return reader, nil
-		}
-		first = cmp.Or(first, err)
+	if len(files) == 1 {
+		return b.openCopy(ctx, files[0], d)
 	}
-	return nil, first
+	var good, bad []file
+	for _, f := range files {
+		if err := b.verifyCopy(ctx, f, d); err != nil {
+			bad, first = append(bad, f), cmp.Or(first, err)
+		} else {
+			good = append(good, f)
+		}
+	}
+	if len(good) == 0 {
+		return nil, first
+	}
+	if err := b.manifest.store.usable(ctx); err != nil {
+		return nil, err // A cancelled read does not show that a copy is bad.
+	}
+	b.manifest.store.notices.skipped(bad)
+	return b.openCopy(ctx, good[0], d)
+}
+
+func (b *blobs) verifyCopy(ctx context.Context, f file, d *ocispec.Descriptor) error {
+	reader, err := b.openCopy(ctx, f, d)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	_, _ = io.Copy(io.Discard, reader) // The reader keeps its error.
+	if errors.Is(reader.err, io.EOF) {
+		return nil
+	}
+	return reader.err
 }
 
 func (b *blobs) openCopy(ctx context.Context, f file, d *ocispec.Descriptor) (*blobReader, error) {

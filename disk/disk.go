@@ -64,9 +64,13 @@ func Open(paths ...string) (*Provider, error) {
 	return &Provider{lookups: &resolve.Provider{Store: s}, store: s}, nil
 }
 
-// Warnings returns the damage that [Open] found, such as a tar that is cut short or absent from an
-// archive's numbering. They are safe to print.
-func (p *Provider) Warnings() []string { return slices.Clone(p.store.faults.warnings) }
+// Warnings returns the damage that [Open] found, such as a tar that is cut short, and then what
+// look-ups have found since, such as a corrupt copy of a blob for which another was used. The list
+// grows as the provider is used, so call it last. Look-ups add each warning once, and at most 100
+// before a line that says there are more. It is safe for concurrent use, and the text is safe to print.
+func (p *Provider) Warnings() []string {
+	return slices.Concat(p.store.faults.warnings, p.store.notices.list())
+}
 
 // Close closes the files. Nothing can be read after it, not even through earlier results.
 func (p *Provider) Close() error {

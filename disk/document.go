@@ -33,17 +33,24 @@ func (l lookup) manifest(ctx context.Context, d digest.Digest) (resolve.Document
 	return &document{l, oci.Content{Digest: d, Raw: raw, Manifest: parsed}}, nil
 }
 
-// readVerified returns the first good copy of something small.
+// readVerified returns a good copy of a manifest or config, and warns of any bad ones.
 func (s *store) readVerified(ctx context.Context, w want, what string, limit int64) ([]byte, error) {
 	files, first := s.copies(ctx, w)
+	var good [][]byte
+	var bad []file
 	for _, f := range files {
 		raw, err := f.read(what, limit)
 		if err == nil && w.digest.Algorithm().FromBytes(raw) == w.digest {
-			return raw, nil
+			good = [][]byte{raw}
+			continue
 		}
-		first = cmp.Or(first, err, mismatch(what, f.tree))
+		bad, first = append(bad, f), cmp.Or(first, err, mismatch(what, f.tree))
 	}
-	return nil, first
+	if good == nil {
+		return nil, first
+	}
+	s.notices.skipped(bad)
+	return good[0], nil
 }
 
 func (d *document) Content() *oci.Content { return &d.content }

@@ -56,7 +56,7 @@ func (s *store) addLayout(f folder, room *int) error {
 		s.faults.warn("the layout %s has no names, since its %s cannot be read: %v", f, ocispec.ImageIndexFile, err)
 	}
 	for _, path := range slices.Sorted(maps.Keys(names.tags)) {
-		s.repositories = append(s.repositories, namedRepository{path, &layoutRepository{l, names.tags[path], index.modified}})
+		s.repositories = append(s.repositories, namedRepository{path, &layoutRepository{l, names.tags[path], index.modified, f.tree}})
 	}
 	s.unnamed = append(s.unnamed, names.unnamed...)
 	return nil
@@ -120,6 +120,7 @@ type layoutRepository struct {
 	layout   layout
 	digests  map[string]digest.Digest
 	modified int64
+	in       tree
 }
 
 func (r *layoutRepository) hasManifest(d digest.Digest) bool {
@@ -129,7 +130,7 @@ func (r *layoutRepository) hasManifest(d digest.Digest) bool {
 
 func (r *layoutRepository) resolve(tag string) ([]target, error) {
 	if d, ok := r.digests[tag]; ok {
-		return []target{{d, r.modified}}, nil
+		return []target{{d, r.modified, r.in}}, nil
 	}
 	return nil, nil
 }

@@ -76,7 +76,11 @@ func (s *search) addDirectory(name string) error {
 	}
 	s.store.opened = append(s.store.opened, root)
 	top, foundBefore := folder{directory{root}, "."}, s.found
+	partsBefore, storageBefore := len(s.parts), len(s.store.storageTops())
 	if err := s.visit(top, nil, 0); err != nil || s.found > foundBefore {
+		if len(s.parts) > partsBefore && slices.ContainsFunc(s.store.storageTops()[storageBefore:], isCache) {
+			s.store.notices.add(top.String() + " has both archives and oc-mirror's cache, which can supply what the archives lack: to judge the archives, open only them")
+		}
 		return err
 	}
 	if len(s.skipped) > 0 {

@@ -48,6 +48,16 @@ func isStorage(f folder, entries []entry) bool {
 	return hasLinks && hasBlobs || (hasLinks || hasBlobs) && strings.HasSuffix(filepath.ToSlash(f.path()), "registry/v2")
 }
 
+// isCache reports whether a storage directory is oc-mirror's cache.
+func isCache(top folder) bool { return slices.Contains(strings.Split(top.dir, "/"), ".oc-mirror") }
+
+func (s *store) storageTops() []folder {
+	if s.storage == nil {
+		return nil
+	}
+	return s.storage.tops
+}
+
 // addStorage returns the folders of the repositories that it found.
 func (s *store) addStorage(top folder) ([]folder, error) {
 	if s.storage == nil {
@@ -201,7 +211,7 @@ func readLinkFile(repository folder, name string) (target, error) {
 	if err != nil {
 		return target{}, corruptLink(f.tree)
 	}
-	return target{d, f.modified}, nil
+	return target{d, f.modified, f.tree}, nil
 }
 
 func corruptLink(in tree) error {

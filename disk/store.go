@@ -15,7 +15,7 @@ import (
 
 var errClosed = &failure{class: errUnreadable, text: "the provider is closed"}
 
-// store is all that the paths hold. Only closed changes after Open.
+// store is all that the paths hold. Only notices and closed change after Open.
 type store struct {
 	holders      []holder
 	repositories []namedRepository
@@ -27,6 +27,7 @@ type store struct {
 	// unnamed are the digests of the layouts' images that have no tag.
 	unnamed []string
 	faults  faults
+	notices notices
 
 	opened []io.Closer
 	closed atomic.Bool

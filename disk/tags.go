@@ -3,6 +3,7 @@ package disk
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -25,8 +27,6 @@ const (
 
 var (
 	validTag = regexp.MustCompile(`^` + reference.TagRegexp.String() + `$`)
-	// releaseTag tells a release from its components, whose tags go on with their names.
-	releaseTag = regexp.MustCompile(`^\d+\.\d+\.\d+((-.+)?-(x86_64|aarch64|ppc64le|s390x|multi))?$`)
 	// publishedReleases are the paths that OpenShift's and OKD's releases are published under.
 	publishedReleases = []string{
 		"openshift-release-dev/ocp-release", "openshift-release-dev/ocp-release-nightly", "ocp/release", "okd/scos-release", "openshift/okd",
@@ -50,6 +50,8 @@ type namedRepository struct {
 type target struct {
 	digest   digest.Digest
 	modified int64
+	// in is the tar or directory that has this copy of the tag.
+	in tree
 }
 
 // endsWith allows for a mirror registry, which may have a repository below a namespace of the site's.
@@ -66,7 +68,7 @@ func (r namedRepository) standsFor(path, tag string) bool {
 		return false
 	}
 	_, isSignature := signedDigest(tag)
-	return !isSignature && (!r.endsWith(sharedRepository) || releaseTag.MatchString(tag))
+	return !isSignature && (!r.endsWith(sharedRepository) || payload.IsReleaseTag(tag))
 }
 
 // signedDigest returns the digest whose sigstore signatures a tag holds.
@@ -102,20 +104,38 @@ func (s *store) resolveTag(ref metadata.Reference) (digest.Digest, error) {
 // had been pushed in turn. It returns "" if no repository that matches has the tag.
 func (s *store) newestTarget(tag string, matches func(namedRepository) bool) (_ digest.Digest, first error) {
 	var newest target
+	var all []target
+	var damage []error
+	isBareTag := false
 	for _, r := range s.repositories {
 		if !matches(r) {
 			continue
 		}
 		targets, err := r.resolve(tag)
-		first = cmp.Or(first, err)
+		first, all = cmp.Or(first, err), append(all, targets...)
+		if err != nil {
+			damage = append(damage, err)
+		}
 		for _, t := range targets {
 			if newest.digest == "" || t.modified >= newest.modified {
-				newest = t
+				newest, isBareTag = t, r.path == anyRepository
 			}
 		}
 	}
 	if newest.digest == "" {
 		return "", first
+	}
+	used := fmt.Sprintf("the tag %s was read as %s from %s", tag, newest.digest, nameOf(newest.in))
+	for _, err := range damage {
+		s.notices.add(fmt.Sprintf("%s, but another copy of it is damaged: %v", used, err))
+	}
+	for _, t := range all {
+		if t.digest != newest.digest {
+			s.notices.add(fmt.Sprintf("%s, but it is %s in %s", used, t.digest, nameOf(t.in)))
+		}
+	}
+	if isBareTag {
+		s.notices.add(used + ", where a layout names no repository for it: it may be another repository's image")
 	}
 	return newest.digest, nil
 }
@@ -135,6 +155,21 @@ func (s *store) otherNames(tag string) string {
 		return " (a layout has no tag for " + printable.Some(s.unnamed) + ")"
 	}
 	return ""
+}
+
+// releaseRepositories names, for an error, the repositories that have tags like a release's.
+func (s *store) releaseRepositories() string {
+	var paths []string
+	for _, r := range s.repositories {
+		if tags, _ := r.tags(); slices.ContainsFunc(tags, payload.IsReleaseTag) {
+			paths = append(paths, r.path)
+		}
+	}
+	if len(paths) == 0 {
+		return ""
+	}
+	slices.Sort(paths)
+	return " (there are release tags in " + printable.Some(slices.Compact(paths)) + ")"
 }
 
 // Tags implements [resolve.Store]. It lists the tags that resolveTag finds under a name.
@@ -161,7 +196,7 @@ func (s *store) Tags(ctx context.Context, query resolve.Query) (resolve.TagList,
 		}
 	}
 	if !exists {
-		return resolve.TagList{}, l.fail(s.notFound("there is no such repository"))
+		return resolve.TagList{}, l.fail(s.notFound("there is no such repository" + s.releaseRepositories()))
 	}
 	slices.Sort(tags)
 	return resolve.TagList{Tags: slices.Compact(tags), Origin: l.Origin()}, nil

@@ -110,7 +110,10 @@ func (r *fileRepository) resolve(tag string) ([]target, error) {
 	if e.kind == fs.ModeSymlink {
 		linked, _ := r.tree.readLink(r.sub("manifests", tag).dir) // A broken link has failed above too.
 		if d, ok := parseDigestFileName(path.Base(linked)); ok {
-			return []target{{d, f.modified}}, nil
+			if err != nil && r.hasManifest(d) {
+				f, _ = r.stat(r.manifests[d]) // The link cannot be followed, so take the manifest's time.
+			}
+			return []target{{d, f.modified, r.tree}}, nil
 		}
 	}
 	if err != nil {
@@ -121,7 +124,7 @@ func (r *fileRepository) resolve(tag string) ([]target, error) {
 		return nil, err
 	}
 	if d := digest.FromBytes(raw); r.hasManifest(d) {
-		return []target{{d, f.modified}}, nil
+		return []target{{d, f.modified, r.tree}}, nil
 	}
 	return nil, mismatch("copy of the tag's manifest", r.tree)
 }
