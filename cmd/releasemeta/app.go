@@ -74,7 +74,7 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 			return err
 		}
 		a.warnOfShortNames(args[:min(len(args), 1)])
-		disconnect, err := a.connect()
+		disconnect, err := a.connect(command.Context())
 		if err != nil {
 			return err
 		}
@@ -150,12 +150,26 @@ func (a *app) expand(args []string, traits []trait) ([]string, error) {
 }
 
 // connect sets up where images come from. It contacts nothing yet.
-func (a *app) connect() (disconnect func(), err error) {
+func (a *app) connect(ctx context.Context) (disconnect func(), err error) {
 	a.rules = a.nodesRules
 	if len(a.flags.from) > 0 {
-		if a.disk, err = disk.Open(a.flags.from...); err != nil {
-			return nil, badInput("--from: %w", err)
+		// Open cannot be cancelled, so an interrupt leaves it running until the process exits.
+		var images *disk.Provider
+		opened := make(chan error, 1)
+		go func() {
+			var err error
+			images, err = disk.Open(a.flags.from...)
+			opened <- err
+		}()
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case err := <-opened:
+			if err != nil {
+				return nil, badInput("--from: %w", err)
+			}
 		}
+		a.disk = images
 		a.images = a.disk
 		return func() { _ = a.disk.Close() }, nil // Nothing was written.
 	}
