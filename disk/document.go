@@ -36,21 +36,21 @@ func (l lookup) manifest(ctx context.Context, d digest.Digest) (resolve.Document
 // readVerified returns a good copy of a manifest or config, and warns of any bad ones.
 func (s *store) readVerified(ctx context.Context, w want, what string, limit int64) ([]byte, error) {
 	files, first := s.copies(ctx, w)
-	var good [][]byte
+	var good []byte
 	var bad []file
 	for _, f := range files {
 		raw, err := f.read(what, limit)
 		if err == nil && w.digest.Algorithm().FromBytes(raw) == w.digest {
-			good = [][]byte{raw}
+			good = raw
 			continue
 		}
 		bad, first = append(bad, f), cmp.Or(first, err, mismatch(what, f.tree))
 	}
-	if good == nil {
+	if len(bad) == len(files) {
 		return nil, first
 	}
 	s.notices.skipped(bad)
-	return good[0], nil
+	return good, nil
 }
 
 func (d *document) Content() *oci.Content { return &d.content }

@@ -69,6 +69,7 @@ func TestTheTagThatWasWrittenLastWins(t *testing.T) {
 	for _, paths := range [][]string{{old, moved}, {moved, old}} {
 		p := must(disk.Open(paths...))
 		g.Expect(metadata.Pin(t.Context(), p, "example.com/app:v1", nil)).To(HaveField("Digest", images[2].top))
+		g.Expect(p.Warnings()).To(ConsistOf(ContainSubstring("but it is %s in", images[1].top)))
 		g.Expect(p.Close()).To(Succeed())
 	}
 }

@@ -18,7 +18,6 @@ func TestWarningsAfterADeepCheck(t *testing.T) {
 		"a corrupt last copy":     {whole.under("a").with(whole.changed(layer, flipped).under("b")), layer.Encoded()},
 		"a short copy":            {whole.under("a").with(whole.changed(layer, halved).under("b")), layer.Encoded()},
 		"a damaged tag":           {whole.under("a").with(whole.with(files{tagPath(images[0].repository, releaseTag): "x"}).under("b")), "is damaged"},
-		"a layout's bare tag":     {asLayout(named(releaseTag), images[0]), "names no repository"},
 		"a cache beside archives": {archive.with(whole.under(".oc-mirror/.cache")), "open only them"},
 		"a range of absent tars":  {archive.with(files{"mirror_999999.tar": ""}), "mirror_000002.tar to mirror_999998.tar"},
 	} {
@@ -28,6 +27,12 @@ func TestWarningsAfterADeepCheck(t *testing.T) {
 			NewWithT(t).Expect(p.Warnings()).To(ContainElement(ContainSubstring(test.want)))
 		})
 	}
+}
+
+func TestALayoutsBareTagMayBeAnotherRepositorys(t *testing.T) {
+	g, p := NewWithT(t), asLayout(named("latest"), newRelease()[1]).open(t)
+	g.Expect(errorOf(p.GetManifest(t.Context(), "example.com/app:latest", nil))).To(Succeed())
+	g.Expect(p.Warnings()).To(ConsistOf(ContainSubstring("it may not be an image of app")))
 }
 
 func TestALinkInAnyRepositoryWithTheManifestIsEnough(t *testing.T) {

@@ -72,7 +72,7 @@ func TestAWholeReleasePasses(t *testing.T) {
 			g.Expect(report.Components).To(HaveLen(2))
 			g.Expect(check(t, p, false).Status()).To(Equal(release.Present))
 			g.Expect(report.Warnings).To(BeEmpty())
-			g.Expect(p.Warnings()).To(Or(BeEmpty(), ConsistOf(ContainSubstring("a layout names no repository"))))
+			g.Expect(p.Warnings()).To(BeEmpty())
 			g.Expect(p.Tags(t.Context(), releases, nil)).To(Equal([]string{releaseTag}))
 		})
 	}

@@ -88,54 +88,52 @@ func (s *store) resolveTag(ref metadata.Reference) (digest.Digest, error) {
 		func(r namedRepository) bool {
 			return r.standsFor(ref.Repository, ref.Tag) || isSignature && r.hasManifest(signed)
 		},
-		func(r namedRepository) bool { return r.path == anyRepository },
 	} {
 		if d, err := s.newestTarget(ref.Tag, matches); d != "" || err != nil {
 			return d, err
 		}
 	}
-	if isSignature {
+	d, err := s.newestTarget(ref.Tag, func(r namedRepository) bool { return r.path == anyRepository })
+	switch {
+	case err != nil:
+		return "", err
+	case d == "" && isSignature:
 		return "", s.notFound("there is no such tag")
+	case d == "":
+		return "", s.notFound("there is no such tag" + s.otherNames(ref.Tag))
 	}
-	return "", s.notFound("there is no such tag" + s.otherNames(ref.Tag))
+	// A release states its own version, and a signature its image. Nothing shows whose "latest" this is.
+	if !isSignature && !slices.Contains(publishedReleases, ref.Repository) {
+		s.notices.add(fmt.Sprintf("the tag %s was found in a layout that names no repository for it: it may not be an image of %s", ref.Tag, ref.Repository))
+	}
+	return d, nil
 }
 
 // newestTarget returns the copy of a tag that was written last, as a registry would have after all
 // had been pushed in turn. It returns "" if no repository that matches has the tag.
-func (s *store) newestTarget(tag string, matches func(namedRepository) bool) (_ digest.Digest, first error) {
-	var newest target
-	var all []target
-	var damage []error
-	isBareTag := false
+func (s *store) newestTarget(tag string, matches func(namedRepository) bool) (digest.Digest, error) {
+	var copies []target
+	var damage error
 	for _, r := range s.repositories {
-		if !matches(r) {
-			continue
-		}
-		targets, err := r.resolve(tag)
-		first, all = cmp.Or(first, err), append(all, targets...)
-		if err != nil {
-			damage = append(damage, err)
-		}
-		for _, t := range targets {
-			if newest.digest == "" || t.modified >= newest.modified {
-				newest, isBareTag = t, r.path == anyRepository
-			}
+		if matches(r) {
+			targets, err := r.resolve(tag)
+			copies, damage = append(copies, targets...), cmp.Or(damage, err)
 		}
 	}
-	if newest.digest == "" {
-		return "", first
+	if len(copies) == 0 {
+		return "", damage
 	}
+	slices.SortStableFunc(copies, func(a, b target) int { return cmp.Compare(a.modified, b.modified) })
+	newest := copies[len(copies)-1]
+
 	used := fmt.Sprintf("the tag %s was read as %s from %s", tag, newest.digest, nameOf(newest.in))
-	for _, err := range damage {
-		s.notices.add(fmt.Sprintf("%s, but another copy of it is damaged: %v", used, err))
+	if damage != nil {
+		s.notices.add(fmt.Sprintf("%s, but another copy of it is damaged: %v", used, damage))
 	}
-	for _, t := range all {
-		if t.digest != newest.digest {
-			s.notices.add(fmt.Sprintf("%s, but it is %s in %s", used, t.digest, nameOf(t.in)))
+	for _, other := range copies {
+		if other.digest != newest.digest {
+			s.notices.add(fmt.Sprintf("%s, but it is %s in %s", used, other.digest, nameOf(other.in)))
 		}
-	}
-	if isBareTag {
-		s.notices.add(used + ", where a layout names no repository for it: it may be another repository's image")
 	}
 	return newest.digest, nil
 }

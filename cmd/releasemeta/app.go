@@ -153,23 +153,9 @@ func (a *app) expand(args []string, traits []trait) ([]string, error) {
 func (a *app) connect(ctx context.Context) (disconnect func(), err error) {
 	a.rules = a.nodesRules
 	if len(a.flags.from) > 0 {
-		// Open cannot be cancelled, so an interrupt leaves it running until the process exits.
-		var images *disk.Provider
-		opened := make(chan error, 1)
-		go func() {
-			var err error
-			images, err = disk.Open(a.flags.from...)
-			opened <- err
-		}()
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case err := <-opened:
-			if err != nil {
-				return nil, badInput("--from: %w", err)
-			}
+		if a.disk, err = openDisk(ctx, a.flags.from); err != nil {
+			return nil, err
 		}
-		a.disk = images
 		a.images = a.disk
 		return func() { _ = a.disk.Close() }, nil // Nothing was written.
 	}

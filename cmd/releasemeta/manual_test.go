@@ -51,7 +51,7 @@ func (s *manualSite) runBlock(t *testing.T, block string) {
 		if command != "echo $?" {
 			g.Expect(status).To(BeZero(), "the status before %s", command)
 		}
-		shell := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf("(exit %d); %s", status, command))
+		shell := exec.CommandContext(t.Context(), "sh", "-c", fmt.Sprintf("(exit %d); %s", status, command)) //nolint:gosec // The manual's commands are what is tested.
 		shell.Dir, shell.Env = s.dir, s.env
 		output, err := shell.CombinedOutput()
 		if _, exited := errors.AsType[*exec.ExitError](err); !exited {

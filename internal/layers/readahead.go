@@ -76,7 +76,8 @@ func (r *readAhead) Read(p []byte) (int, error) {
 // stop waits for the source's last read to end. If the source has panicked, so does stop.
 func (r *readAhead) stop() {
 	close(r.stopped)
-	for range r.filled { //nolint:revive // Draining lets the goroutine see that it must stop.
+	// Draining lets the goroutine see that it must stop.
+	for range r.filled {
 	}
 	r.panicked.Raise()
 }
