@@ -5,10 +5,6 @@ package interop_test
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -20,33 +16,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/release"
 )
-
-// tools runs oc and releasemeta with the same login and CA.
-type tools struct {
-	tb                          testing.TB
-	oc, releasemeta, secret, ca string
-	// proxy refuses everything, since oc reaches for the internet unasked.
-	proxy string
-}
-
-func newTools(tb testing.TB, secret, ca []byte) *tools {
-	dir := tb.TempDir()
-	built := filepath.Join(dir, "releasemeta")
-	output, err := exec.CommandContext(tb.Context(), "go", "build", "-o", built, "../../cmd/releasemeta").CombinedOutput() //nolint:gosec // The test's own path.
-	NewWithT(tb).Expect(err).To(Succeed(), "%s", output)
-	proxy := httptest.NewServer(http.NotFoundHandler())
-	tb.Cleanup(proxy.Close)
-	return &tools{tb, program(tb, "oc"), built, writeFile(tb, dir, "secret.json", secret), writeFile(tb, dir, "ca.pem", ca), proxy.URL}
-}
-
-func (t *tools) run(path string, args ...string) string {
-	command := exec.CommandContext(t.tb.Context(), path, append(args, "-a", t.secret)...) //nolint:gosec // The test's own arguments.
-	var stderr strings.Builder
-	command.Env, command.Stderr = []string{"HOME=" + filepath.Dir(t.ca), "SSL_CERT_FILE=" + t.ca, "HTTPS_PROXY=" + t.proxy, "HTTP_PROXY=" + t.proxy}, &stderr
-	output, err := command.Output()
-	NewWithT(t.tb).Expect(err).To(Succeed(), "%v: %s%s", args, output, &stderr)
-	return string(output)
-}
 
 func TestReleaseInfoEqualsOC(t *testing.T) {
 	// oc cannot parse an IPv6 literal.
