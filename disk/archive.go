@@ -23,19 +23,21 @@ var numberedTar = regexp.MustCompile(`mirror_(\d{6})(.*\.tar)$`)
 type run struct {
 	// dir is where it is, and name is for people.
 	dir, name string
-	// series is the name of its tars less their numbers, and renamed counts those that have none.
+	// series is the file name that its tars share, without the number. numbers are those of the tars that were
+	// found, and renamed counts the tars whose names have no number.
 	series  string
 	numbers []int
 	renamed int
 
-	// repositories are the folders of those that it has links for.
+	// repositories are the folders that hold its repositories' link files.
 	repositories     []folder
 	hasStorage       bool
 	history          *history
 	hasConfiguration bool
 	// isDamaged says that one of its tars has a warning already.
 	isDamaged bool
-	// seemsComplete says that the configuration ends a tar, and so, in most versions, the archive.
+	// seemsComplete says that one of its tars ends with the ImageSetConfiguration, which most versions of oc-mirror
+	// write last.
 	seemsComplete bool
 }
 
@@ -59,7 +61,7 @@ func isArchiveEntry(e entry) bool { return e.name == workingDir || isConfigurati
 
 func (r *run) isNumbered() bool { return len(r.numbers) > 0 }
 
-// readTop notes what an archive has beside its images.
+// readTop records whether an archive's top folder has the ImageSetConfiguration, and its newest history file.
 func (r *run) readTop(top folder, entries []entry) {
 	r.hasConfiguration = r.hasConfiguration || slices.ContainsFunc(entries, isConfiguration)
 	r.history = newer(r.history, newestHistory(top))
@@ -91,9 +93,9 @@ func (r *run) take(other *run) {
 	r.seemsComplete = r.seemsComplete || other.seemsComplete
 }
 
-// groupRuns puts tars together into archives. Nothing in a tar says which it belongs to, so this goes
-// by directory and name. Tars that are left without a first one then join an archive that has room
-// for them, since they may have been renamed or spread over several drives.
+// groupRuns groups tars into archives. Nothing in a tar says which archive it belongs to, so this goes by directory
+// and file name. A group that lacks a first tar then joins an archive that it does not clash with, since tars may
+// have been renamed or spread over several drives.
 func groupRuns(parts []*run) []*run {
 	var series []*run
 	for _, part := range parts {

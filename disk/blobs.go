@@ -26,7 +26,8 @@ type blobs struct {
 	corrupt sync.Map
 }
 
-// isConfig is true of a blob whose digest outranks its listed size, as on a node.
+// isConfig reports whether d is the manifest's config. As on a node, a config with the right digest is accepted
+// even if its listed size is wrong.
 func (b *blobs) isConfig(d *ocispec.Descriptor) bool {
 	config := b.manifest.content.Manifest.Config
 	return config != nil && d.Digest == config.Digest && d.Size <= oci.MaxConfigSize

@@ -61,7 +61,7 @@ func (d directory) readLink(name string) (string, error) {
 
 func (d directory) open(f file) (io.ReadCloser, error) { return d.openFile(f.name) }
 
-// readOnly does not block, in case a FIFO has taken a file's place since it was looked at.
+// readOnly includes O_NONBLOCK, so that opening cannot hang if a FIFO has replaced the file since its stat.
 const readOnly = os.O_RDONLY | syscall.O_NONBLOCK
 
 func (d directory) openFile(name string) (*os.File, error) {

@@ -87,7 +87,7 @@ func (f *faults) doubt(format string, args ...any) {
 	f.doubts = append(f.doubts, fmt.Sprintf(format, args...))
 }
 
-// explain adds to a text about something that is missing the faults that may be why.
+// explain appends the known faults, as possible causes, to a message that something is missing.
 func (f *faults) explain(text string) string {
 	if all := slices.Concat(f.warnings, f.doubts); len(all) > 0 {
 		return text + ", perhaps because " + joinFirst(all)

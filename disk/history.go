@@ -22,7 +22,8 @@ type history struct {
 	digests func() ([]digest.Digest, error)
 }
 
-// newestHistory returns the history that a run went by, or nil.
+// newestHistory returns the newest history file in an archive's working-dir, which is the one that oc-mirror used
+// for that run, or nil.
 func newestHistory(top folder) *history {
 	dir := top.sub(workingDir, ".history")
 	entries, err := dir.list()
@@ -72,8 +73,8 @@ func (h *history) lists(d digest.Digest) (bool, error) {
 	return isListed, err
 }
 
-// leftOutBy returns a run whose history lists something that is on no disk, or nil. If the earlier
-// run that should have carried it is here too, it is simply missing.
+// leftOutBy returns the incremental run that left out a missing manifest or blob because its history lists it. It
+// returns nil if there is none, or if the earlier run that should have carried it was opened too.
 func leftOutBy(runs []*run, w want) (*run, error) {
 	var later *run
 	for _, r := range runs {
@@ -90,7 +91,7 @@ func leftOutBy(runs []*run, w want) (*run, error) {
 	return later, nil
 }
 
-// links reports whether any of the run's repositories has a manifest or a blob as a member.
+// links reports whether any of the run's repositories has a link file for a manifest or a blob.
 func (r *run) links(w want) bool {
 	return slices.ContainsFunc(r.repositories, func(repository folder) bool {
 		_, err := repository.stat(w.linkName())

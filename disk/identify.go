@@ -18,12 +18,13 @@ var (
 	errVersion1 = errors.New("it is an archive of oc-mirror version 1, which is unsupported: make it again with oc-mirror --v2")
 )
 
-// compressions are told by the bytes that their files start with.
+// compressions are recognized by their magic numbers.
 var compressions = []struct{ name, magic string }{
 	{"gzip", "\x1f\x8b"}, {"zstd", "\x28\xb5\x2f\xfd"}, {"xz", "\xfd7zXZ\x00"}, {"bzip2", "BZh"}, {"lz4", "\x04\x22\x4d\x18"}, {"zip", "PK\x03\x04"},
 }
 
-// checkIsTar says what a file is, given its first block, unless it is a plain tar.
+// checkIsTar returns nil if a file's first block is that of an uncompressed tar, and otherwise an error that says
+// what the file is.
 func checkIsTar(start []byte) error {
 	const magicOffset = 257
 	if bytes.HasPrefix(start[min(len(start), magicOffset):], []byte("ustar")) {
@@ -40,7 +41,8 @@ func checkIsTar(start []byte) error {
 	return errNotTar
 }
 
-// mayBeCutHeader reports whether a file may be the first bytes of a tar, whose names end with zeros.
+// mayBeCutHeader reports whether a file may be a tar that was cut short within its first header. A header pads the
+// entry's name with zeros.
 func mayBeCutHeader(start []byte) bool {
 	return len(start) == 0 || len(start) < blockSize && bytes.Contains(start, []byte{0, 0}) && errors.Is(checkIsTar(start), errNotTar)
 }

@@ -17,14 +17,16 @@ import (
 
 const (
 	maxLayoutIndexSize = 8 << 20
-	// containerdName has the whole name, where containerd puts only the tag in the standard annotation.
+	// containerdName is the annotation in which containerd puts an image's whole name. It puts only the tag in the
+	// standard one.
 	containerdName = "io.containerd.image.name"
 )
 
 // layout is an OCI image layout.
 type layout struct{ folder }
 
-// isLayout also goes by the blobs, since they are all that is left of a tar that was cut short.
+// isLayout reports whether a folder is an OCI layout. Blobs alone are enough, since a tar that was cut short may
+// have lost its oci-layout file.
 func isLayout(f folder, entries []entry) bool {
 	if hasEntry(entries, ocispec.ImageLayoutFile) {
 		return true
@@ -32,11 +34,12 @@ func isLayout(f folder, entries []entry) bool {
 	if !hasDirectory(entries, ocispec.ImageBlobsDir) {
 		return false
 	}
-	blobs, _ := f.sub(ocispec.ImageBlobsDir, digest.SHA256.String()).list() // Then it is not known to be one.
+	blobs, _ := f.sub(ocispec.ImageBlobsDir, digest.SHA256.String()).list() // If this fails, it is not taken for a layout.
 	return slices.ContainsFunc(blobs, func(e entry) bool { return e.kind.IsRegular() && digest.SHA256.Validate(e.name) == nil })
 }
 
-// addLayout takes the size of the layout's index out of room, which is the only cause of an error.
+// addLayout adds an OCI layout, and subtracts the size of its index from room. It fails only if room runs out: an
+// unreadable index is a warning.
 func (s *store) addLayout(f folder, room *int) error {
 	l := layout{f}
 	s.holders = append(s.holders, l)
@@ -115,7 +118,7 @@ func splitLayoutName(name string) (path, tag string) {
 	return ref.Repository, ref.Tag
 }
 
-// layoutRepository is those of a layout's names that have one repository path.
+// layoutRepository holds a layout's tags for one repository path.
 type layoutRepository struct {
 	layout   layout
 	digests  map[string]digest.Digest

@@ -10,7 +10,8 @@ import (
 
 const maxNotices = 100
 
-// notices are warnings that do not explain why something is missing. It is safe for concurrent use.
+// notices are warnings that, unlike faults, are never given as the reason why something is missing. It is safe for
+// concurrent use.
 type notices struct {
 	mu    sync.Mutex
 	texts []string

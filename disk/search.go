@@ -164,7 +164,8 @@ func (s *search) visit(f folder, part *run, depth int) error {
 		part = &run{dir: f.path(), name: f.String()}
 		s.parts = append(s.parts, part)
 	}
-	// The history beside oc-mirror's tars also lists what they hold, so only one from inside counts.
+	// The history file beside oc-mirror's tars also lists the blobs in those tars, so only a history from inside an
+	// archive shows what was left out.
 	if part != nil && (depth == 0 || slices.ContainsFunc(entries, isConfiguration)) {
 		part.readTop(f, entries)
 	}

@@ -66,8 +66,8 @@ func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (all [][]byt
 	return all, first
 }
 
-// readSignatures returns those in one file, if its name says that it may have any for a digest. key
-// is the digest with a dash for its colon. The file's size is taken out of room.
+// readSignatures returns the signatures in one file, if its name says that it may have any for a digest. key is the
+// digest with a dash for its colon. The file's size is subtracted from room.
 func readSignatures(in folder, name, key string, room *int64) ([][]byte, error) {
 	// oc shortens the digest in the names of its files to 16 hex digits.
 	ocName := "signature-" + key[:len("sha256-")+16]

@@ -26,8 +26,8 @@ const (
 
 var errTooManyRepositories = fmt.Errorf("there are more than the limit of %d repositories", maxRepositories)
 
-// storage is all that is laid out as a registry's docker/registry/v2, read as one: an archive has
-// its links in one tar, and their blobs in others or in an earlier archive.
+// storage merges every folder that is laid out as a registry's docker/registry/v2, since an archive has its link
+// files in one tar, and their blobs in other tars or in an earlier archive.
 type storage struct {
 	tops         []folder
 	repositories []*storageRepository
@@ -37,7 +37,7 @@ type storage struct {
 	visited    int
 }
 
-// storageRepository has a folder in each place that has some of the repository's links.
+// storageRepository is one repository, whose link files may be spread over folders in several tars or directories.
 type storageRepository struct {
 	storage *storage
 	folders []folder
@@ -126,8 +126,8 @@ func (w want) linkName() string {
 	return path.Join(dir, w.digest.Algorithm().String(), w.digest.Encoded(), "link")
 }
 
-// copies serves only what a repository links, as a registry does. A blob's link must be in a
-// repository that has its manifest, unless that came from outside the storage.
+// copies returns only content that some repository has a link file for, as a registry does. A blob must be linked
+// in a repository that has its manifest, or in any repository if the manifest came from outside the storage.
 func (s *storage) copies(w want) (files []file, err error) {
 	candidates := s.byManifest[cmp.Or(w.listedBy, w.digest)]
 	if len(candidates) == 0 && !w.isManifest() {

@@ -20,7 +20,8 @@ import (
 const (
 	// anyRepository is the path of a layout's names that are only tags.
 	anyRepository = ""
-	// sharedRepository has components, and with oc the release too. oc-mirror puts that in releasesRepository.
+	// sharedRepository is where oc and oc-mirror put a release's components. oc puts the release there too, while
+	// oc-mirror puts it in releasesRepository.
 	sharedRepository   = "openshift/release"
 	releasesRepository = "openshift/release-images"
 )
@@ -54,7 +55,8 @@ type target struct {
 	in tree
 }
 
-// endsWith allows for a mirror registry, which may have a repository below a namespace of the site's.
+// endsWith reports whether the repository's path ends with path, since a mirror registry may put it under a
+// namespace of the site's own.
 func (r namedRepository) endsWith(path string) bool { return strings.HasSuffix("/"+r.path, "/"+path) }
 
 // mirrors reports whether this is where the tools put the releases that are published under a path.
@@ -102,7 +104,8 @@ func (s *store) resolveTag(ref metadata.Reference) (digest.Digest, error) {
 	case d == "":
 		return "", s.notFound("there is no such tag" + s.otherNames(ref.Tag))
 	}
-	// A release states its own version, and a signature its image. Nothing shows whose "latest" this is.
+	// A bare tag such as "latest" could be any repository's, so warn. Releases and signatures need no warning,
+	// since their content says what they are.
 	if !isSignature && !slices.Contains(publishedReleases, ref.Repository) {
 		s.notices.add(fmt.Sprintf("the tag %s was found in a layout that names no repository for it: it may not be an image of %s", ref.Tag, ref.Repository))
 	}

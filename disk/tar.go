@@ -32,7 +32,7 @@ type tarFile struct {
 	entries []tarEntry
 	// lastName is that of the entry that was written last.
 	lastName string
-	// damage says why the tar could not be read to its end. It reads on from the tar's name.
+	// damage says why the tar could not be read to its end. It is worded to follow the tar's name.
 	damage string
 	// trailing is the number of bytes after the end marker.
 	trailing int64
@@ -44,7 +44,7 @@ type tarEntry struct {
 	kind                   byte
 }
 
-// indexTar reads a tar's headers, and seeks past all else. It takes their memory out of room.
+// indexTar reads a tar's headers, and seeks past all else. It subtracts the memory that the entries take from room.
 func indexTar(name string, content io.ReaderAt, size int64, room *int) (*tarFile, error) {
 	t, section := &tarFile{name: name, content: content}, io.NewSectionReader(content, 0, size)
 	reader := tar.NewReader(section)
@@ -71,7 +71,7 @@ func indexTar(name string, content io.ReaderAt, size int64, room *int) (*tarFile
 }
 
 func newTarEntry(header *tar.Header, offset int64) tarEntry {
-	// The clones let go of the extended header that the names may be part of.
+	// The names may be substrings of a large extended header, which cloning lets the garbage collector free.
 	e := tarEntry{
 		name: strings.Clone(cleanName(header.Name)), target: strings.Clone(header.Linkname),
 		offset: offset, modified: header.ModTime.Unix(), kind: header.Typeflag,
@@ -108,8 +108,8 @@ func (t *tarFile) finish(err error, next, offset, size int64) {
 	t.entries = slices.CompactFunc(t.entries, func(a, b tarEntry) bool { return a.name == b.name })
 }
 
-// hasEndMarker reports whether one ends at an offset. Package tar reports the end of a file between two
-// headers as it does the marker.
+// hasEndMarker reports whether the two zero blocks that end a tar come just before end. Package tar returns io.EOF
+// both for that marker and for a file that is cut between two entries.
 func (t *tarFile) hasEndMarker(end int64) bool {
 	var blocks [endMarkerSize]byte
 	n, _ := t.content.ReadAt(blocks[:], end-endMarkerSize)

@@ -83,7 +83,7 @@ func (s *Set) Explain(ref metadata.Reference) Explanation {
 	return x
 }
 
-// explain applies the first of the rules that match, which hides the others.
+// explain applies the first of the matching rules, and lists the other rules' mirrors as outranked.
 func (s *Set) explain(ref metadata.Reference, found []match[*entry]) Explanation {
 	best := found[0]
 	x := Explanation{Source: best.value.source}
@@ -119,7 +119,7 @@ func (s *Set) consider(x *Explanation, ref metadata.Reference, m match[*entry], 
 	case s.forbids(there):
 		x.omit(m.value, l, OmittedForbidden)
 	default:
-		// HyperShift's strings cannot say "insecure", so a forced place is as the other rules declare it.
+		// HyperShift's overrides have no insecure flag, so a forced location takes it from the other rules.
 		insecure := l.insecure || s.forced[m.key] == m.value && s.Direct(there).Insecure
 		x.Candidates = append(x.Candidates, Candidate{Ref: there, Source: x.Source, Mirror: l.isMirror, Insecure: insecure})
 	}

@@ -34,7 +34,7 @@ type collector struct {
 	wrapped []wrappedRule
 	// registries is by canonical prefix, because a later registries.conf replaces an earlier one's entry.
 	registries map[string]Rule
-	// recognized counts what was in a known format, whether or not it held rules.
+	// recognized counts the files and objects that were in a known format, whether or not they held rules.
 	recognized int
 	// firstLoss is the first mistake that caused a whole list or entry to be dropped.
 	firstLoss error
@@ -45,7 +45,8 @@ type wrappedRule struct {
 	from position
 }
 
-// position is where in a file the reading is, and how faults there are treated.
+// position is the part of a file that is being read. It decides how a fault there is worded, and whether it is an
+// error or a warning.
 type position struct {
 	*collector
 	file *file
@@ -59,8 +60,8 @@ type position struct {
 type file struct {
 	path     string
 	warnings int
-	// unwrapped counts the bytes of the files inside it that were read, and searched those of compressed
-	// ones that were only searched for rules.
+	// unwrapped counts the bytes of the embedded files that were read. searched counts the bytes that were
+	// decompressed only to see whether they hold rules.
 	unwrapped, searched int
 }
 

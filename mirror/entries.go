@@ -13,10 +13,10 @@ type ruleList struct {
 	kind  string
 	field string
 	mode  Mode
-	// policy is the entries' key for it, if they have one.
+	// policy is the key that holds an entry's source policy, or empty if this kind has none.
 	policy string
-	// hasSchema says that the API server checks each name. Where it does not, sites have names with a
-	// trailing slash or a tag.
+	// hasSchema says that the API server validates each source and mirror. In the other kinds, real sites' names
+	// may have a trailing slash or a tag.
 	hasSchema bool
 }
 

@@ -92,7 +92,7 @@ func (s *Set) WithMirrorsFirst() *Set {
 	for i := range rules {
 		rules[i].afterMirrors = rules[i].Forced
 	}
-	reordered, _ := New(rules...) // They have made a set before.
+	reordered, _ := New(rules...) // New accepted these rules when it made s.
 	reordered.withTags = s.withTags
 	return reordered
 }
@@ -102,7 +102,7 @@ func splitPair(pair string) (source, location string) {
 	return strings.TrimRight(strings.TrimSpace(source), "/"), strings.TrimRight(strings.TrimSpace(location), "/")
 }
 
-// checked returns rules if they make a set.
+// checked returns rules, or the error that [New] gives for them.
 func checked(rules []Rule) ([]Rule, error) {
 	if _, err := New(rules...); err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// match is a table's value whose key matches a name, and the rest of the name after it.
+// match is a table's entry whose key matches a name. rest is the part of the name after the key.
 type match[V any] struct {
 	value V
 	key   string
@@ -47,7 +47,7 @@ func moved(ref metadata.Reference, m match[*entry], l location) (metadata.Refere
 	if l.key == m.key {
 		return ref, true
 	}
-	// Both parts have passed the grammar, which is slow. These are the ways for the whole to fail it.
+	// Parsing the new name would be slow. Both of its parts are valid, so only these checks can fail.
 	const maxRepositoryLength = 255
 	ref.Registry, ref.Repository, _ = strings.Cut(l.prefix+m.rest, "/")
 	readsAsHost := strings.ContainsAny(ref.Registry, ".:") || ref.Registry == "localhost" || ref.Registry != strings.ToLower(ref.Registry)

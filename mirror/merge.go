@@ -11,7 +11,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/address"
 )
 
-// agreement is what the rules for one source must agree on, as far as they have been added.
+// agreement holds the policy and the location that one source's rules have stated so far.
 type agreement struct {
 	hasPolicy, blocked bool
 	location           string
@@ -81,7 +81,7 @@ func mergeLists(rules []Rule, source location, excluded Mode) []location {
 	}
 	list := make([]location, 0, len(locations))
 	keys := order.sorted()
-	if strings.HasPrefix(source.key, "*.") { // No list can name a wildcard, so a cycle does not move it up.
+	if strings.HasPrefix(source.key, "*.") { // A wildcard cannot be a mirror, so it stays last even if there is a cycle.
 		keys = append(slices.DeleteFunc(keys, func(key string) bool { return key == source.key }), source.key)
 	}
 	for _, key := range keys {

@@ -39,8 +39,9 @@ func (p position) addObject(object value) error {
 	return nil
 }
 
-// readerFor returns an object's kind, and what reads it or nil. Typed clients leave out the kind, so
-// an object without one is known by its fields. A reader takes what it has dealt with out of the object.
+// readerFor returns an object's kind and the function that reads it, or nil. Typed clients leave out the kind, so
+// an object without one is recognized by its fields. A reader removes the fields that it has read, so that
+// warnOfUnread sees only the rest.
 func readerFor(object value, kind string) (string, func(position, value) error) {
 	spec := object.field("spec")
 	is := func(name string, sign value) bool { return kind == name || kind == "" && sign.isSet() }
@@ -89,7 +90,7 @@ func (l ruleList) readSpec(p position, object value) error {
 		}
 	}
 	entries := spec.take(l.field)
-	// The list is all that a mirror set's spec holds, so anything else there is a slip.
+	// A mirror set's spec holds only the list, so any other key there is a mistake.
 	if l.kind != "HostedCluster" {
 		for _, stray := range spec.keysBut() {
 			if !entries.isSet() {

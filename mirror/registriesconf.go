@@ -48,7 +48,7 @@ type confMirror struct {
 	PullFromMirror string `toml:"pull-from-mirror"`
 }
 
-// confFile is what is known of a file from outside it.
+// confFile is what a file's name or path says about it.
 type confFile struct {
 	// certain says that it is a registries.conf, even if it has no key of one.
 	certain, isDropIn bool
@@ -80,7 +80,8 @@ func withBanOf(kept, dropped Rule) Rule {
 	return kept
 }
 
-// addConfigMapsConf reads a ConfigMap's file. Objects have no order, so its entries replace none.
+// addConfigMapsConf reads a registries.conf from a ConfigMap. Objects have no order, so its entries are merged with
+// the others and do not replace them.
 func (p position) addConfigMapsConf(data []byte) error {
 	rules, err := p.parseRegistriesConf(data, confFile{certain: true})
 	for _, rule := range sortedRules(rules) {

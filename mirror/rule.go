@@ -62,10 +62,11 @@ type Rule struct {
 	Forced bool
 
 	standing standing
-	// afterMirrors makes a forced rule stand in for the source alone. See [Set.WithMirrorsFirst].
+	// afterMirrors makes a forced rule replace only the source, so that other rules' mirrors are asked first. See
+	// [Set.WithMirrorsFirst].
 	afterMirrors bool
-	// invalidLocation says that a location stood in for Source, but names no place. So neither is
-	// asked under this rule, though another rule may still lead to Source.
+	// invalidLocation says that a registries.conf entry replaces Source with a location that is not a valid name.
+	// This rule then leads to neither, though another rule may still lead to Source.
 	invalidLocation bool
 }
 
@@ -129,7 +130,8 @@ func badValue(field, value string, cause error) error {
 // invalid wraps an error in [ErrInvalidRules]. Call it once, where the error leaves the package.
 func invalid(err error) error { return fmt.Errorf("%w: %w", ErrInvalidRules, err) }
 
-// hasTagOrDigest reports whether a name would be a valid source but for a tag or a digest.
+// hasTagOrDigest reports whether a name would be a valid source but for a tag or a digest. In a name without a
+// path, it takes a port for a tag.
 func hasTagOrDigest(name string) bool {
 	lastElement := strings.LastIndexByte(name, '/') + 1
 	end := strings.IndexAny(name[lastElement:], ":@")

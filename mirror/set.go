@@ -64,7 +64,7 @@ func New(given ...Rule) (*Set, error) {
 		forced:    make(map[string]*entry, len(forced)),
 		locations: make(map[string]location, len(rules)),
 	}
-	// Going by the rules, and not by the maps, reports the same conflict on every run.
+	// Ranging over the slice, and not the maps, reports the same conflict on every run.
 	for _, rule := range rules {
 		groups, entries, key := plain, set.rules, address.CanonicalPrefix(rule.Source)
 		if rule.Forced {

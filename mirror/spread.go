@@ -8,7 +8,8 @@ import (
 	"github.com/releasemeta/releasemeta/internal/address"
 )
 
-// maxInherited bounds the mirrors that scopes take from the sources around them, which multiply.
+// maxInherited bounds the mirrors that blocked and insecure registries inherit. Each copies those of an enclosing
+// source, so the total can grow with the square of the input.
 const maxInherited = 20_000
 
 // spread returns the rules, and what the machine-config-operator makes of the cluster's blocked and
@@ -81,7 +82,7 @@ func inherited(scope string, withMirrors map[string][]Rule) (rules []Rule) {
 	for _, source := range withMirrors[around[broadest]] {
 		rule := Rule{Source: scope, standing: joining}
 		for _, m := range source.Mirrors {
-			// A source that is listed among its own mirrors becomes the scope in the same way.
+			// If the source lists itself as a mirror, adding the path turns that mirror into the scope.
 			if m.Location += rest; checkLocation("mirror", m.Location) == nil {
 				rule.Mirrors = append(rule.Mirrors, m)
 			}
@@ -96,7 +97,7 @@ func inherited(scope string, withMirrors map[string][]Rule) (rules []Rule) {
 func enclosing(name string) (sources []string) {
 	name = address.CanonicalPrefix(name)
 	host, _, _ := strings.Cut(name, "/")
-	withoutPort, _ := address.SplitHost(host) // The operator, unlike a pull, lets a wildcard cover any port.
+	withoutPort, _ := address.SplitHost(host) // Unlike a pull, the machine-config-operator lets a wildcard cover any port.
 	for _, domain, ok := strings.Cut(withoutPort, "."); ok; _, domain, ok = strings.Cut(domain, ".") {
 		sources = append(sources, "*."+domain)
 	}

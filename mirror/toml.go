@@ -50,7 +50,7 @@ func decodeTOML[T any](data []byte, into *T) (toml.MetaData, error) {
 	return keys, nil
 }
 
-// checkTOMLDepth refuses what would overflow the TOML library's stack, which ends the process.
+// checkTOMLDepth refuses nesting so deep that the TOML library would overflow the stack, which is fatal in Go.
 func checkTOMLDepth(data []byte) error {
 	brackets, dots := 0, 0
 	for _, c := range tomlText.ReplaceAll(data, nil) {

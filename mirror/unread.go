@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// mirrorListKey is a key for a list of rules, less its plural. listKeys allows for that to be missing.
+	// mirrorListKey matches the key of a list of rules, without its final "s". listKeys makes the "s" optional, to
+	// catch that typo.
 	mirrorListKey = `(image(Digest|Tag)Mirror|repositoryDigestMirror|image(Digest|Content)Source)`
 	listKeys      = mirrorListKey + `s?|(blocked|insecure|allowed)Registr(y|ies)`
 	notReadHere   = "it seems to hold rules, but they are not read from there"
@@ -32,7 +33,7 @@ var (
 // warnOfUnread warns of everything in an object that looks like rules, however it is nested. It is
 // called after the object's reader has taken out what it has read.
 func (p position) warnOfUnread(object value) {
-	// These repeat the object itself.
+	// These fields are copies of the object, and would be reported as unread rules.
 	object.field("metadata").take("managedFields")
 	object.field("metadata").field("annotations").take("kubectl.kubernetes.io/last-applied-configuration")
 	p.searchForRules(object, nil)

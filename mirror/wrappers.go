@@ -24,8 +24,9 @@ const (
 	nodesConf = "/etc/containers/registries.conf"
 )
 
-// unwrap returns the position inside a wrapper, for a file of some size. The limits are on all the
-// files in one file together, since aliases and compression make each cheap to write.
+// unwrap returns the position inside a ConfigMap or MachineConfig, for an embedded file of size bytes. The size
+// limit is on all embedded files together, since YAML aliases and compression let a small file hold many large
+// ones.
 func (p position) unwrap(size int) (inside position, ok bool) {
 	p.depth++
 	p.file.unwrapped += size

@@ -22,7 +22,7 @@ const firstPatience = time.Second
 
 // payloadCache has one parsed copy of each payload, and the grants that say who may have it.
 type payloadCache struct {
-	// payloads is keyed by a digest of the layers' digests, which is what a grant leads to.
+	// payloads is keyed by a hash of the image's layer digests. grants maps a manifest in a repository to that key.
 	payloads *budget.Table[digest.Digest, *parsedPayload]
 	grants   *budget.Table[grantKey, digest.Digest]
 
@@ -106,10 +106,11 @@ type tenantRead struct {
 	err    error
 }
 
-// Run implements [flight.Job]. It joins two shared downloads before it starts one of its own, so that
-// one tenant's trouble does not set off a download for each of the others.
+// Run implements [flight.Job]. It tries the shared download twice before it downloads alone, so that when one
+// tenant's download fails, the others share a second one and do not each start their own.
 func (r *tenantRead) Run(ctx context.Context) {
-	// If the first was silent the registry may just be slow or busy, as this look-up's time shows.
+	// If the first download stalls, the registry may just be slow, so the second gets at least as long as this
+	// tenant's manifest look-up took.
 	secondPatience := max(2*firstPatience, r.lookupTime)
 	if r.join(ctx, firstPatience) || r.join(ctx, secondPatience) {
 		return
@@ -118,7 +119,8 @@ func (r *tenantRead) Run(ctx context.Context) {
 	r.result, _, r.err = own.read(ctx, func() {})
 }
 
-// join starts or joins the shared download, and reports whether that has settled the read.
+// join starts or joins the shared download. It returns false if the download stopped being shared before it gave
+// this tenant a result.
 func (r *tenantRead) join(ctx context.Context, maxSilence time.Duration) bool {
 	shared, err := r.cache.downloads.Do(ctx, r.key.forEveryone(), &download{cache: r.cache, key: r.key, manifest: r.manifest, maxSilence: maxSilence})
 	if err != nil {

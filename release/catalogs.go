@@ -129,8 +129,8 @@ func lastTagOfMajor(ctx context.Context, p metadata.ImageMetadataProvider, repos
 	return last, err
 }
 
-// saysAbsent reports whether every place that counts denied having the tag. Registries say
-// "unauthorized" of a repository that they lack.
+// saysAbsent reports whether an error means that the tag or the repository does not exist. That includes
+// "unauthorized", which registries say of a repository that they lack, unless some place served invalid content.
 func saysAbsent(e *metadata.Error) bool {
 	corrupt := slices.ContainsFunc(e.Attempts, func(a metadata.Attempt) bool { return errors.Is(a.Err, metadata.ErrInvalidContent) })
 	return errors.Is(e, metadata.ErrNotFound) || errors.Is(e, metadata.ErrUnauthorized) && !corrupt

@@ -125,7 +125,7 @@ type checker struct {
 	provider   metadata.ImageMetadataProvider
 	rules      *mirror.Set
 	pullSecret []byte
-	// policies are those in force, and warnings those that came up in reading them.
+	// policies are the payload's ClusterImagePolicies that are in force, and warnings are the caveats about them.
 	policies sigstore.Policies
 	warnings []string
 	// slots bounds the requests in flight, and downloads the blobs that a deep check is reading.

@@ -40,7 +40,7 @@ func isForeign(layer ocispec.Descriptor) bool {
 	return strings.Contains(layer.MediaType, ".foreign.") || strings.Contains(layer.MediaType, ".nondistributable.")
 }
 
-// blobs returns those that a mirror must have for the image.
+// blobs returns the configs and layers that a mirror must have for the image.
 func (s *subject) blobs() (blobs []listedBlob) {
 	for _, image := range s.images {
 		m := image.manifest
@@ -63,7 +63,8 @@ func (c *checker) checkBlobs(ctx context.Context, s *subject) []Problem {
 	return slices.DeleteFunc(problems, func(p Problem) bool { return p.Err == nil })
 }
 
-// blobCheck is not a sync.Once, whose waiters would stop the clock in a testing/synctest bubble.
+// blobCheck is one blob's result, which is ready once done is closed. A sync.Once would not do, since its waiters
+// stop the clock in a testing/synctest bubble.
 type blobCheck struct {
 	done chan struct{}
 	err  error

@@ -22,11 +22,11 @@ type subject struct {
 
 	// passedOver has a problem for each place that did not serve the image's top manifest.
 	passedOver []Problem
-	// root is the top manifest, from the place that a node would stay with, or nil. images are those at or
-	// under it that a node may pull.
+	// root is the top manifest from the first place that served it, or nil. A node asks no other place after that.
+	// images are the platform images that a node may pull: root itself, or those that it lists.
 	root   *metadata.Manifest
 	images []platformImage
-	// problems are those of the place that a node would stay with.
+	// problems are those found at the first place that served the top manifest.
 	problems []Problem
 	// unsigned says why a signature that a policy demands was not found, if signatures are not required.
 	unsigned error
@@ -80,7 +80,8 @@ func (c *checker) locateRelease(ctx context.Context, s *subject) {
 		return
 	}
 	s.pulledAs.Tag, s.pulledAs.Digest = "", s.root.Descriptor.Digest
-	// Even where both have the same mirrors, an earlier one may have the digest without the tag.
+	// The tag and the digest may lead to different mirrors. Even if the lists are the same, an earlier mirror may
+	// have the digest without the tag.
 	if places, _ := c.placesOf(s.pulledAs); len(places) == 0 || repositoryOf(places[0]) != repositoryOf(s.root.Location) {
 		s.passedOver, s.root, s.images, s.problems = nil, nil, nil, nil
 		c.locate(ctx, s)
@@ -105,7 +106,7 @@ func (c *checker) locate(ctx context.Context, s *subject) {
 			s.images, s.problems = c.walk(ctx, root)
 			return
 		case hasCause(err, cause.ErrCorrupt), hasCause(err, cause.ErrUnreadManifest):
-			// A node picks its mirror before it looks at the manifest's bytes.
+			// A node commits to a mirror before it verifies or parses the manifest, so it would not try the next.
 			s.problems = []Problem{c.problem(place, "image", err)}
 			return
 		}
@@ -116,7 +117,8 @@ func (c *checker) locate(ctx context.Context, s *subject) {
 // placesOf returns the places whose copy of an image would count, in the order that a node asks them.
 func (c *checker) placesOf(ref metadata.Reference) ([]metadata.Reference, error) {
 	explanation := c.rules.Explain(ref)
-	// A name may be the mirror's own. A rule that only declares the mirror insecure does not make it a source.
+	// An image that is named at a mirror is checked there. That holds even if a rule matches the name, as long as
+	// the rule only declares the mirror insecure.
 	namesAMirror := c.rules.Direct(ref).Mirror && len(explanation.Omitted) == 0 && len(explanation.Candidates) == 1
 	var places []metadata.Reference
 	for _, candidate := range explanation.Candidates {

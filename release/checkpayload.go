@@ -18,12 +18,12 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// payloads are those of each platform that is checked, since they need not agree.
+// payloads holds a release's payload for each platform that is checked, since they may differ.
 type payloads struct {
 	read []*platformPayload
-	// err is the first error for one that no place could supply.
+	// err is the first error for a payload that no place could supply, or that names no image.
 	err error
-	// errAtFirstPlace is set if the first place that was asked could not supply one, even if another did.
+	// errAtFirstPlace is set if the first place that was asked could not supply a payload, even if another did.
 	errAtFirstPlace error
 	// isOtherVersion says that this is not the release that was asked for, so its components do not matter.
 	isOtherVersion bool
@@ -137,7 +137,7 @@ func firstOf[T any](places []metadata.Reference, read func(metadata.Reference) (
 			return found, true, firstErr
 		}
 		if errors.Is(err, ErrNotRelease) {
-			return value, false, err // No other copy would be one.
+			return value, false, err // Another place's copy would not be a release either.
 		}
 		firstErr = cmp.Or(firstErr, err)
 	}

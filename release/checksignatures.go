@@ -18,8 +18,8 @@ import (
 
 var errNoPolicy = sentinel.New("NoPolicy", "signatures cannot be required")
 
-// adoptPolicies takes up the payload's ClusterImagePolicies. The error is for signatures that are
-// required, with no policy that says which.
+// adoptPolicies sets c.policies from the payload's ClusterImagePolicies. It fails if signatures are required, but
+// no usable policy covers any of the images.
 func (c *checker) adoptPolicies(p *payloads, release *subject, components []*subject) error {
 	if len(p.read) == 0 || p.isOtherVersion {
 		return nil // The check fails anyway.
@@ -63,9 +63,10 @@ func (c *checker) adoptPolicies(p *payloads, release *subject, components []*sub
 	return nil
 }
 
-// nameInPolicies returns the name that a cluster knows a release by, if it was named at a mirror: a source
-// that the rules lead there, and that a policy covers. oc puts a release and its components in one
-// repository, so a source that has no component comes first.
+// nameInPolicies returns the name to look up a release by in the policies. Policies name sources, so for a release
+// that was named at a mirror it finds a source that has that mirror and that a policy covers. oc mirrors a release
+// and its components into one repository, so several sources may fit: it prefers one that is not a component's
+// repository.
 func (c *checker) nameInPolicies(named metadata.Reference, components []*subject) metadata.Reference {
 	if len(c.policies) == 0 || len(c.policies.For(named)) > 0 {
 		return named
@@ -79,7 +80,7 @@ func (c *checker) nameInPolicies(named metadata.Reference, components []*subject
 	return append(sources, named)[0]
 }
 
-// sourcesOf returns the names, by digest, that rules lead to a mirror's.
+// sourcesOf returns the source references, by digest, that the rules map to atMirror.
 func sourcesOf(rules *mirror.Set, atMirror metadata.Reference) (sources []metadata.Reference) {
 	leadsThere := func(candidate mirror.Candidate) bool { return repositoryOf(candidate.Ref) == repositoryOf(atMirror) }
 	for _, rule := range rules.Rules() {

@@ -89,7 +89,7 @@ func (f imageFinder) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor
 			anyUnlisted = true
 		}
 	}
-	// An entry that states no platform may be for one that no other entry states.
+	// If no entry matches some wanted platform, keep the entries that state none, since one of them may be for it.
 	return slices.DeleteFunc(entries, func(entry *ocispec.Descriptor) bool {
 		return !chosen[entry] && (!anyUnlisted || platform.Declared(entry))
 	})

@@ -42,7 +42,7 @@ func imageWarnings(rules *mirror.Set, images []*subject) []string {
 	return append(warnings, affected.warnings()...)
 }
 
-// affectedImages has the images that a warning is about, by its text.
+// affectedImages maps a warning's text to the labels of the images that it is about.
 type affectedImages map[string][]string
 
 func (a affectedImages) add(s *subject, warning string) {

@@ -105,8 +105,8 @@ func (r *Release) stampsFor(program program) (stamps []stamp.Stamp, err error) {
 	return stamps, nil
 }
 
-// componentImage returns a component's image: of an index the one for the release's platform, and a
-// single image whatever it is built for.
+// componentImage returns a component's image. From an index it picks the release's platform. A single image is
+// returned whatever its platform.
 func (p *Provider) componentImage(ctx context.Context, r *Release, name string, pullSecret []byte, opts []metadata.Option) (*metadata.Image, error) {
 	imageRef := r.ComponentImages()[name]
 	opts = append(slices.Clip(opts), func(o *metadata.Options) { o.Platform = nil })

@@ -27,8 +27,8 @@ type parsedPayload struct {
 	notRelease string
 }
 
-// download reads a payload with one tenant's credentials. Other tenants wait for it, unless it fails,
-// falls silent or gets its layers from a place that may not let them in.
+// download reads a payload with one tenant's credentials. Other tenants wait for it, unless it fails, stalls or
+// gets a layer from somewhere other than the manifest's repository, which they may not be allowed to read.
 type download struct {
 	cache    *payloadCache
 	key      grantKey
@@ -66,7 +66,8 @@ func (d *download) read(ctx context.Context, stopSharing func()) (read *parsedPa
 	return d.cache.keep(d.key, d.manifest.Layers, read, forEveryone), forEveryone, nil
 }
 
-// parsePayload makes sense of the result of reading a payload's files.
+// parsePayload parses the files that were read from an image. An image that is not a release is a result, and not
+// an error, so that it can be cached.
 func parsePayload(files map[string][]byte, readErr error) (*parsedPayload, error) {
 	if layers.IsNoFile(readErr) {
 		return &parsedPayload{notRelease: "it has no file " + payload.ReferencesPath}, nil
@@ -83,7 +84,8 @@ func parsePayload(files map[string][]byte, readErr error) (*parsedPayload, error
 	return &parsedPayload{contents: parsed}, nil
 }
 
-// watchedBlobs notices whether layers keep coming, and where from.
+// watchedBlobs stops the sharing of a download when a layer stalls, or is not known to come from the manifest's
+// repository.
 type watchedBlobs struct {
 	metadata.Blobs
 	stopSharing func()

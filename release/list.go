@@ -66,7 +66,7 @@ func releaseTags(all []string, prefix string, wanted *ocispec.Platform) (tags []
 		switch {
 		case !payload.IsReleaseTag(tag), !hasPrefix, prefix != "" && rest != "" && rest[0] != '.' && rest[0] != '-':
 		case parsed.Multi && parsed.Architecture != "" && slices.Contains(all, parsed.Version.String()+"-multi"):
-			// It is one image of a release that is listed whole.
+			// It is one architecture of a release that is listed under its -multi tag.
 		case wanted != nil && parsed.Architecture != "" && !platform.Runs(ocispec.Platform{Architecture: parsed.Architecture}, *wanted):
 		default:
 			tags = append(tags, tag)

@@ -12,7 +12,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/stamp"
 )
 
-// program is where releases have one command for one platform.
+// program says which component, and which path in it, has one command for one platform.
 type program struct {
 	command string
 	// platform is os/architecture, or native.
@@ -59,14 +59,14 @@ func osAndArchitecture(p ocispec.Platform) string {
 	return p.OS + "/" + p.Architecture
 }
 
-// programs returns those whose components the release has.
+// programs returns the programs whose components the release has.
 func (r *Release) programs() []program {
 	components := r.ComponentImages()
 	return slices.DeleteFunc(programs(), func(p program) bool { return components[p.component] == "" })
 }
 
-// findProgram returns a command's program for a target, and the platform of the release image that leads
-// to it. That is this one's if it can be, and otherwise another of a multi-architecture release.
+// findProgram returns a command's program for a target, and the platform of the release image whose payload names
+// it. It prefers r's own platform to the others of a multi-architecture release.
 func (r *Release) findProgram(command string, target ocispec.Platform) (program, ocispec.Platform, error) {
 	var platforms []string
 	for _, image := range append([]ocispec.Platform{r.Image.Config.Platform}, r.Platforms()...) {
@@ -87,7 +87,7 @@ func (r *Release) findProgram(command string, target ocispec.Platform) (program,
 	return program{}, target, r.errorf(ErrNoCommand, "want %s for %s, have it for %s", command, printable.Short(osAndArchitecture(target)), listOnce(platforms))
 }
 
-// commands lists those whose components the release has.
+// commands lists, for an error message, the commands whose components the release has.
 func (r *Release) commands() string {
 	var names []string
 	for _, p := range r.programs() {

@@ -11,8 +11,8 @@ import (
 
 var beginLine = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]{1,40})-----`)
 
-// splitArmor returns the packets of all the OpenPGP blocks in text, and its PEM blocks. The libraries
-// read only the first block, or skip a damaged one in silence.
+// splitArmor returns the packets of all the OpenPGP blocks in text, and its PEM blocks. It finds the blocks itself,
+// since the OpenPGP and PEM libraries read only the first, or silently skip a damaged one.
 func splitArmor(text []byte) (packets []byte, pemBlocks [][]byte, err error) {
 	for blocks := 0; ; blocks++ {
 		begin := beginLine.FindSubmatchIndex(text)

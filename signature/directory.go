@@ -66,7 +66,7 @@ func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth 
 			continue
 		}
 		if len(s.signatures) > simplesigning.MaxSignatures {
-			return // Verify refuses so many, so no more need take memory.
+			return // This bounds memory: Verify tries no more than MaxSignatures from one store.
 		}
 		if s.searched++; s.searched > maxFilesSearched {
 			s.fail(dir, fmt.Errorf("it has more than the limit of %d files to search", maxFilesSearched))

@@ -166,7 +166,8 @@ func (r *keyReader) addBlocks(text []byte) error {
 }
 
 func (r *keyReader) addObjects(text []byte) error {
-	// YAML could take such a key for a document of plain text, and the requirement would be lost.
+	// An unindented key could parse as a plain-text YAML document and be ignored, so that no signature by it would
+	// be required.
 	if bytes.HasPrefix(text, []byte("-----BEGIN ")) || bytes.Contains(text, []byte("\n-----BEGIN ")) {
 		return errors.New("it has a key outside its objects: indent the key, or give it a file of its own")
 	}
@@ -182,7 +183,7 @@ func (r *keyReader) addObjects(text []byte) error {
 				return err
 			}
 			if len(policy.Scopes) == 0 {
-				return policy.Unsupported // It could never apply, and so never be reported.
+				return policy.Unsupported // With no scope it matches no image, so Verify would never report it.
 			}
 			r.policies = append(r.policies, policy)
 		case isConfigMap(object):

@@ -66,8 +66,8 @@ func mayRunOn(entry *ocispec.Descriptor, want ocispec.Platform) bool {
 	return entry == nil || !platform.Declared(entry) || platform.Runs(*entry.Platform, want)
 }
 
-// Entries keeps only what a node goes by, the digest and the platform. The index is not signed, so
-// an entry must not escape by being labelled an attestation or an artifact.
+// Entries keeps only the digest and the platform, which are all that a node looks at. The index is not signed, so
+// labelling an entry as an attestation or an artifact must not exempt it from verification.
 func (*imageVerifier) Entries(m *metadata.Manifest) ([]ocispec.Descriptor, bool) {
 	entries := make([]ocispec.Descriptor, len(m.Manifests))
 	for i, entry := range m.Manifests {

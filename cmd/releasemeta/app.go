@@ -23,14 +23,14 @@ type app struct {
 	// started says that the command line parsed, so that a later error is not about usage.
 	started bool
 
-	// nodesRules are rules without --mirror-tags.
+	// rules are those that the command follows. nodesRules are the same without --mirror-tags, as a node has them.
 	rules, nodesRules *mirror.Set
 	// shortNameWarnings are about rules that matter only to a name without a host.
 	shortNameWarnings []string
 	pullSecret        []byte
 	platforms         []ocispec.Platform
 	images            metadata.ImageMetadataProvider
-	// disk is images, if they come from --from.
+	// disk is the same provider as images with --from, and otherwise nil.
 	disk *disk.Provider
 	// versions maps each image name that was expanded from a bare version to the version its payload must have.
 	versions map[string]string
@@ -129,8 +129,8 @@ func (a *app) load() (err error) {
 	return err
 }
 
-// expand returns the arguments, with the names that a bare version or a default stands for. Those are
-// tags, which sites mirror under rules for digests, so they imply --mirror-tags.
+// expand replaces bare versions in args with image names, and supplies the default repository. Both lead to tags,
+// which sites mirror under digest-only rules, so both imply --mirror-tags.
 func (a *app) expand(args []string, traits []trait) ([]string, error) {
 	if len(args) == 0 && slices.Contains(traits, defaultsToReleases) {
 		a.flags.mirrorTags = true

@@ -145,7 +145,7 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 	}
 	if err != nil {
 		a.warn("the check was cut short: " + describeError(err))
-		flags.repairList = "" // A part of the list would pass for all of it.
+		flags.repairList = "" // A partial list would look complete.
 	}
 	if a.disk != nil {
 		found.Warnings = append(a.disk.Warnings(), found.Warnings...)

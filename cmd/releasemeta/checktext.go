@@ -20,7 +20,7 @@ const maxFailureLines = 16
 // particulars are the parts of an error that differ from one blob to the next.
 var particulars = regexp.MustCompile(`sha\d+[:-][0-9a-f]{64,}|\d+ bytes, not \d+`)
 
-// failureKind is a problem, less what differs from one image to the next.
+// failureKind is a problem without its digests, sizes and platform, so that images that fail alike can be grouped.
 type failureKind struct {
 	repository, part, cause string
 }
@@ -177,7 +177,8 @@ func platformNames(found *release.Report) []string {
 	return names
 }
 
-// describeCause leaves out the names that a problem shows anyway.
+// describeCause describes a problem's error without the image's name and location, which the report shows beside
+// it.
 func describeCause(err error) string {
 	lookup, ok := errors.AsType[*metadata.Error](err)
 	switch {

@@ -83,7 +83,7 @@ func (a *app) printInfoJSON(imageRef string, r *release.Release) error {
 	if err != nil {
 		return err
 	}
-	// Those that oc does not have stay out of the JSON.
+	// The JSON has only the warnings that oc gives, so the others go to standard error.
 	for _, warning := range r.Warnings() {
 		if !slices.Contains(info.Warnings, warning) {
 			a.warn(warning)

@@ -61,8 +61,8 @@ Exit status: 0 success, 1 the look-up failed, 2 bad usage or a bad input file,
 	return root
 }
 
-// group returns a command that only holds subcommands. It rejects an unknown one, for which Cobra would exit with
-// 0.
+// group returns a command that only holds subcommands. It rejects an unknown subcommand, which Cobra would treat as
+// success.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{
 		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,

@@ -39,7 +39,8 @@ func mirrorSteps(mend *repairs, command string) (steps []string) {
 	return steps
 }
 
-// diskSteps gives no advice for a name that was not found at all, which may only be mistyped.
+// diskSteps says how to mend the files of --from. It gives no advice for a name that was not found at all, which
+// may only be mistyped.
 func diskSteps(found *release.Report) []string {
 	isDamaged := func(p release.Problem) bool {
 		return p.Missing() && (p.Corrupt() || p.Part != "image" || found.Version != "")

@@ -6,7 +6,8 @@ import (
 	"github.com/schollz/progressbar/v3"
 )
 
-// progress is a bar on standard error. It is drawn only on a terminal that has nothing else on it.
+// progress is a bar on standard error. It is drawn only on a terminal, and not with --verbose, whose log would
+// break it up.
 type progress struct {
 	// options is nil if it is not drawn.
 	options []progressbar.Option

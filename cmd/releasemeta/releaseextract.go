@@ -122,7 +122,7 @@ func (a *app) extractManifests(ctx context.Context, r *release.Release, dir stri
 	return printLines(a.stdout, fmt.Sprintf("Wrote %s of %s to %s", printable.Count(len(names), "file"), r.Version(), dir))
 }
 
-// writeWhole never leaves half a file, which could still be valid YAML.
+// writeWhole writes a file atomically, since half a manifest could still be valid YAML.
 func writeWhole(root *os.Root, name string, data []byte) error {
 	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
 		return err

@@ -17,7 +17,7 @@ import (
 
 // repairs is what would mend the images that a check found missing.
 type repairs struct {
-	// sources has what to copy to each destination. oc refuses a list that has one twice.
+	// sources maps each destination to its source, since oc refuses a list that names a destination twice.
 	sources map[string]string
 	// corrupt has the parts that must be deleted first.
 	corrupt []string
@@ -61,8 +61,9 @@ func (r *repairs) add(image release.ImageReport) {
 	}
 }
 
-// repairOf returns the copy that mends a problem. oc wants each destination to have a tag of its own,
-// so a digest gets one that no other tool writes: sha256-HEX would replace a list of referrers.
+// repairOf returns the source and the destination of the copy that mends a problem. oc needs a distinct tag for
+// each destination, so an image named by digest gets repair-HEX. The usual sha256-HEX would overwrite the image's
+// list of referrers.
 func repairOf(source metadata.Reference, problem release.Problem) (from, to string) {
 	const maxHexInTag = 64
 	if strings.HasSuffix(problem.Part, "signature") {
@@ -86,7 +87,8 @@ func (r *repairs) write(path string) error {
 	return os.WriteFile(path, []byte(text.String()), 0o666) //nolint:gosec // It holds no secret, so the umask decides.
 }
 
-// checkRepairList refuses a path that the list cannot go to, before a check that may take hours.
+// checkRepairList refuses --repair-list with --from, and a path that is "-" or one of the input files, before a
+// check that may take hours. It does not test that the path can be written.
 func (f *flags) checkRepairList(path string, imageLists []string) error {
 	if path == "-" {
 		return badInput("--repair-list: want a file, since standard output has the report")
@@ -109,14 +111,15 @@ func (f *flags) repairCommand(list string) string {
 	if len(f.registryConfigs) == 1 && isPlainPullSecret(f.registryConfigs[0]) {
 		command += " -a " + printable.ShellWord(f.registryConfigs[0])
 	}
-	// oc's flags for these would apply to the source too.
+	// The trust flags are not passed on, since oc would apply them to the source too.
 	if len(f.caFiles)+len(f.certsDirs)+len(f.insecureHosts) > 0 {
 		command += "   # the system must trust the mirror's CA"
 	}
 	return command
 }
 
-// isPlainPullSecret reports whether oc could read a file, as it cannot a Secret or an install-config.yaml.
+// isPlainPullSecret reports whether a file is a bare pull secret. oc cannot read one that is inside a Secret or an
+// install-config.yaml.
 func isPlainPullSecret(path string) bool {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return false

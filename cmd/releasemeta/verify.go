@@ -121,8 +121,9 @@ func untrustedIfWrong(r *release.Release, version string) error {
 	return nil
 }
 
-// checkOtherPlatforms checks the version of each image that was verified by itself. Sigstore does not
-// sign an index, so one could list an older release's image beside the right one.
+// checkOtherPlatforms checks the version of each platform's image, unless the index itself was signed. Sigstore
+// signatures are verified for each image, so an index could list an older release's signed image beside the right
+// one.
 func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, version string, verified *signature.Result) error {
 	if version == "" || slices.ContainsFunc(verified.Signatures, func(s signature.Signature) bool { return s.Digest == verified.Digest }) {
 		return nil

@@ -18,8 +18,8 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// Extract writes the files that match any of the patterns under dir, and returns their names.
-// Nothing takes its place there until all has been verified.
+// Extract writes the files that match any of the patterns under dir, and returns their names. No file appears under
+// its own name until all have been verified.
 func Extract(ctx context.Context, img *metadata.Image, dir string, patterns []string) (names []string, err error) {
 	globs, err := parseGlobs(patterns)
 	if err != nil {
@@ -75,7 +75,8 @@ func ExtractProgram(ctx context.Context, img *metadata.Image, name, dir, saveAs 
 	return store.publish(ctx, []string{saveAs}, map[string]file{saveAs: found[name]})
 }
 
-// stagingStore holds files in a directory of its own, under names of its own.
+// stagingStore holds files in a temporary directory until they are verified. They are named by fileID, so that no
+// path from the image is used before then.
 type stagingStore struct {
 	copyContent func(io.Writer, io.Reader) error
 	// mode, if set, replaces each file's own.
@@ -85,7 +86,7 @@ type stagingStore struct {
 	dir  string
 }
 
-// open makes the staging directory, within the one that the files are for.
+// open makes the staging directory inside dir, so that files can be renamed into place.
 func (s *stagingStore) open(dir string) (err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // The umask decides, as for tar.
 		return err
@@ -122,7 +123,7 @@ func (s *stagingStore) write(path string, f file, content io.Reader) error {
 	return errors.Join(s.copyContent(out, content), out.Close())
 }
 
-// drop may fail: the whole directory goes in the end.
+// drop ignores errors, since close removes the whole staging directory.
 func (s *stagingStore) drop(id fileID) { _ = s.root.Remove(s.path(id)) }
 
 func (s *stagingStore) final() bool { return false }

@@ -11,7 +11,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
-// glob is a pattern, split after the elements that have no wildcard. Links in those are followed.
+// glob is a pattern, split before its first element with a wildcard. Symbolic links in base are followed.
 type glob struct {
 	base string
 	rest []string
@@ -53,8 +53,8 @@ func Unmatched(patterns, names []string) (unmatched []string) {
 	return unmatched
 }
 
-// match returns the name that the glob gives to the path name, if its base leads to at. A match on
-// a directory takes all that is under it.
+// match reports whether a path in the image matches the glob, and returns it as spelt under g.base. at is the path
+// that g.base resolves to. A match on a directory takes all that is under it.
 func (g glob) match(at, name string) (string, bool) {
 	if name == at {
 		return g.base, len(g.rest) == 0

@@ -17,8 +17,8 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// maxLayers is more than any container runtime mounts. Each layer that is read makes every name be
-// looked for again in all those above it.
+// maxLayers is more than any container runtime mounts. It bounds the work, since after each layer is read every
+// name is resolved again through all the layers above it.
 const maxLayers = 1000
 
 var errNotRegular = errors.New("not a regular file")
@@ -27,7 +27,7 @@ var errNotRegular = errors.New("not a regular file")
 type image struct {
 	ref   string
 	blobs metadata.Blobs
-	// layers has the top one first. listings has those that have been scanned, which are the first.
+	// layers is ordered from the top down. listings[i] is what layers[i] holds, for the layers scanned so far.
 	layers   []ocispec.Descriptor
 	listings []*listing
 	// listedBytes is the memory that listings take.
@@ -50,7 +50,7 @@ type file struct {
 type store interface {
 	keep(f file, content io.Reader) error
 	drop(id fileID)
-	// final reports whether content has gone where it cannot be taken back from.
+	// final reports whether content has been written to the caller, so that a scan cannot be retried.
 	final() bool
 }
 
@@ -106,7 +106,7 @@ func (im *image) fetch(ctx context.Context, names map[string]urgency) (map[strin
 	}
 }
 
-// keepRest reads layers again for the files that turned out to be wanted only by way of a link.
+// keepRest rescans layers for the files whose content the first scan did not keep, such as a link's target.
 func (im *image) keepRest(ctx context.Context, found map[string]file) error {
 	missing, layers := map[fileID]bool{}, map[int]bool{}
 	for _, f := range found {

@@ -42,7 +42,8 @@ type node struct {
 // listing is what one layer holds, by clean path: no leading slash, and "" for the root.
 type listing struct {
 	nodes map[string]node
-	// whiteouts are deleted from the layers below, and so is all that opaque directories held.
+	// whiteouts are the paths that this layer deletes from the layers below, and opaque the directories whose lower
+	// content it hides.
 	whiteouts, opaque map[string]bool
 }
 
@@ -68,7 +69,7 @@ func (l *listing) add(name string, header *tar.Header, id fileID) (paths int) {
 	default:
 		l.nodes[name] = l.node(header, id)
 	}
-	// Parents need no entries of their own.
+	// A tar need not list a file's parent directories, so add any that are missing.
 	for paths = 1; dir != ""; dir, paths = parent(dir), paths+1 {
 		if _, listed := l.nodes[dir]; listed {
 			break
@@ -108,7 +109,8 @@ func (l *listing) hidesUnder(dir string) bool {
 	}
 }
 
-// find returns what the layers from top down show at a path that has no links among its parents.
+// find returns what is at a path, looking from layer number top downwards. None of the path's parents may be a
+// link.
 func (im *image) find(name string, top int) (node, error) {
 	for layer := top; layer < len(im.layers); layer++ {
 		if layer >= len(im.listings) {

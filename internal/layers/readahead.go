@@ -27,7 +27,7 @@ type readAhead struct {
 
 func newReadAhead(source io.Reader) *readAhead {
 	r := &readAhead{
-		filled: make(chan []byte, chunksAhead), spare: make(chan []byte, chunksAhead+2), // Each end holds one more.
+		filled: make(chan []byte, chunksAhead), spare: make(chan []byte, chunksAhead+2), // The goroutine and Read each hold a chunk too.
 		stopped: make(chan struct{}), err: io.ErrClosedPipe,
 	}
 	go func() {

@@ -93,14 +93,14 @@ func (im *image) scanCopy(ctx context.Context, layer int, selected selector) (l 
 		return err
 	})
 	if !errors.As(err, new(finalError)) {
-		// Even after a broken archive, the rest tells a bad copy from a bad layer.
+		// Read to the end even if the archive is broken: the digest tells a corrupt copy from a bad layer.
 		_, _ = io.Copy(io.Discard, source)
 	}
 	return l, source.err, err
 }
 
-// unpack gives read a blob's content. If read panics or fails for good, it calls abort, which must end
-// any wait for the blob.
+// unpack decompresses a blob and passes it to read. If read panics or returns a finalError, unpack calls abort,
+// which must unblock any read of the blob.
 func unpack(blob io.Reader, abort func(), read func(io.Reader) error) error {
 	unpacked, err := Decompress(blob)
 	if err != nil {
@@ -141,7 +141,8 @@ func (im *image) readArchive(ctx context.Context, unpacked io.Reader, layer int,
 			return nil, im.pastLimit(layer, "takes the list of the image's files past %d MiB", maxListedBytes>>20)
 		}
 		if n := l.nodes[name]; n.kind == regular && n.file.id == id && selected(name, id) {
-			// On a first scan an entry replaces the one before it. A later scan wants all it selects.
+			// On a layer's first scan, an entry replaces an earlier one with the same name. A rescan selects by
+			// fileID, and so keeps all that it selects.
 			if layer == len(im.listings) && replaced.kind == regular {
 				im.drop(replaced.file.id)
 			}
@@ -201,7 +202,8 @@ func Decompress(blob io.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(buffered), nil
 }
 
-// recordingReader keeps the first error, so that whoever reads through it cannot disguise it.
+// recordingReader keeps the first error other than io.EOF, since a decompressor or a store that reads through it
+// may return another in its place.
 type recordingReader struct {
 	reader io.Reader
 	err    error

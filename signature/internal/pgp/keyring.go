@@ -63,7 +63,7 @@ func ReadPinned(data []byte, fingerprints []string) (Keyring, error) {
 		return nil, err
 	}
 	isPinned := func(key *packet.PublicKey) bool { return slices.Contains(fingerprints, fingerprint(key)) }
-	// Other keys go before their self-signatures are verified, which a huge key makes slow.
+	// Drop the other keys before the library verifies their self-signatures, which a huge key makes slow.
 	var kept []*packet.OpaquePacket
 	keeping := false
 	for _, p := range packets {

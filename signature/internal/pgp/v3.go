@@ -58,7 +58,7 @@ func (m *message) verifyV3(keyring Keyring, now time.Time) (*openpgp.Entity, err
 	return nil, errAltered
 }
 
-// checkValidity asks of a key what the library does for later versions.
+// checkValidity checks that a key is neither revoked nor expired, as the library does for later signature versions.
 func checkValidity(key openpgp.Key, now time.Time) error {
 	selfSignature, identity := key.Entity.PrimarySelfSignature()
 	switch {
