@@ -10,8 +10,10 @@ platforms := linux/amd64 linux/arm64 linux/ppc64le linux/s390x darwin/arm64 wind
 test:
 	for module in $(modules); do (cd $$module && go test -race -timeout 30m ./...); done
 
+# Each checkout has its own cache, or golangci-lint would report files from the others.
 lint:
 	tools=$$(bash .ci/tools lint); \
+	export GOLANGCI_LINT_CACHE="$${XDG_CACHE_HOME:-$$HOME/.cache}/golangci-lint$$PWD"; \
 	for module in $(modules); do \
 		(cd $$module && go mod tidy -diff && go build ./... && go vet -tags interop ./... && "$$tools/golangci-lint" run ./...) || exit; \
 	done; \

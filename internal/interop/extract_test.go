@@ -210,7 +210,7 @@ func BenchmarkExtractCommand(b *testing.B) {
 
 	for name, command := range map[string][]string{"oc": {tools.oc, "adm"}, "releasemeta": {tools.releasemeta}} {
 		b.Run(name, func(b *testing.B) {
-			args := append(command[1:], "release", "extract", server.Host+"/ocp/release:v1", "--command=openshift-install", "--command-os=linux", "--to")
+			args := slices.Concat(command[1:], []string{"release", "extract", server.Host + "/ocp/release:v1", "--command=openshift-install", "--command-os=linux", "--to"})
 			for b.Loop() {
 				tools.run(command[0], append(args, b.TempDir())...)
 			}
