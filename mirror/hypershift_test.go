@@ -2,7 +2,6 @@ package mirror_test
 
 import (
 	"cmp"
-	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -28,12 +27,17 @@ func TestImageOverrides(t *testing.T) {
 
 func TestImageOverridesRoundTrip(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
-	locations := []string{"z.lab", "a.lab:5000/x", "[fd00::1]:5000/y", "k.lab/a/b"}
+	// Every form of host, with and without a path.
+	var locations []string
+	for _, host := range []string{"z.lab", "a.lab:5000", "localhost", "localhost:5000", "192.0.2.1:5000", "[fd00::1]", "[fd00::1]:5000"} {
+		locations = append(locations, host, host+"/a/b")
+	}
+	sources := []string{"*.example", "[fd00::2]:443", "s0.example/a", "s1.example", "s2.example:5000", "s3.example:5000/a"}
 	for range 300 {
 		var pairs []string
-		for source := range random.IntN(4) {
+		for _, source := range sources[random.IntN(len(sources)+1):] {
 			for _, i := range random.Perm(len(locations))[:1+random.IntN(len(locations))] {
-				pairs = append(pairs, fmt.Sprintf("s%d.example/a=%s", source, locations[i]))
+				pairs = append(pairs, source+"="+locations[i])
 			}
 		}
 		text := cmp.Or(strings.Join(pairs, ","), "=")

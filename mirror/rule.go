@@ -130,9 +130,11 @@ func badValue(field, value string, cause error) error {
 // invalid wraps an error in [ErrInvalidRules]. Call it once, where the error leaves the package.
 func invalid(err error) error { return fmt.Errorf("%w: %w", ErrInvalidRules, err) }
 
-// hasTagOrDigest reports whether a name would be a valid source but for a tag or a digest. In a name without a
-// path, it takes a port for a tag.
+// hasTagOrDigest reports whether a name would be a valid source but for a tag or a digest.
 func hasTagOrDigest(name string) bool {
+	if checkSource(name) == nil {
+		return false // Any colon is in its host.
+	}
 	lastElement := strings.LastIndexByte(name, '/') + 1
 	end := strings.IndexAny(name[lastElement:], ":@")
 	return end >= 0 && checkSource(name[:lastElement+end]) == nil
