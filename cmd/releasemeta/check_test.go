@@ -158,8 +158,11 @@ func TestTheRepairList(t *testing.T) {
 	s.run("check", absent.Ref.String(), "other.invalid/ocp@"+string(absent.Descriptor.Digest), "--mirrors", twoSources, "--repair-list", list)
 	g.Expect(listed()).To(HaveLen(1), "each destination once")
 
-	g.Expect(s.run("release", "check", imageRef, "--repair-list", t.TempDir())).To(And(
-		HaveField("Status", exitUsage), HaveField("Stderr", ContainSubstring("--repair-list")), HaveField("Stdout", ContainSubstring("1 missing"))))
+	for _, unusable := range []string{t.TempDir(), filepath.Join(t.TempDir(), "absent", "list.txt")} {
+		g.Expect(s.run("release", "check", imageRef, "--repair-list", unusable)).To(And(
+			HaveField("Status", exitUsage), HaveField("Stderr", ContainSubstring("--repair-list")), HaveField("Stdout", BeEmpty())),
+			"refused before the check begins")
+	}
 	g.Expect(s.run("release", "check", tagged, "--require-signatures")).To(And(HaveField("Status", exitFailed), HaveField("Stderr", ContainSubstring("no ClusterImagePolicy"))))
 }
 

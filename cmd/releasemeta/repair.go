@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -87,16 +88,23 @@ func (r *repairs) write(path string) error {
 	return os.WriteFile(path, []byte(text.String()), 0o666) //nolint:gosec // It holds no secret, so the umask decides.
 }
 
-// checkRepairList refuses --repair-list with --from, and a path that is "-" or one of the input files, before a
-// check that may take hours. It does not test that the path can be written.
+// checkRepairList refuses the usual mistakes in --repair-list before a check that may take hours.
 func (f *flags) checkRepairList(path string, imageLists []string) error {
-	if path == "-" {
+	switch {
+	case path == "":
+		return nil
+	case path == "-":
 		return badInput("--repair-list: want a file, since standard output has the report")
-	}
-	if path != "" && len(f.from) > 0 {
+	case len(f.from) > 0:
 		return badInput("--repair-list is for a mirror, and cannot be combined with --from")
 	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return badInput("--repair-list: %w", err)
+	}
 	list, err := os.Stat(path)
+	if err == nil && list.IsDir() {
+		return badInput("--repair-list: %s is a directory: want a file", path)
+	}
 	for _, input := range slices.Concat(imageLists, f.mirrors, f.registryConfigs, f.caFiles) {
 		if other, otherErr := os.Stat(input); err == nil && otherErr == nil && os.SameFile(list, other) {
 			return badInput("--repair-list would overwrite %s", input)
