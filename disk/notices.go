@@ -1,8 +1,10 @@
 package disk
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
@@ -41,4 +43,36 @@ func (n *notices) skipped(bad []file) {
 	for _, f := range bad {
 		n.add(printable.Short(filepath.FromSlash(f.name)) + " in " + nameOf(f.tree) + " is corrupt or unreadable, so another copy was used")
 	}
+}
+
+// faults are the signs of damage that were seen in opening.
+type faults struct {
+	// warnings are certain. doubts have innocent explanations too, so they are told only once
+	// something is missing.
+	warnings, doubts []string
+}
+
+func (f *faults) warn(format string, args ...any) {
+	f.warnings = append(f.warnings, fmt.Sprintf(format, args...))
+}
+
+func (f *faults) doubt(format string, args ...any) {
+	f.doubts = append(f.doubts, fmt.Sprintf(format, args...))
+}
+
+// explain appends the known faults, as possible causes, to a message that something is missing.
+func (f *faults) explain(text string) string {
+	if all := slices.Concat(f.warnings, f.doubts); len(all) > 0 {
+		return text + ", perhaps because " + joinFirst(all)
+	}
+	return text
+}
+
+// joinFirst joins the first few of some clauses, and counts the rest.
+func joinFirst(clauses []string) string {
+	const shown = 5
+	if len(clauses) > shown {
+		return fmt.Sprintf("%s; and %d more", strings.Join(clauses[:shown], "; "), len(clauses)-shown)
+	}
+	return strings.Join(clauses, "; ")
 }

@@ -131,7 +131,7 @@ func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
 	if isVersion1(t, top) {
 		return errVersion1
 	}
-	foundBefore := s.found
+	foundBefore, signaturesBefore := s.found, len(s.store.signatures)
 	if err := s.visit(folder{t, "."}, part, 0); err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
 	case part.hasStorage, slices.ContainsFunc(top, isArchiveEntry), isBlank, part.isNumbered() && t.damage != "":
 		part.noteEnd(t)
 		s.parts, s.found = append(s.parts, part), s.found+1
-	case s.found > foundBefore:
+	case s.found > foundBefore, len(s.store.signatures) > signaturesBefore:
 	case t.damage != "":
 		return &failure{class: errUnreadable, text: "it " + t.damage}
 	default:

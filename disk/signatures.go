@@ -1,12 +1,9 @@
 package disk
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -36,11 +33,12 @@ func signatureFolders(f folder, entries []entry) (folders []folder) {
 // Signatures returns the OpenPGP signatures of a digest that oc-mirror's working-dir and oc's config
 // directory hold, as files or in ConfigMaps. They are not verified: this makes a Provider a Store for
 // package signature. Having none is no error. With an error, it returns those that it could read.
-func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (all [][]byte, first error) {
+func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (_ [][]byte, first error) {
 	if d.Validate() != nil {
 		return nil, fmt.Errorf("%w: %s is not a digest", metadata.ErrInvalidReference, printable.Quote(string(d)))
 	}
-	key, room := d.Algorithm().String()+"-"+d.Encoded(), int64(maxSignatureBytes)
+	var all simplesigning.Distinct
+	room := int64(maxSignatureBytes)
 	for _, f := range p.store.signatures {
 		entries, err := f.list()
 		first = cmp.Or(first, err)
@@ -48,31 +46,23 @@ func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (all [][]byt
 			if err := p.store.usable(ctx); err != nil {
 				return all, err
 			}
-			signatures, err := readSignatures(f, e.name, key, &room)
+			signatures, err := readSignatures(ctx, f, e.name, d, &room)
 			if err != nil {
 				first = cmp.Or(first, fmt.Errorf("%s: %w", f.sub(e.name), err))
 			}
-			for _, signature := range signatures {
-				if slices.ContainsFunc(all, func(other []byte) bool { return bytes.Equal(other, signature) }) {
-					continue
-				}
-				if len(all) == simplesigning.MaxSignatures {
-					return all, invalid("there are more than the limit of %d signatures", len(all))
-				}
-				all = append(all, signature)
+			if err := all.Add(signatures...); err != nil {
+				return all, err
 			}
 		}
 	}
 	return all, first
 }
 
-// readSignatures returns the signatures in one file, if its name says that it may have any for a digest. key is the
-// digest with a dash for its colon. The file's size is subtracted from room.
-func readSignatures(in folder, name, key string, room *int64) ([][]byte, error) {
-	// oc shortens the digest in the names of its files to 16 hex digits.
-	ocName := "signature-" + key[:len("sha256-")+16]
-	isConfigMap := kubeobject.HasExtension(name) && (strings.HasPrefix(name, ocName) || strings.HasPrefix(name, "signature-configmap."))
-	if !isConfigMap && (!strings.HasSuffix(name, key) || strings.HasPrefix(name, ".")) {
+// readSignatures returns a digest's signatures in one file, if its name says that it may have any. The file's size
+// is subtracted from room.
+func readSignatures(ctx context.Context, in folder, name string, d digest.Digest, room *int64) ([][]byte, error) {
+	isConfigMap := simplesigning.IsConfigMapFile(name, d)
+	if !isConfigMap && (!strings.HasSuffix(name, simplesigning.Key(d)) || strings.HasPrefix(name, ".")) {
 		return nil, nil
 	}
 	f, err := in.stat(name)
@@ -93,26 +83,13 @@ func readSignatures(in folder, name, key string, room *int64) ([][]byte, error) 
 	if err != nil {
 		return nil, err
 	}
-	return parseConfigMaps(text, key)
-}
-
-func parseConfigMaps(text []byte, key string) (signatures [][]byte, _ error) {
 	objects, err := kubeobject.Parse(text)
 	if err != nil {
 		return nil, invalid("%s", reason(err))
 	}
-	for _, object := range objects {
-		configMap, err := kubeobject.Decode[struct {
-			BinaryData map[string][]byte `json:"binaryData"`
-		}](object)
-		for _, name := range slices.Sorted(maps.Keys(configMap.BinaryData)) {
-			if signature := configMap.BinaryData[name]; strings.HasPrefix(name, key) && len(signature) > 0 {
-				signatures = append(signatures, signature)
-			}
-		}
-		if err != nil {
-			return signatures, invalid("its binaryData cannot be read: %s", reason(err))
-		}
+	configMaps, err := simplesigning.ReadConfigMaps(objects)
+	if err != nil {
+		return nil, invalid("%s", reason(err))
 	}
-	return signatures, nil
+	return configMaps.Signatures(ctx, d)
 }

@@ -35,9 +35,10 @@ func TestOpenPGPSignaturesAreFound(t *testing.T) {
 		"in an archive's ConfigMap":      {numbered(archive.with(files{mapPath: configMap})), ""},
 		"once, where both have it":       {numbered(archive.with(raw).with(files{mapPath: configMap})), ""},
 		"beside the tars":                {numbered(archive).with(raw).with(files{strings.Replace(rawPath, "/4", "/._4", 1): "x"}), ""},
+		"in a tar that has no images":    {numbered(archive).with(files{"backup.tar": raw.under("out").tar()}), ""},
 		"in oc's config directory":       {asToDir(images...).with(files{"config/signature-sha256-" + d.Encoded()[:16] + ".json": configMap}), ""},
 		"beside a broken ConfigMap":      {archive.with(raw).with(files{mapPath: "{"}), "signature-configmap.yaml: not YAML"},
-		"beside one that is not base64":  {archive.with(raw).with(files{mapPath: `{"binaryData":{"a":"!"}}`}), "binaryData cannot be read"},
+		"beside one that is not base64":  {archive.with(raw).with(files{mapPath: `{"binaryData":{"sha256-` + d.Encoded() + `-1":"!"}}`}), "is not base64"},
 		"beside one that is past limits": {archive.with(raw).with(files{"working-dir/signatures/sha256-" + d.Encoded(): strings.Repeat("x", 65<<10)}), "limit of 64 KiB"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -42,7 +42,7 @@ func (dir directoryStore) Signatures(ctx context.Context, d digest.Digest) ([][]
 type directorySearch struct {
 	digest     digest.Digest
 	searched   int
-	signatures [][]byte
+	signatures simplesigning.Distinct
 	// err is the first failure.
 	err error
 }
@@ -56,7 +56,7 @@ func (s *directorySearch) fail(path string, err error) {
 func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth int) {
 	entries, err := os.ReadDir(dir)
 	s.fail(dir, err)
-	key, storeDirectory := spell(s.digest, "-"), spell(s.digest, "=")
+	key, storeDirectory := simplesigning.Key(s.digest), storeDirectoryOf(s.digest)
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(dir, entry.Name())
 		isDocument := kubeobject.HasExtension(name)
@@ -64,9 +64,6 @@ func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth 
 		isSearched := depth < maxDirectoryDepth && (toolDirectory.MatchString(name) || strings.HasSuffix(name, storeDirectory))
 		if strings.HasPrefix(name, ".") || !isDocument && !isSignature && !isSearched {
 			continue
-		}
-		if len(s.signatures) > simplesigning.MaxSignatures {
-			return // This bounds memory: Verify tries no more than MaxSignatures from one store.
 		}
 		if s.searched++; s.searched > maxFilesSearched {
 			s.fail(dir, fmt.Errorf("it has more than the limit of %d files to search", maxFilesSearched))
@@ -91,10 +88,10 @@ func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth 
 
 func (s *directorySearch) addSignature(path string) error {
 	signature, err := userfile.Read(path, simplesigning.MaxSize)
-	if err == nil {
-		s.signatures = append(s.signatures, signature)
+	if err != nil {
+		return err
 	}
-	return err
+	return s.signatures.Add(signature)
 }
 
 // addDocument parses only a file that seems to have a signature of the digest, so that a broken one
@@ -104,11 +101,9 @@ func (s *directorySearch) addDocument(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	text, key := userfile.Text(file), spell(s.digest, "-")
-	mentionsDigest := bytes.Contains(text, []byte("binaryData")) && bytes.Contains(text, []byte(key))
-	// oc shortens the digest in the names of its files to 16 hex digits.
-	ocName := "signature-" + key[:min(len(key), len("sha256-")+16)]
-	if name := filepath.Base(path); !mentionsDigest && !strings.HasPrefix(name, ocName) && !strings.HasPrefix(name, "signature-configmap.") {
+	text := userfile.Text(file)
+	mentionsDigest := bytes.Contains(text, []byte("binaryData")) && bytes.Contains(text, []byte(simplesigning.Key(s.digest)))
+	if !mentionsDigest && !simplesigning.IsConfigMapFile(filepath.Base(path), s.digest) {
 		return nil
 	}
 	store, err := parseFile(file)
@@ -116,6 +111,5 @@ func (s *directorySearch) addDocument(ctx context.Context, path string) error {
 		return err
 	}
 	signatures, err := store.Signatures(ctx, s.digest)
-	s.signatures = append(s.signatures, signatures...)
-	return err
+	return cmp.Or(s.signatures.Add(signatures...), err)
 }

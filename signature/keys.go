@@ -186,7 +186,7 @@ func (r *keyReader) addObjects(text []byte) error {
 				return policy.Unsupported // With no scope it matches no image, so Verify would never report it.
 			}
 			r.policies = append(r.policies, policy)
-		case isConfigMap(object):
+		case object.MayBeConfigMap():
 			keyrings, err := keyringsIn(object, pgp.ReadKeyring)
 			if err != nil {
 				return err

@@ -1,7 +1,6 @@
 package signature
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/simplesigning"
-	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/signature/internal/pgp"
 )
 
@@ -56,16 +54,8 @@ func (r *Result) addOpenPGP(ctx context.Context, keyrings []keyring, stores []St
 // readStore returns a store's distinct signatures. With an error, they are those that it could read.
 func readStore(ctx context.Context, store Store, d digest.Digest) ([][]byte, error) {
 	signatures, err := store.Signatures(ctx, d)
-	var distinct [][]byte
-	for _, signature := range signatures {
-		if slices.ContainsFunc(distinct, func(other []byte) bool { return bytes.Equal(other, signature) }) {
-			continue
-		}
-		if len(distinct) == simplesigning.MaxSignatures {
-			return distinct, fmt.Errorf("%w: a store has more than the limit of %d signatures for it", metadata.ErrInvalidContent, simplesigning.MaxSignatures)
-		}
-		distinct = append(distinct, signature)
-	}
+	var distinct simplesigning.Distinct
+	err = cmp.Or(distinct.Add(signatures...), err)
 	return distinct, err
 }
 

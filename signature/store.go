@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/kubeobject"
+	"github.com/releasemeta/releasemeta/internal/simplesigning"
 	"github.com/releasemeta/releasemeta/internal/userfile"
 	"github.com/releasemeta/releasemeta/signature/internal/pgp"
 )
@@ -54,7 +55,7 @@ func ObjectStore[T any](objects ...T) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newConfigMapStore(decoded)
+	return simplesigning.ReadConfigMaps(decoded)
 }
 
 func loadFile(path string) (Store, error) {
@@ -81,7 +82,7 @@ func parseFile(file []byte) (Store, error) {
 	if !isEmptyList && !slices.ContainsFunc(objects, func(o kubeobject.Object) bool { return o.Kind == "ConfigMap" }) {
 		return nil, errors.New("it is not a signature, and holds no ConfigMap")
 	}
-	return newConfigMapStore(objects)
+	return simplesigning.ReadConfigMaps(objects)
 }
 
 // singleSignature is a file that does not say which digest it is for.
@@ -102,7 +103,5 @@ func (m multiStore) Signatures(ctx context.Context, d digest.Digest) (all [][]by
 	return all, first
 }
 
-// spell returns a digest as it is written in file names and keys, which cannot have a colon.
-func spell(d digest.Digest, separator string) string {
-	return strings.Replace(string(d), ":", separator, 1)
-}
+// storeDirectoryOf returns the directory that has a digest's signatures in a store's layout.
+func storeDirectoryOf(d digest.Digest) string { return strings.Replace(string(d), ":", "=", 1) }

@@ -29,6 +29,10 @@ var (
 func TestDirectories(t *testing.T) {
 	type files = map[string]string
 	ocName, unsigned := "signature-sha256-"+hex[:16]+".json", failWith("Unsigned", "")
+	copies := files{"signature-999": raw}
+	for i := range 200 {
+		copies[fmt.Sprint("signature-", i)] = "x"
+	}
 	for name, c := range map[string]struct {
 		files files
 		want  types.GomegaMatcher
@@ -42,6 +46,7 @@ func TestDirectories(t *testing.T) {
 		"oc-mirror's ConfigMap is read":       {files{"working-dir/cluster-resources/signature-configmap.yaml": asYAML}, Succeed()},
 		"a ConfigMap may have any name":       {files{"mine.YML": asYAML}, Succeed()},
 		"a broken file does not hide another": {files{"signature-configmap.json": asJSON[:50], "signature-configmap.yaml": asYAML}, Succeed()},
+		"copies count once against the limit": {copies, Succeed()},
 		"unrelated files are skipped":         {files{"idms.yaml": "kind: ImageDigestMirrorSet", "broken.json": "{", "mirror.tar": raw, "a.yaml/b": ""}, unsigned},
 		"other digests are skipped":           {files{"sha256=" + another.Encoded() + "/signature-1": "x", "a.json": signatureConfigMap(another, nil)}, unsigned},
 		"other directories are not searched":  {files{"blobs/" + ocName: asJSON}, unsigned},

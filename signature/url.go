@@ -48,7 +48,7 @@ func (s *urlStore) Signatures(ctx context.Context, d digest.Digest) (signatures 
 		return nil, fmt.Errorf("%w: %s is not a digest", metadata.ErrInvalidReference, printable.Quote(string(d)))
 	}
 	for n := 1; n <= maxURLSignatures; n++ {
-		signature, err := s.get(ctx, s.base.JoinPath(spell(d, "="), "signature-"+strconv.Itoa(n)))
+		signature, err := s.get(ctx, s.base.JoinPath(storeDirectoryOf(d), "signature-"+strconv.Itoa(n)))
 		if errors.Is(err, metadata.ErrNotFound) {
 			break
 		}

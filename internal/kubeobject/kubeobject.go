@@ -34,6 +34,14 @@ type Object struct {
 	raw json.RawMessage
 }
 
+// MayBeConfigMap allows for typed clients, which leave out the kind.
+func (o Object) MayBeConfigMap() bool { return o.Kind == "ConfigMap" || o.Kind == "" }
+
+// InConfigMap adds the object's name to an error about its data.
+func (o Object) InConfigMap(err error) error {
+	return fmt.Errorf("ConfigMap %s: %w", printable.Quote(o.Metadata.Name), err)
+}
+
 // Decode returns the object as a T.
 func Decode[T any](o Object) (T, error) {
 	var typed T
