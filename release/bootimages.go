@@ -2,12 +2,9 @@ package release
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/platform"
@@ -150,11 +147,8 @@ func (r *Release) BootImages(stream, architecture string) (*BootImages, error) {
 	if err != nil {
 		return nil, err
 	}
-	normal := func(name string) string { return platform.Normalize(ocispec.Platform{Architecture: name}).Architecture }
-	for _, name := range slices.Sorted(maps.Keys(chosen.Architectures)) {
-		if normal(name) == normal(architecture) {
-			return r.parseBootImages(chosen.Architectures[name])
-		}
+	if name, ok := platform.FindArchitecture(slices.Sorted(maps.Keys(chosen.Architectures)), architecture); ok {
+		return r.parseBootImages(chosen.Architectures[name])
 	}
 	return nil, r.errorf(ErrNoBootImages, "want the architecture %s, have %s", printable.Quote(architecture), listKeys(chosen.Architectures))
 }
@@ -178,10 +172,6 @@ func (r *Release) parseBootImages(raw json.RawMessage) (*BootImages, error) {
 		Artifacts: parsed.Artifacts, AWS: parsed.Images.AWS.Regions, GCP: parsed.Images.GCP, KubeVirt: parsed.Images.KubeVirt,
 		AzureDiskURL: parsed.Extensions.AzureDisk.URL, Raw: slices.Clone(raw),
 	}, nil
-}
-
-func (r *Release) errorf(class error, format string, args ...any) error {
-	return &metadata.Error{Ref: r.Image.Manifest.Ref.String(), Err: class, Detail: fmt.Sprintf(format, args...)}
 }
 
 func listKeys[V any](m map[string]V) string {

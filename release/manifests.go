@@ -2,14 +2,12 @@ package release
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"strings"
 	"testing/fstest"
 
 	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // Manifests returns the payload's release-manifests directory, with its files unchanged. Each call
@@ -48,15 +46,4 @@ func asFS(files map[string][]byte) fs.FS {
 		all[name] = &fstest.MapFile{Data: data, Mode: 0o644}
 	}
 	return all
-}
-
-// about returns an error as a [*metadata.Error] for an image.
-func about(imageRef string, err error) *metadata.Error {
-	typed, ok := errors.AsType[*metadata.Error](err)
-	if !ok {
-		return &metadata.Error{Ref: imageRef, Err: err}
-	}
-	own := *typed // Other callers may have been given the same one.
-	own.Ref = imageRef
-	return &own
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/cobra"
 
 	"github.com/releasemeta/releasemeta/internal/platform"
@@ -57,7 +56,8 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		if err != nil {
 			return err
 		}
-		out.Artifacts, out.Architecture = images.Artifacts, spelledAsIn(stream, out.Architecture)
+		out.Artifacts = images.Artifacts
+		out.Architecture, _ = platform.FindArchitecture(stream.Architectures, out.Architecture) // BootImages has found it.
 		if byDefault, err := r.BootImageStream(""); err == nil {
 			out.DefaultStream = byDefault.Name
 		}
@@ -66,17 +66,6 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		}
 		return describeBootImages(out).print(a.stdout)
 	}, takesVersion)
-}
-
-// spelledAsIn returns a stream's name for one of its architectures.
-func spelledAsIn(stream *release.BootImageStream, architecture string) string {
-	normal := func(name string) string { return platform.Normalize(ocispec.Platform{Architecture: name}).Architecture }
-	for _, name := range stream.Architectures {
-		if normal(name) == normal(architecture) {
-			return name
-		}
-	}
-	return architecture
 }
 
 func describeBootImages(found bootImagesJSON) *report {
