@@ -105,7 +105,8 @@ func (s *search) addFile(name string, opened *os.File) error {
 		return err
 	}
 	s.store.opened = append(s.store.opened, opened)
-	if s.tars = append(s.tars, info); len(s.tars) > maxTars {
+	s.tars = append(s.tars, info)
+	if len(s.tars) > maxTars {
 		return errTooManyTars
 	}
 	return nil

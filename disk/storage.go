@@ -136,7 +136,8 @@ func (s *storage) copies(w want) (files []file, err error) {
 	isLinked := false
 	for _, r := range candidates {
 		linkErr := r.checkLink(w)
-		if isLinked = linkErr == nil; isLinked {
+		isLinked = linkErr == nil
+		if isLinked {
 			break
 		}
 		err = cmp.Or(err, unlessAbsent(linkErr))

@@ -48,7 +48,8 @@ func within(scope, repository string) bool {
 }
 
 func canonicalHost(hostName string) string {
-	if hostName = address.CanonicalHost(hostName); hostName == address.DockerHubAPI {
+	hostName = address.CanonicalHost(hostName)
+	if hostName == address.DockerHubAPI {
 		return address.DockerHub
 	}
 	return hostName

@@ -83,7 +83,8 @@ func inherited(scope string, withMirrors map[string][]Rule) (rules []Rule) {
 		rule := Rule{Source: scope, standing: joining}
 		for _, m := range source.Mirrors {
 			// If the source lists itself as a mirror, adding the path turns that mirror into the scope.
-			if m.Location += rest; checkLocation("mirror", m.Location) == nil {
+			m.Location += rest
+			if checkLocation("mirror", m.Location) == nil {
 				rule.Mirrors = append(rule.Mirrors, m)
 			}
 		}

@@ -24,7 +24,8 @@ func isTOML(data []byte) bool { return tomlStatement.Match(firstStatement(data))
 // firstStatement returns the first line that is not blank or a comment, or nil.
 func firstStatement(data []byte) []byte {
 	for line := range bytes.FieldsFuncSeq(data, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 && line[0] != '#' {
 			return line
 		}
 	}

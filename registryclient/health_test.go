@@ -76,14 +76,14 @@ func TestSilentMirrors(t *testing.T) {
 		g.Expect(s.servedBy(t, names[31], nil)).To(Equal(m1Host))
 	})
 
-	inBubble(t, "a distant mirror that keeps talking is not overtaken", func(t *testing.T, g *WithT) {
+	inBubble(t, "a distant mirror that keeps talking causes no hedge", func(t *testing.T, g *WithT) {
 		s := newSite()
 		s.Delay(m1Host, 900*time.Millisecond)
 		g.Expect(s.servedBy(t, tagged, s.RequireLogin(m1Host))).To(Equal(m1Host))
 		g.Expect(hostsOf(s.Requests())).To(HaveEach(m1Host))
 	})
 
-	inBubble(t, "a slow mirror is waited for when it is the only one left, even once it has been overtaken", func(t *testing.T, g *WithT) {
+	inBubble(t, "a slow mirror is waited for when it is the only one left, even once it has lost to a hedge", func(t *testing.T, g *WithT) {
 		s := newSite()
 		s.AddImage(m1+":only-here", fake.Image{})
 		s.Copy(m1, source)
@@ -158,7 +158,7 @@ func TestSilentMirrors(t *testing.T) {
 }
 
 func TestDeadHosts(t *testing.T) {
-	inBubble(t, "a dead host is passed over for 30 seconds, and then serves a whole burst", func(t *testing.T, g *WithT) {
+	inBubble(t, "a dead host is skipped for 30 seconds, and then serves a whole burst", func(t *testing.T, g *WithT) {
 		s := newSite(onlyM1())
 		names := s.addImages(50)
 		s.Fail(m1Host, fake.Refuse())

@@ -154,7 +154,7 @@ func WithResponseTimeout(timeout time.Duration) Option {
 // asked too. The default is 1 second; raise it where the preferred mirror is far away.
 func WithOvertakeAfter(silence time.Duration) Option {
 	return func(c *config) error {
-		return setAtLeast(&c.health.HedgeDelay, silence, time.Millisecond, "the time to overtake after")
+		return setAtLeast(&c.health.HedgeDelay, silence, time.Millisecond, "the hedge delay")
 	}
 }
 
@@ -162,7 +162,7 @@ func WithOvertakeAfter(silence time.Duration) Option {
 // reached is avoided before one caller probes it. The default is 30 seconds.
 func WithPassOverFor(period time.Duration) Option {
 	return func(c *config) error {
-		return setAtLeast(&c.health.Cooldown, period, 0, "the time to pass over for")
+		return setAtLeast(&c.health.Cooldown, period, 0, "the cooldown")
 	}
 }
 

@@ -36,7 +36,8 @@ func keyringsIn(object kubeobject.Object, read func(packets []byte) (pgp.Keyring
 		if err != nil {
 			return nil, object.InConfigMap(fmt.Errorf("%s: %w", ring.name, err))
 		}
-		if keyrings = append(keyrings, ring); len(keyrings) > maxKeys {
+		keyrings = append(keyrings, ring)
+		if len(keyrings) > maxKeys {
 			return nil, errTooManyKeys
 		}
 	}

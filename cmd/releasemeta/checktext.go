@@ -114,7 +114,8 @@ func describeCheck(found *release.Report, nextSteps []string) *report {
 	var out report
 	groups, lines := groupFailures(imagesOf(found)), 0
 	for i, group := range groups {
-		if lines += 1 + len(group.kinds); lines > maxFailureLines && i > 0 {
+		lines += 1 + len(group.kinds)
+		if lines > maxFailureLines && i > 0 {
 			rest := 0
 			for _, other := range groups[i:] {
 				rest += len(other.images)

@@ -59,7 +59,8 @@ func parseImageList(data []byte) (*imageList, error) {
 			// The line is not quoted, since the wrong file may have been given, and hold a secret.
 			return nil, fmt.Errorf("line %d is not an image's name, such as registry.example/app:v1", number)
 		}
-		if list.images = append(list.images, image); len(list.images) > maxListedImages {
+		list.images = append(list.images, image)
+		if len(list.images) > maxListedImages {
 			return nil, fmt.Errorf("it names more than the limit of %d images", maxListedImages)
 		}
 	}

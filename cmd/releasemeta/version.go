@@ -46,7 +46,8 @@ func releaseOfVersion(arg string, platforms []ocispec.Platform) (imageRef, versi
 		if len(platforms) == 1 {
 			wanted = platforms[0]
 		}
-		if architecture = tagArchitectures[wanted.Architecture]; architecture == "" {
+		architecture = tagArchitectures[wanted.Architecture]
+		if architecture == "" {
 			return "", "", badInput("there are no releases for %s: pick another --platform", metadata.FormatPlatform(wanted))
 		}
 	}

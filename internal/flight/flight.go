@@ -80,7 +80,8 @@ func (g *Group[K, J]) WaitOrDetach(ctx context.Context, key K, limit time.Durati
 func (g *Group[K, J]) join(ctx context.Context, key K, job J) (f *flight[K, J], isStarter bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if f = g.flights[key]; f != nil && !f.callers.isDisbanded() {
+	f = g.flights[key]
+	if f != nil && !f.callers.isDisbanded() {
 		f.waiting++
 		f.callers.add(ctx)
 		return f, false

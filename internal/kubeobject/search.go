@@ -38,7 +38,8 @@ func Search(manifests fs.FS, word string) ([]Object, error) {
 		if !bytes.Contains(content.Bytes(), []byte(word)) {
 			continue
 		}
-		if parsedSize += content.Len(); parsedSize > MaxFileSize {
+		parsedSize += content.Len()
+		if parsedSize > MaxFileSize {
 			return nil, fmt.Errorf("%w: the manifests that mention %s are over the limit of %d MiB", metadata.ErrInvalidContent, word, MaxFileSize>>20)
 		}
 		more, err := Parse(content.Bytes())

@@ -136,7 +136,8 @@ func (s *stagingStore) publish(ctx context.Context, names []string, files map[st
 			return fmt.Errorf("%s is not a file name that this system takes", printable.Quote(name))
 		}
 		uses[files[name].id]++
-		if total += files[name].size; total > maxUnpackedSize {
+		total += files[name].size
+		if total > maxUnpackedSize {
 			return fmt.Errorf("with a copy for each link, the files are larger than the limit of %d GiB", maxUnpackedSize>>30)
 		}
 	}

@@ -63,7 +63,8 @@ func (r *readAhead) Read(p []byte) (int, error) {
 		if r.chunk != nil {
 			r.spare <- r.chunk[:0]
 		}
-		if r.chunk = <-r.filled; r.chunk == nil {
+		r.chunk = <-r.filled
+		if r.chunk == nil {
 			return 0, r.err
 		}
 		r.unread = r.chunk

@@ -116,7 +116,8 @@ func (im *image) readArchive(ctx context.Context, unpacked io.Reader, layer int,
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) { // clean makes every path safe.
 			return nil, err
 		}
-		if total += min(header.Size, maxUnpackedSize+1) + tarHeaderSize; total > maxUnpackedSize {
+		total += min(header.Size, maxUnpackedSize+1) + tarHeaderSize
+		if total > maxUnpackedSize {
 			return nil, im.pastLimit(layer, "unpacks to more than %d GiB", maxUnpackedSize>>30)
 		}
 		name := clean(header.Name)

@@ -52,7 +52,8 @@ func unshare(d *ocispec.Descriptor, platforms *arena[ocispec.Platform]) {
 	d.URLs = slices.Clone(d.URLs)
 	d.Data = slices.Clone(d.Data)
 	d.Annotations = maps.Clone(d.Annotations)
-	if d.Platform = platforms.clone(d.Platform); d.Platform != nil {
+	d.Platform = platforms.clone(d.Platform)
+	if d.Platform != nil {
 		d.Platform.OSFeatures = slices.Clone(d.Platform.OSFeatures)
 	}
 }

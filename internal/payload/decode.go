@@ -33,7 +33,8 @@ func decodeYAML[T any](data []byte) (document T, err error) {
 }
 
 func toJSON(data []byte) ([]byte, error) {
-	if data = userfile.TrimBOM(data); json.Valid(data) {
+	data = userfile.TrimBOM(data)
+	if json.Valid(data) {
 		return data, nil
 	}
 	document, err := decodeYAML[any](data)

@@ -151,7 +151,8 @@ func (s *Secret) Logins(host, repository string) ([]Login, error) {
 		switch e := &s.entries[i]; {
 		case !e.scope.covers(host, repository):
 		case e.broken == nil && !slices.Contains(logins, e.login):
-			if logins = append(logins, e.login); len(logins) > maxLogins {
+			logins = append(logins, e.login)
+			if len(logins) > maxLogins {
 				return nil, fmt.Errorf("the pull secret has more than the limit of %d logins for this repository", maxLogins)
 			}
 		case broken == nil:

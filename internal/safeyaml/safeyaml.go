@@ -128,7 +128,8 @@ type aliasCounter struct {
 func (c *aliasCounter) measure(node *yaml.Node) (int, error) {
 	if node.Kind == yaml.AliasNode {
 		size := c.sizes[node.Alias] // An alias within its own anchor has none yet. The library refuses that.
-		if c.total += size; c.total > c.limit {
+		c.total += size
+		if c.total > c.limit {
 			return 0, fmt.Errorf("line %d: its aliases expand to more than the limit of %s", node.Line, describeSize(c.limit))
 		}
 		return size, nil

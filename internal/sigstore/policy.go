@@ -60,7 +60,8 @@ func PoliciesIn(manifests fs.FS) (Policies, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", metadata.ErrInvalidContent, err)
 		}
-		if policies = append(policies, policy); len(policies) > maxPolicies {
+		policies = append(policies, policy)
+		if len(policies) > maxPolicies {
 			return nil, fmt.Errorf("%w: the payload has more than the limit of %d image policies", metadata.ErrInvalidContent, maxPolicies)
 		}
 	}

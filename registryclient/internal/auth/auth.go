@@ -114,7 +114,8 @@ func (c *call) logIn(ctx context.Context) (*http.Response, error) {
 		// A cloud's password may have been replaced since it was cached.
 		refused := ambient.logins
 		c.client.ambient.Remove(c.place)
-		if ambient = c.ambientLogins(ctx); len(ambient.logins) > 0 && !slices.Equal(ambient.logins, refused) {
+		ambient = c.ambientLogins(ctx)
+		if len(ambient.logins) > 0 && !slices.Equal(ambient.logins, refused) {
 			resp, err = c.tryLogins(ctx, ambient.logins)
 		}
 	}

@@ -30,7 +30,7 @@ type grantKey struct {
 
 // grant records that a candidate let a credential read a target, and what the target was.
 type grant struct {
-	// rank is the candidate's.
+	// rank is the candidate's position in the rules' order.
 	rank   int
 	digest digest.Digest
 	// asked is when the request that proved it was begun.

@@ -83,7 +83,8 @@ func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (val
 			return won.value, won.candidate, true
 		}
 		schedule.record(candidates, started)
-		if candidates = schedule.wait(ctx); len(candidates) == 0 {
+		candidates = schedule.wait(ctx)
+		if len(candidates) == 0 {
 			return value, served, false
 		}
 	}

@@ -113,7 +113,8 @@ type watchedBody struct {
 
 func (b *watchedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.unreported += n; b.unreported >= bytesThatCount {
+	b.unreported += n
+	if b.unreported >= bytesThatCount {
 		b.unreported = 0
 		b.attempt.Heard()
 	}

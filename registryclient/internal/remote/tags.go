@@ -48,7 +48,8 @@ func (r *Repository) Tags(ctx context.Context) ([]string, error) {
 		case err != nil:
 			return nil, err
 		}
-		if room -= page.size; room < 0 {
+		room -= page.size
+		if room < 0 {
 			return nil, failure.TooLarge("tag list", maxTagListSize)
 		}
 		tags, query = append(tags, page.tags...), page.next

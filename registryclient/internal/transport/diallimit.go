@@ -62,7 +62,8 @@ func (l *dialLimiter) addUser(host string, change int) *hostDials {
 		l.hosts[host] = &hostDials{permits: make(chan struct{}, l.limit)}
 	}
 	dials := l.hosts[host]
-	if dials.users += change; dials.users == 0 {
+	dials.users += change
+	if dials.users == 0 {
 		delete(l.hosts, host)
 	}
 	return dials

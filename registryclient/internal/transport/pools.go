@@ -48,7 +48,8 @@ func (p *pools) setBase(config Config) error {
 		if p.wrapped == nil {
 			p.wrapped = innermost{p}
 		}
-		if p.wrapped = wrap(p.wrapped); p.wrapped == nil {
+		p.wrapped = wrap(p.wrapped)
+		if p.wrapped == nil {
 			return errors.New("a transport wrapper returned nil")
 		}
 	}

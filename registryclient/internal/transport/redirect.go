@@ -32,7 +32,8 @@ func Follow(sender Sender, first Hop) (resp *http.Response, redirected bool, err
 		if hop.Request, err = redirect(first.Request, hop.URL, resp); err != nil {
 			return nil, true, err
 		}
-		if redirected = origin(hop.URL) != origin(first.URL); redirected {
+		redirected = origin(hop.URL) != origin(first.URL)
+		if redirected {
 			hop.Realm = ""
 		}
 	}

@@ -35,7 +35,8 @@ func split(data []byte) (packets []*packet.OpaquePacket, err error) {
 		if err != nil {
 			return nil, errors.New("it is damaged or cut short")
 		}
-		if packets = append(packets, next); len(packets) > maxPackets {
+		packets = append(packets, next)
+		if len(packets) > maxPackets {
 			return nil, fmt.Errorf("it has more than the limit of %d packets", maxPackets)
 		}
 	}
