@@ -162,3 +162,15 @@ func FuzzDigestFileName(f *testing.F) {
 		}
 	})
 }
+
+func FuzzConfigMaps(f *testing.F) {
+	f.Add("kind: ConfigMap\nbinaryData: {sha256-0-1: eA==}")
+	f.Add("kind: ConfigMap\nbinaryData: {sha256-0-1: ''}")
+	f.Fuzz(func(t *testing.T, text string) {
+		signatures, err := parseConfigMaps(t.Context(), []byte(text), "sha256:0")
+		NewWithT(t).Expect(signatures).NotTo(ContainElement(BeEmpty()))
+		if err != nil {
+			NewWithT(t).Expect(printable.Text(err.Error())).To(Equal(err.Error()))
+		}
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -69,7 +70,8 @@ func readSignatures(ctx context.Context, in folder, name string, d digest.Digest
 	if err != nil {
 		return nil, err
 	}
-	if *room -= min(f.size, kubeobject.MaxFileSize); *room < 0 {
+	*room -= min(f.size, kubeobject.MaxFileSize)
+	if *room < 0 {
 		return nil, errTooManySignatureBytes
 	}
 	if !isConfigMap {
@@ -83,13 +85,19 @@ func readSignatures(ctx context.Context, in folder, name string, d digest.Digest
 	if err != nil {
 		return nil, err
 	}
+	return parseConfigMaps(ctx, text, d)
+}
+
+// parseConfigMaps leaves out empty values. With an error, it returns the signatures that it could read.
+func parseConfigMaps(ctx context.Context, text []byte, d digest.Digest) ([][]byte, error) {
 	objects, err := kubeobject.Parse(text)
 	if err != nil {
 		return nil, invalid("%s", reason(err))
 	}
-	configMaps, err := simplesigning.ReadConfigMaps(objects)
-	if err != nil {
-		return nil, invalid("%s", reason(err))
+	configMaps, readErr := simplesigning.ReadConfigMaps(objects)
+	signatures, err := configMaps.Signatures(ctx, d)
+	if readErr != nil {
+		err = invalid("%s", reason(readErr))
 	}
-	return configMaps.Signatures(ctx, d)
+	return slices.DeleteFunc(signatures, func(signature []byte) bool { return len(signature) == 0 }), err
 }

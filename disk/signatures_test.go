@@ -39,6 +39,7 @@ func TestOpenPGPSignaturesAreFound(t *testing.T) {
 		"in oc's config directory":       {asToDir(images...).with(files{"config/signature-sha256-" + d.Encoded()[:16] + ".json": configMap}), ""},
 		"beside a broken ConfigMap":      {archive.with(raw).with(files{mapPath: "{"}), "signature-configmap.yaml: not YAML"},
 		"beside one that is not base64":  {archive.with(raw).with(files{mapPath: `{"binaryData":{"sha256-` + d.Encoded() + `-1":"!"}}`}), "is not base64"},
+		"before a bad one in its file":   {archive.with(files{mapPath: configMap + "\n---\n" + `{"kind":"ConfigMap","binaryData":1}`}), "ConfigMap"},
 		"beside one that is past limits": {archive.with(raw).with(files{"working-dir/signatures/sha256-" + d.Encoded(): strings.Repeat("x", 65<<10)}), "limit of 64 KiB"},
 	} {
 		t.Run(name, func(t *testing.T) {

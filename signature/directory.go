@@ -43,6 +43,8 @@ type directorySearch struct {
 	digest     digest.Digest
 	searched   int
 	signatures simplesigning.Distinct
+	// isFull ends the search: a signature did not fit.
+	isFull bool
 	// err is the first failure.
 	err error
 }
@@ -65,7 +67,11 @@ func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth 
 		if strings.HasPrefix(name, ".") || !isDocument && !isSignature && !isSearched {
 			continue
 		}
-		if s.searched++; s.searched > maxFilesSearched {
+		if s.isFull {
+			return
+		}
+		s.searched++
+		if s.searched > maxFilesSearched {
 			s.fail(dir, fmt.Errorf("it has more than the limit of %d files to search", maxFilesSearched))
 			return
 		}
@@ -86,12 +92,18 @@ func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth 
 	}
 }
 
+func (s *directorySearch) add(signatures ...[]byte) error {
+	err := s.signatures.Add(signatures...)
+	s.isFull = err != nil
+	return err
+}
+
 func (s *directorySearch) addSignature(path string) error {
 	signature, err := userfile.Read(path, simplesigning.MaxSize)
 	if err != nil {
 		return err
 	}
-	return s.signatures.Add(signature)
+	return s.add(signature)
 }
 
 // addDocument parses only a file that seems to have a signature of the digest, so that a broken one
@@ -111,5 +123,5 @@ func (s *directorySearch) addDocument(ctx context.Context, path string) error {
 		return err
 	}
 	signatures, err := store.Signatures(ctx, s.digest)
-	return cmp.Or(s.signatures.Add(signatures...), err)
+	return cmp.Or(s.add(signatures...), err)
 }

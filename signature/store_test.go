@@ -29,9 +29,10 @@ var (
 func TestDirectories(t *testing.T) {
 	type files = map[string]string
 	ocName, unsigned := "signature-sha256-"+hex[:16]+".json", failWith("Unsigned", "")
-	copies := files{"signature-999": raw}
+	copies, tooMany := files{"signature-999": raw}, files{}
 	for i := range 200 {
 		copies[fmt.Sprint("signature-", i)] = "x"
+		tooMany[fmt.Sprint("signature-", i)] = fmt.Sprint(i)
 	}
 	for name, c := range map[string]struct {
 		files files
@@ -47,6 +48,7 @@ func TestDirectories(t *testing.T) {
 		"a ConfigMap may have any name":       {files{"mine.YML": asYAML}, Succeed()},
 		"a broken file does not hide another": {files{"signature-configmap.json": asJSON[:50], "signature-configmap.yaml": asYAML}, Succeed()},
 		"copies count once against the limit": {copies, Succeed()},
+		"too many signatures are refused":     {tooMany, failWith("InvalidContent", "limit of 128 signatures")},
 		"unrelated files are skipped":         {files{"idms.yaml": "kind: ImageDigestMirrorSet", "broken.json": "{", "mirror.tar": raw, "a.yaml/b": ""}, unsigned},
 		"other digests are skipped":           {files{"sha256=" + another.Encoded() + "/signature-1": "x", "a.json": signatureConfigMap(another, nil)}, unsigned},
 		"other directories are not searched":  {files{"blobs/" + ocName: asJSON}, unsigned},

@@ -36,7 +36,7 @@ func (d *Distinct) Add(signatures ...[]byte) error {
 	return nil
 }
 
-// Key returns a digest as it is written in file names and ConfigMaps' keys, which cannot have a colon.
+// Key returns a digest as it is written in file names, tags and ConfigMaps' keys, which cannot have a colon.
 func Key(d digest.Digest) string { return strings.Replace(string(d), ":", "-", 1) }
 
 // IsConfigMapFile reports whether oc or oc-mirror gives this name to a file with a digest's signatures.
@@ -52,7 +52,7 @@ type ConfigMaps []binaryEntry
 
 type binaryEntry struct{ key, base64 string }
 
-// ReadConfigMaps skips objects of other kinds.
+// ReadConfigMaps returns a store of the ConfigMaps among objects. With an error, it holds those before the bad one.
 func ReadConfigMaps(objects []kubeobject.Object) (store ConfigMaps, err error) {
 	for _, object := range objects {
 		if !object.MayBeConfigMap() {
@@ -62,7 +62,7 @@ func ReadConfigMaps(objects []kubeobject.Object) (store ConfigMaps, err error) {
 			BinaryData map[string]string `json:"binaryData"`
 		}](object)
 		if err != nil {
-			return nil, object.InConfigMap(err)
+			return store, object.InConfigMap(err)
 		}
 		for _, key := range slices.Sorted(maps.Keys(configMap.BinaryData)) {
 			store = append(store, binaryEntry{key, configMap.BinaryData[key]})
