@@ -48,7 +48,7 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - path: internal/timer/|_test\.go
+      - path: ^internal/timer/|_test\.go
         linters: [forbidigo]
       - path: _test\.go
         text: "G101:" # The tests' passwords are made up.
