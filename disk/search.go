@@ -196,7 +196,8 @@ func (s *search) visitEntry(f folder, e entry, part *run, depth int) error {
 	if e.kind.IsDir() && depth == maxSearchDepth || !e.kind.IsDir() && !isOnDisk {
 		return nil
 	}
-	if s.searched++; s.searched > maxSearchEntries {
+	s.searched++
+	if s.searched > maxSearchEntries {
 		return errTooManyEntries
 	}
 	if e.kind.IsDir() {

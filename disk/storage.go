@@ -70,7 +70,8 @@ func (s *store) addStorage(top folder) ([]folder, error) {
 
 // addRepositories adds the repository with a path, if there is one, and those below it.
 func (s *store) addRepositories(all folder, repositoryPath string) (found []folder, _ error) {
-	if s.storage.visited++; s.storage.visited > maxRepositories {
+	s.storage.visited++
+	if s.storage.visited > maxRepositories {
 		return nil, errTooManyRepositories
 	}
 	f := all.sub(repositoryPath)

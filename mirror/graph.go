@@ -57,7 +57,8 @@ func (g graph) sorted() []string {
 			enqueue(nodes[0])
 		}
 		for _, node := range g[queue[next]] {
-			if predecessors[node]--; predecessors[node] == 0 {
+			predecessors[node]--
+			if predecessors[node] == 0 {
 				enqueue(node)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -133,7 +134,7 @@ func (c *checker) placesOf(ref metadata.Reference) ([]metadata.Reference, error)
 }
 
 func repositoryOf(ref metadata.Reference) string {
-	return address.CanonicalPrefix(ref.Registry + "/" + ref.Repository)
+	return address.CanonicalPrefix(imagename.Repository(ref))
 }
 
 func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
@@ -114,7 +115,9 @@ func (a *app) mirrorTagsWarnings(found *release.Report) []string {
 	var names []string
 	for _, image := range found.Components {
 		ref, _ := metadata.ParseReference(image.Image) // The check has parsed it.
-		nodesLookThere := func(c mirror.Candidate) bool { return repositoryOf(c.Ref) == repositoryOf(image.Location) }
+		nodesLookThere := func(c mirror.Candidate) bool {
+			return imagename.Repository(c.Ref) == imagename.Repository(image.Location)
+		}
 		if image.Status == release.Present && !slices.ContainsFunc(a.nodesRules.Candidates(ref), nodesLookThere) {
 			names = append(names, image.Image)
 		}

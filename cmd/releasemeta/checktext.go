@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
@@ -28,7 +29,7 @@ type failureKind struct {
 func kindOf(p release.Problem) failureKind {
 	kind := failureKind{part: p.Part, cause: particulars.ReplaceAllString(describeCause(p.Err), "…")}
 	if p.Location != (metadata.Reference{}) {
-		kind.repository = repositoryOf(p.Location)
+		kind.repository = imagename.Repository(p.Location)
 	}
 	if first, rest, _ := strings.Cut(p.Part, " "); strings.Contains(first, "/") { // It is a platform.
 		kind.part = rest

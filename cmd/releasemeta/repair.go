@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/userfile"
@@ -42,7 +43,9 @@ func (r *repairs) add(image release.ImageReport) {
 	// A node stays with a mirror that has a partial copy, so that is the one to mend. Its problems come last.
 	problems := image.Problems[:1]
 	if last := image.Problems[len(image.Problems)-1]; last.Part != "image" || last.Corrupt() {
-		problems = slices.DeleteFunc(slices.Clone(image.Problems), func(p release.Problem) bool { return repositoryOf(p.Location) != repositoryOf(last.Location) })
+		problems = slices.DeleteFunc(slices.Clone(image.Problems), func(p release.Problem) bool {
+			return imagename.Repository(p.Location) != imagename.Repository(last.Location)
+		})
 	}
 	for _, problem := range problems {
 		if problem.Corrupt() {
@@ -52,7 +55,7 @@ func (r *repairs) add(image release.ImageReport) {
 	switch mirror := problems[0].Location; {
 	case err != nil || mirror == metadata.Reference{}:
 		r.uncovered = append(r.uncovered, labelOf(image))
-	case repositoryOf(mirror) == repositoryOf(source):
+	case imagename.Repository(mirror) == imagename.Repository(source):
 		r.sourceless = append(r.sourceless, labelOf(image))
 	default:
 		for _, problem := range problems {
@@ -74,10 +77,8 @@ func repairOf(source metadata.Reference, problem release.Problem) (from, to stri
 	if source.Digest != "" {
 		source.Tag, tag = "", "repair-"+source.Digest.Encoded()[:maxHexInTag]
 	}
-	return source.String(), repositoryOf(problem.Location) + ":" + tag
+	return source.String(), imagename.Repository(problem.Location) + ":" + tag
 }
-
-func repositoryOf(ref metadata.Reference) string { return ref.Registry + "/" + ref.Repository }
 
 // write also writes a list that is empty, so that an earlier run's is not used by mistake.
 func (r *repairs) write(path string) error {
@@ -102,11 +103,14 @@ func (f *flags) checkRepairList(path string, imageLists []string) error {
 		return badInput("--repair-list: %w", err)
 	}
 	list, err := os.Stat(path)
-	if err == nil && list.IsDir() {
+	if err != nil {
+		return nil //nolint:nilerr // There is no file to overwrite.
+	}
+	if list.IsDir() {
 		return badInput("--repair-list: %s is a directory: want a file", path)
 	}
 	for _, input := range slices.Concat(imageLists, f.mirrors, f.registryConfigs, f.caFiles) {
-		if other, otherErr := os.Stat(input); err == nil && otherErr == nil && os.SameFile(list, other) {
+		if other, err := os.Stat(input); err == nil && os.SameFile(list, other) {
 			return badInput("--repair-list would overwrite %s", input)
 		}
 	}

@@ -128,7 +128,8 @@ func (f *flight[K, J]) wait(ctx context.Context, isStarter bool) error {
 func (f *flight[K, J]) leave() {
 	f.group.mu.Lock()
 	defer f.group.mu.Unlock()
-	if f.waiting--; f.waiting == 0 {
+	f.waiting--
+	if f.waiting == 0 {
 		f.closeToNewCallers()
 		f.cancel()
 	}

@@ -34,7 +34,7 @@ type Object struct {
 	raw json.RawMessage
 }
 
-// MayBeConfigMap allows for typed clients, which leave out the kind.
+// MayBeConfigMap reports whether the kind is ConfigMap or is absent, as in objects from a typed client.
 func (o Object) MayBeConfigMap() bool { return o.Kind == "ConfigMap" || o.Kind == "" }
 
 // InConfigMap adds the object's name to an error about its data.

@@ -143,7 +143,8 @@ func (im *image) resolve(name string) (at string, n node, err error) {
 			at = parent(at)
 			continue
 		}
-		if elements++; elements > maxElements {
+		elements++
+		if elements > maxElements {
 			return "", node{}, errTooManyLinks
 		}
 		next := join(at, element)
@@ -154,7 +155,8 @@ func (im *image) resolve(name string) (at string, n node, err error) {
 			at = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", node{}, errTooManyLinks
 		}
 		if n.kind == lowerLink {

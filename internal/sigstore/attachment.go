@@ -24,7 +24,7 @@ const (
 type Fetch func(context.Context, metadata.Reference) (*metadata.Manifest, error)
 
 // Tag returns the tag of the attachment: the manifest that lists the signatures of a digest.
-func Tag(d digest.Digest) string { return string(d.Algorithm()) + "-" + d.Encoded() + ".sig" }
+func Tag(d digest.Digest) string { return simplesigning.Key(d) + ".sig" }
 
 // Present returns nil if the place that served image has a whole attachment with a signature in it, and
 // [simplesigning.ErrUnsigned] if it has none. It verifies nothing.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/distribution/reference"
 
+	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/simplesigning"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -49,7 +50,7 @@ func (s signedIdentity) rule() (identityRule, error) {
 }
 
 func matchRepository(asked metadata.Reference, signed reference.Named) bool {
-	return signed.Name() == repository(asked)
+	return signed.Name() == imagename.Repository(asked)
 }
 
 func matchRepoDigestOrExact(asked metadata.Reference, signed reference.Named) bool {
@@ -62,15 +63,13 @@ func matchRepoDigestOrExact(asked metadata.Reference, signed reference.Named) bo
 // matchWithoutPolicy is the rule for a key that comes with none. It is a node's default, and also
 // lets a signature name just the repository, as cosign's do.
 func matchWithoutPolicy(asked metadata.Reference, signed reference.Named) bool {
-	return matchRepoDigestOrExact(asked, signed) || signed.String() == repository(asked)
+	return matchRepoDigestOrExact(asked, signed) || signed.String() == imagename.Repository(asked)
 }
 
 func (s signedIdentity) matchRemapped(asked metadata.Reference, signed reference.Named) bool {
-	if prefix := s.RemapIdentity.Prefix; strings.HasPrefix(repository(asked)+"/", prefix+"/") {
-		remapped := s.RemapIdentity.SignedPrefix + strings.TrimPrefix(repository(asked), prefix)
+	if prefix := s.RemapIdentity.Prefix; strings.HasPrefix(imagename.Repository(asked)+"/", prefix+"/") {
+		remapped := s.RemapIdentity.SignedPrefix + strings.TrimPrefix(imagename.Repository(asked), prefix)
 		asked.Registry, asked.Repository, _ = strings.Cut(remapped, "/")
 	}
 	return matchRepoDigestOrExact(asked, signed)
 }
-
-func repository(ref metadata.Reference) string { return ref.Registry + "/" + ref.Repository }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/internal/kubeobject"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/simplesigning"
@@ -143,7 +144,7 @@ func (p Policies) InForce() Policies {
 // For returns the policies that apply to an image: those with the most specific scope that covers
 // it. ref is the name that is asked for, and not a mirror's.
 func (p Policies) For(ref metadata.Reference) Policies {
-	for _, scope := range scopesOf(asPulled(ref)) {
+	for _, scope := range scopesOf(imagename.AsPulled(ref)) {
 		lacksScope := func(policy Policy) bool { return !slices.Contains(policy.Scopes, scope) }
 		if applying := slices.DeleteFunc(slices.Clone(p), lacksScope); len(applying) > 0 {
 			return applying
@@ -155,7 +156,7 @@ func (p Policies) For(ref metadata.Reference) Policies {
 // scopesOf returns the scopes that cover an image, the most specific first.
 func scopesOf(ref metadata.Reference) []string {
 	scopes := []string{ref.String()}
-	for name := repository(ref); name != ""; name = name[:max(strings.LastIndexByte(name, '/'), 0)] {
+	for name := imagename.Repository(ref); name != ""; name = name[:max(strings.LastIndexByte(name, '/'), 0)] {
 		scopes = append(scopes, name)
 	}
 	host, _ := address.SplitHost(ref.Registry)
@@ -165,12 +166,4 @@ func scopesOf(ref metadata.Reference) []string {
 		}
 	}
 	return scopes
-}
-
-// asPulled drops a tag that is beside a digest, as a node does.
-func asPulled(ref metadata.Reference) metadata.Reference {
-	if ref.Digest != "" {
-		ref.Tag = ""
-	}
-	return ref
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/simplesigning"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -37,7 +38,7 @@ func Verify(ctx context.Context, fetch Fetch, asked metadata.Reference, image *m
 	}
 	accepted := make([]Signature, len(policies))
 	for i, policy := range policies {
-		if accepted[i], err = policy.firstAccepted(signatures, asPulled(asked), image.Descriptor.Digest); err != nil {
+		if accepted[i], err = policy.firstAccepted(signatures, imagename.AsPulled(asked), image.Descriptor.Digest); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +89,7 @@ func (p Policy) check(signature unverified, asked metadata.Reference, d digest.D
 	switch signed, err := reference.ParseNormalizedNamed(identity); {
 	case err == nil && p.identity(asked, signed):
 		return Signature{Key: p.keys[signer].fingerprint, Identity: identity}, nil
-	case identity == repository(asked):
+	case identity == imagename.Repository(asked):
 		return Signature{}, errors.New("names only the repository, which needs the matchPolicy MatchRepository")
 	}
 	return Signature{}, fmt.Errorf("is for another name, %s", printable.Short(identity))
