@@ -7,7 +7,8 @@ import (
 )
 
 // A node loads almost any name in a registries.conf, and only fails the pulls that use a bad one. So
-// the few faults that stop it from loading the file are errors here, and the rest are warnings.
+// the few faults that stop it from loading the file are errors here, and the rest are warnings. The exception is a
+// location in an entry that matches no image: it is never used, and programs rely on such files loading.
 
 // rule returns the entry as a rule, or the zero Rule if it can match no image.
 func (r confRegistry) rule(p position) (Rule, error) {
@@ -15,7 +16,7 @@ func (r confRegistry) rule(p position) (Rule, error) {
 		if err := p.refuse(fault); err != nil {
 			return Rule{}, err
 		}
-		if r.Blocked && checkSource(r.Prefix) == nil {
+		if r.Blocked && r.canMatch() {
 			return Rule{Source: r.Prefix, NeverContactSource: true}, nil // The ban is kept all the same.
 		}
 		return Rule{}, nil
@@ -27,6 +28,9 @@ func (r confRegistry) rule(p position) (Rule, error) {
 	}
 	if err := checkSource(r.Prefix); err != nil {
 		p.warnf("%v, so it matches no image", err) // A pull looks up the name without its tag or digest.
+		if hasScheme(r.Location) || slices.ContainsFunc(r.Mirrors, confMirror.stopsLoading) {
+			p.warnf("a location is empty or starts with http:// or https://, so a node refuses the whole file")
+		}
 		return Rule{}, nil
 	}
 	if r.Location != "" && r.Location != r.Prefix {
@@ -45,12 +49,14 @@ func (r confRegistry) rule(p position) (Rule, error) {
 	return rule, nil
 }
 
+func (r confRegistry) canMatch() bool { return checkSource(r.Prefix) == nil }
+
 func (r confRegistry) faultOnLoading() error {
 	isWildcard := strings.HasPrefix(r.Prefix, "*.")
 	switch {
 	case hasScheme(r.Prefix), isWildcard && strings.ContainsAny(r.Prefix, "/:@") && r.Prefix != r.Location:
 		return checkSource(r.Prefix)
-	case hasScheme(r.Location):
+	case hasScheme(r.Location) && r.canMatch():
 		return checkLocation("location", r.Location)
 	case r.Location == "" && !isWildcard:
 		return badValue("prefix", r.Prefix, errors.New("it needs a location, unless it is *.domain"))
@@ -67,7 +73,7 @@ func (r confRegistry) mirrors(p position) (mirrors []Mirror, err error) {
 		switch fault := checkLocation("mirror", location); {
 		case modeFault != nil:
 			err = p.refuse(modeFault)
-		case location == "" || hasScheme(location):
+		case m.stopsLoading() && r.canMatch():
 			err = p.refuse(fault)
 		case fault != nil:
 			p.warnf("%v, so it is left out", fault)
@@ -79,6 +85,12 @@ func (r confRegistry) mirrors(p position) (mirrors []Mirror, err error) {
 		}
 	}
 	return mirrors, nil
+}
+
+// stopsLoading reports whether a node refuses a file for this mirror's location.
+func (m confMirror) stopsLoading() bool {
+	location := strings.TrimRight(m.Location, "/")
+	return location == "" || hasScheme(location)
 }
 
 func (m confMirror) mode(digestOnly bool) (Mode, error) {

@@ -106,6 +106,18 @@ func TestSiteFiles(t *testing.T) {
 		{"a list and its parent lack their plurals", files{"f": idms, "g": strings.Replace(image("blockedRegistry: [s.example]"), "Sources", "Source", 1)}, mirrored, []string{"blockedRegistry: it seems"}},
 		{"it is empty", files{"f": idms, "registries.conf": "\n"}, mirrored, []string{"registries.conf: it is empty"}},
 		{"it has odd entries", files{"f": "[[registry]]\nlocation = 't.example/A'\n[[registry]]\nlocation = 't.example/a:1'\n" + entry + "mirror = [{location = 'x.lab/a b'}, {location = 'm.lab/a'}]"}, mirrored, []string{"number 1", "number 2", `number 3: mirror "x.lab/a b"`}},
+		{
+			"an entry for a tag has a URL for its location", files{"f": plainConf + "[[registry]]\nprefix = 't.example/a:1'\nlocation = 'https://t.example/a'"},
+			mirrored, []string{"matches no image", "number 2: a location is empty or starts with http"},
+		},
+		{
+			"an entry for a digest has a URL for a mirror", files{"f": plainConf + "[[registry]]\nlocation = 't.example/a" + atDigest + "'\nmirror = [{location = 'http://x.lab/a'}]"},
+			mirrored, []string{`mirror "http://x.lab/a"`, "matches no image", "a node refuses the whole file"},
+		},
+		{
+			"an entry for a tag has an empty mirror", files{"f": plainConf + "[[registry]]\nlocation = 't.example/a:1/b'\nmirror = [{location = '/'}]"},
+			mirrored, []string{`mirror ""`, "matches no image", "a node refuses the whole file"},
+		},
 		{"a prefix's location is odd", files{"f": "[[registry]]\nprefix = 's.example/a'\nlocation = 'T/T'\nmirror = [{location = 'm.lab/a'}]"}, mirrorsOnly, []string{`location "T/T"`}},
 		{
 			"another entry's mirror lies under such a prefix", files{"f": plainConf + "[[registry]]\nprefix = 'm.lab'\nlocation = 'T/T'"},
