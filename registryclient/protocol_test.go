@@ -93,7 +93,6 @@ func TestBadContent(t *testing.T) {
 		{"an index and an image", "application/json", `{"schemaVersion":2,"manifests":[],"layers":[]}`, "both an index and an image"},
 		{"no config", ocispec.MediaTypeImageManifest, `{"schemaVersion":2}`, "has no config"},
 		{"a path for a digest", "application/json", image(ocispec.MediaTypeImageConfig, "sha256:../../x", 2), "not a valid digest"},
-		{"a negative size", "application/json", image(ocispec.MediaTypeImageConfig, emptyObject, -1), "negative"},
 		{"a huge config", "application/json", image(ocispec.MediaTypeImageConfig, emptyObject, 8<<20+1), "limit of 8 MiB"},
 		{"a Helm chart", "application/json", image("application/vnd.cncf.helm.config.v1+json", emptyObject, 2), "not an image"},
 		{"a config that is a list", "application/json", image(ocispec.MediaTypeImageConfig, string(digest.FromString("[]")), 2), "not an image config"},

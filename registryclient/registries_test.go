@@ -337,21 +337,21 @@ func TestRightBytesOutrankWrongLabels(t *testing.T) {
 	}
 
 	// relisted stores an image again, with its manifest changed, under an index that has the wrong size for it.
-	relisted := func(t *testing.T, change func(*ocispec.Manifest)) *site {
+	relisted := func(t *testing.T, size int64, change func(*ocispec.Manifest)) *site {
 		s := newSite()
 		s.AddImage(m1+":v1", fake.Image{Docker: true})
 		var manifest ocispec.Manifest
 		must(0, json.Unmarshal(must(s.Client().GetManifest(t.Context(), m1+":v1", nil)).Raw, &manifest))
 		change(&manifest)
 		entry := s.AddManifest(m1, manifest.MediaType, must(json.Marshal(manifest)))
-		entry.Size++
+		entry.Size = size
 		addIndexOf(s.Registry, m1+":v1", entry)
 		return s
 	}
 
-	for _, size := range []int64{0, 1, 1 << 20} {
-		inBubble(t, fmt.Sprint("a manifest has a wrong size, and its config an odd type and the size ", size), func(t *testing.T, g *WithT) {
-			s := relisted(t, func(m *ocispec.Manifest) { m.Config.Size, m.Config.MediaType = size, "application/json" })
+	for _, size := range []int64{-1, 0, 1, 1 << 20} {
+		inBubble(t, fmt.Sprint("a config has an odd type, and it and its manifest the wrong size ", size), func(t *testing.T, g *WithT) {
+			s := relisted(t, size, func(m *ocispec.Manifest) { m.Config.Size, m.Config.MediaType = size, "application/json" })
 			readsInEveryWay(t, g, s.client, nil)
 			image := must(s.client.GetMetadata(t.Context(), m1+":v1", nil))
 			blobs, config := image.Manifest.Blobs, image.Manifest.Config
@@ -362,10 +362,16 @@ func TestRightBytesOutrankWrongLabels(t *testing.T) {
 		})
 	}
 
-	inBubble(t, "but a layer of the wrong length is missing", func(t *testing.T, g *WithT) {
-		image := must(relisted(t, func(m *ocispec.Manifest) { m.Layers[0].Size++ }).client.GetMetadata(t.Context(), m1+":v1", nil))
-		g.Expect(image.Manifest.Blobs.Stat(t.Context(), image.Manifest.Layers[0])).To(MatchError(metadata.ErrNotFound))
-	})
+	for name, change := range map[string]func(*ocispec.Manifest){
+		"one byte more": func(m *ocispec.Manifest) { m.Layers[0].Size++ },
+		"-1":            func(m *ocispec.Manifest) { m.Layers[0].Size = -1 },
+	} {
+		inBubble(t, "but a layer is missing if its listed size is "+name, func(t *testing.T, g *WithT) {
+			image := must(relisted(t, 1, change).client.GetMetadata(t.Context(), m1+":v1", nil))
+			g.Expect(image.Manifest.Layers[0].Size).To(BeNumerically(">=", 0), "a caller may allocate by it")
+			g.Expect(image.Manifest.Blobs.Stat(t.Context(), image.Manifest.Layers[0])).To(MatchError(metadata.ErrNotFound))
+		})
+	}
 }
 
 func TestCompression(t *testing.T) {

@@ -74,6 +74,7 @@ func ParseManifest(raw []byte, contentType string) (*Manifest, error) {
 	if err := m.settleMediaType(contentType); err != nil {
 		return nil, err
 	}
+	m.zeroNegativeSizes()
 	if err := m.check(); err != nil {
 		return nil, err
 	}
@@ -97,6 +98,19 @@ func (m *Manifest) settleMediaType(contentType string) error {
 		m.MediaType = ocispec.MediaTypeImageManifest
 	}
 	return nil
+}
+
+// zeroNegativeSizes turns the -1 that containers/image takes for "unknown" into a size that is merely wrong, and that
+// callers can safely add up or allocate.
+func (m *Manifest) zeroNegativeSizes() {
+	if m.Config != nil {
+		m.Config.Size = max(m.Config.Size, 0)
+	}
+	for _, listed := range [][]ocispec.Descriptor{m.Manifests, m.Layers} {
+		for i := range listed {
+			listed[i].Size = max(listed[i].Size, 0)
+		}
+	}
 }
 
 func (m *Manifest) check() error {
