@@ -11,6 +11,7 @@ import (
 	"github.com/blang/semver/v4"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/anyplatform"
 	"github.com/releasemeta/releasemeta/internal/parallel"
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/platform"
@@ -48,7 +49,7 @@ func (p *Provider) ListVersions(ctx context.Context, repository, prefix string, 
 	}
 	releases, errs := make([]*Release, len(tags)), make([]error, len(tags))
 	parallel.For(len(tags), listingInFlight, func(i int) {
-		releases[i], errs[i] = p.lookUpAnyPlatform(ctx, repository+":"+tags[i], pullSecret, opts)
+		releases[i], errs[i] = anyplatform.LookUp(ctx, p.images, p.Lookup, repository+":"+tags[i], pullSecret, opts...)
 		if errors.Is(errs[i], ErrNotRelease) || errors.Is(errs[i], metadata.ErrNoMatchingPlatform) {
 			errs[i] = nil
 		}
@@ -73,21 +74,6 @@ func releaseTags(all []string, prefix string, wanted *ocispec.Platform) (tags []
 		}
 	}
 	return tags
-}
-
-// lookUpAnyPlatform is Lookup, but with no platform asked for, it takes any of an index's images that is there.
-func (p *Provider) lookUpAnyPlatform(ctx context.Context, imageRef string, pullSecret []byte, opts []metadata.Option) (*Release, error) {
-	r, err := p.Lookup(ctx, imageRef, pullSecret, opts...)
-	if metadata.NewOptions(opts...).Platform != nil || !errors.Is(err, metadata.ErrNoMatchingPlatform) && !errors.Is(err, metadata.ErrNotFound) {
-		return r, err
-	}
-	listed, _ := metadata.Platforms(ctx, p.images, imageRef, pullSecret, opts...) // If this fails, so did Lookup.
-	for _, other := range listed {
-		if r, err = p.Lookup(ctx, imageRef, pullSecret, append(slices.Clip(opts), metadata.ForPlatform(other))...); !errors.Is(err, metadata.ErrNotFound) {
-			break
-		}
-	}
-	return r, err
 }
 
 // semver returns the payload's version, or that of the tag if the payload's is no semantic version.

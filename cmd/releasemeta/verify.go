@@ -9,8 +9,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
+	"github.com/releasemeta/releasemeta/internal/anyplatform"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 	"github.com/releasemeta/releasemeta/signature"
 )
@@ -82,7 +82,7 @@ func (a *app) verify(ctx context.Context, imageRef string, options signature.Opt
 	if version == "" && options.Keys != nil {
 		return signature.Verify(ctx, a.images, imageRef, a.pullSecret, options)
 	}
-	r, err := a.anyPlatformsRelease(ctx, imageRef)
+	r, err := anyplatform.LookUp(ctx, a.images, release.New(a.images).Lookup, imageRef, a.pullSecret, a.forPlatform()...)
 	switch {
 	case errors.Is(err, release.ErrNotRelease) && options.Keys == nil:
 		return nil, fmt.Errorf("%w (only a release has keys of its own: give one with --key)", err)
@@ -143,21 +143,6 @@ func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, ve
 		}
 	}
 	return nil
-}
-
-// anyPlatformsRelease reads the payload for the first --platform, for this machine, or else for the first
-// platform that the release lists.
-func (a *app) anyPlatformsRelease(ctx context.Context, imageRef string) (*release.Release, error) {
-	releases := release.New(a.images)
-	r, err := releases.Lookup(ctx, imageRef, a.pullSecret, a.forPlatform()...)
-	if !errors.Is(err, metadata.ErrNoMatchingPlatform) || len(a.platforms) > 0 {
-		return r, err
-	}
-	listed, listErr := metadata.Platforms(ctx, a.images, imageRef, a.pullSecret)
-	if listErr != nil || len(listed) == 0 {
-		return nil, err
-	}
-	return releases.Lookup(ctx, imageRef, a.pullSecret, metadata.ForPlatform(listed[0]))
 }
 
 func (a *app) reportVerdict(imageRef string, result *signature.Result, err error) error {

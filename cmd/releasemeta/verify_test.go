@@ -96,6 +96,22 @@ func TestAReleaseByItsVersion(t *testing.T) {
 	g.Expect(s.run("release", "check", "4.18.4-multi")).To(And(HaveField("Status", exitNegative), HaveField("Stdout", ContainSubstring(`the version "4.18.3", and not "4.18.4"`))))
 }
 
+func TestVerifyReadsAPlatformThatWasMirrored(t *testing.T) {
+	for name, platforms := range map[string][]string{"this machine's is left out": {runtime.GOARCH, "mips64"}, "the first is left out": {"mips64", "riscv64"}} {
+		t.Run(name, func(t *testing.T) {
+			g, s := NewWithT(t), newSignedSite(t)
+			imageRef := releaseRepository + ":4.19.0-multi"
+			index := s.AddRelease(imageRef, fake.Release{Version: "4.19.0", Platforms: platforms})
+			s.Copy(releaseRepository, s.mirrored)
+			s.Delete(s.mirrored + "@" + string(must(s.Client().GetManifest(t.Context(), imageRef, nil)).Manifests[0].Digest))
+
+			verify := []string{"verify", "4.19.0-multi", "--key", s.key, "--signatures", s.file(string(s.signer.OpenPGPSignature(imageRef, index)))}
+			g.Expect(succeeded(g, s.run(verify...))).To(And(HavePrefix("verified: "), ContainSubstring(string(index))))
+			g.Expect(s.run(append(verify, "--platform", platforms[0])...)).To(HaveField("Status", exitFailed), "unless that one is asked for")
+		})
+	}
+}
+
 func TestVerify(t *testing.T) {
 	s := newSignedSite(t)
 	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {

@@ -1,0 +1,34 @@
+// Package anyplatform looks up what all of an index's images have in common, such as a release's
+// version, where only some of them may have been mirrored.
+package anyplatform
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// LookUp calls lookUp. If that finds no image for this machine, and opts name no platform, it tries the
+// platforms that the index lists until one's image is there.
+func LookUp[T any](
+	ctx context.Context,
+	images metadata.ImageMetadataProvider,
+	lookUp func(context.Context, string, []byte, ...metadata.Option) (T, error),
+	imageRef string, pullSecret []byte, opts ...metadata.Option,
+) (T, error) {
+	found, err := lookUp(ctx, imageRef, pullSecret, opts...)
+	hasNoImage := errors.Is(err, metadata.ErrNoMatchingPlatform) || errors.Is(err, metadata.ErrNotFound)
+	if !hasNoImage || metadata.NewOptions(opts...).Platform != nil {
+		return found, err
+	}
+	listed, _ := metadata.Platforms(ctx, images, imageRef, pullSecret, opts...) // If this fails, lookUp's error stands.
+	for _, other := range listed {
+		found, err = lookUp(ctx, imageRef, pullSecret, append(slices.Clip(opts), metadata.ForPlatform(other))...)
+		if !errors.Is(err, metadata.ErrNotFound) {
+			break
+		}
+	}
+	return found, err
+}
