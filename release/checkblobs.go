@@ -40,6 +40,12 @@ func isForeign(layer ocispec.Descriptor) bool {
 	return strings.Contains(layer.MediaType, ".foreign.") || strings.Contains(layer.MediaType, ".nondistributable.")
 }
 
+// isUnsizedLayer reports whether the manifest gives the size 0, or none, for a layer that is not empty.
+func (b listedBlob) isUnsizedLayer() bool {
+	isLayer := b.Digest != b.manifest.Config.Digest
+	return isLayer && b.Size == 0 && b.Digest.Validate() == nil && b.Digest != b.Digest.Algorithm().FromBytes(nil)
+}
+
 // blobs returns the configs and layers that a mirror must have for the image.
 func (s *subject) blobs() (blobs []listedBlob) {
 	for _, image := range s.images {
@@ -89,6 +95,10 @@ func (c *checker) noteWhole(key blobKey) {
 }
 
 func (c *checker) checkBlob(ctx context.Context, blob listedBlob) error {
+	// No blob has this length, and asking would make a sound one look corrupt, and so fit for deletion.
+	if blob.isUnsizedLayer() {
+		return &metadata.Error{Ref: blob.key().at.String(), Err: metadata.ErrNotFound, Detail: "the manifest lists no size for it, so the image must be rebuilt"}
+	}
 	// On disk, one name may cover several repositories, and a blob that one has may be absent from another.
 	if isLocal(blob.manifest) {
 		if err := blob.manifest.Blobs.Stat(ctx, *blob.Descriptor); err != nil || !c.Deep {

@@ -122,6 +122,22 @@ func TestWhatANodeCannotPullIsNotPresent(t *testing.T) {
 		report := must(release.CheckImages(t.Context(), r.Client(), nil, []string{m1 + ":wrong", m1 + ":right"}, nil, release.CheckOptions{}))
 		g.Expect(report.Components).To(HaveExactElements(HaveField("Status", release.Missing), HaveField("Status", release.Present)))
 	})
+
+	for _, deep := range []bool{false, true} {
+		inBubble(t, fmt.Sprint("a layer with no size is missing but not corrupt, unless it is empty, with Deep ", deep), func(t *testing.T, g *WithT) {
+			r := fake.NewRegistry()
+			r.AddImage(m1+":right", fake.Image{})
+			var manifest ocispec.Manifest
+			must(0, json.Unmarshal(must(r.Client().GetManifest(t.Context(), m1+":right", nil)).Raw, &manifest))
+			manifest.Config.Size, manifest.Layers[0].Size = -1, -1
+			manifest.Layers = append(manifest.Layers, r.AddBlob(m1, ocispec.MediaTypeImageLayer, nil))
+			r.AddManifest(m1+":unsized", manifest.MediaType, must(json.Marshal(manifest)))
+			report := must(release.CheckImages(t.Context(), r.Client(), nil, []string{m1 + ":unsized"}, nil, release.CheckOptions{Deep: deep}))
+			g.Expect(report.Components[0].Status).To(Equal(release.Missing))
+			g.Expect(report.Components[0].Problems).To(HaveExactElements(And(
+				HaveField("Location.Digest", manifest.Layers[0].Digest), HaveField("Corrupt()", false), HaveField("Err", MatchError(ContainSubstring("lists no size"))))))
+		})
+	}
 }
 
 func TestCheckingPlatforms(t *testing.T) {
