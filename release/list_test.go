@@ -2,6 +2,7 @@ package release_test
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -49,6 +50,18 @@ func TestList(t *testing.T) {
 				g.Expect(strings.Fields(want)).To(ContainElement(request.Name))
 			}
 		}
+	})
+
+	inBubble(t, "a platform that one mirror lacks is passed by, though the next mirror refuses us", func(t *testing.T, g *WithT) {
+		r, _ := newRepository()
+		r.AddRelease(m1+":4.20.0-multi", fake.Release{Version: "4.20.0", Platforms: []string{runtime.GOARCH, "riscv64", "mips64"}})
+		for _, entry := range must(r.Client().GetManifest(t.Context(), m1+":4.20.0-multi", nil)).Manifests[:2] {
+			r.Delete(m1 + "@" + string(entry.Digest))
+		}
+		r.Copy(m1, m2)
+		r.Fail(m2, fake.Status(403))
+		provider := release.New(r.Client(registryclient.WithMirrors(mirrorsOf(m1, m2))))
+		g.Expect(tagsOf(provider.ListVersions(t.Context(), source, "4.20", nil))).To(Equal("4.20.0-multi"))
 	})
 
 	inBubble(t, "a prefix is of whole numbers, and a platform leaves out the releases without it", func(t *testing.T, g *WithT) {
