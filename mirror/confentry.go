@@ -7,8 +7,8 @@ import (
 )
 
 // A node loads almost any name in a registries.conf, and only fails the pulls that use a bad one. So
-// the few faults that stop it from loading the file are errors here, and the rest are warnings. The exception is a
-// location in an entry that matches no image: it is never used, and programs rely on such files loading.
+// the few faults that stop it from loading the file are errors here, and the rest are warnings. The exception is a URL or
+// an empty mirror in an entry whose prefix matches no image: it is never used, and for compatibility the file must load.
 
 // rule returns the entry as a rule, or the zero Rule if it can match no image.
 func (r confRegistry) rule(p position) (Rule, error) {

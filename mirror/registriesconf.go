@@ -27,9 +27,11 @@ type conf struct {
 	Search  any `toml:"unqualified-search-registries"`
 	Aliases any `toml:"aliases"`
 
-	Version1 struct {
-		Search, Insecure, Block struct{ Registries []string }
-	} `toml:"registries"`
+	Version1 toml.Primitive `toml:"registries"`
+}
+
+type confVersion1 struct {
+	Search, Insecure, Block struct{ Registries []string }
 }
 
 type confRegistry struct {
@@ -100,21 +102,35 @@ func (p position) parseRegistriesConf(data []byte, about confFile) (map[string]R
 	if err != nil {
 		return nil, unreadableError{err}
 	}
+	hasVersion1Key := keys.IsDefined("registries")
+	var v1 confVersion1
+	v1Err := keys.PrimitiveDecode(c.Version1, &v1)
+	if v1Err != nil && hasVersion1Key {
+		return nil, unreadableError{notRegistriesConf(v1Err)}
+	}
 	isVersion2 := slices.ContainsFunc(version2Keys, func(key string) bool { return keys.IsDefined(key) })
-	if !isVersion2 && !about.certain && !keys.IsDefined("registries") && len(c.Registries) == 0 {
+	if !isVersion2 && !about.certain && !hasVersion1Key && len(c.Registries) == 0 {
 		return nil, nil // It is some other program's file.
 	}
 	p.recognized++
 	p.warnOfUnknownKeys(keys)
-	if search, _ := (value{c.Search}).list(); len(search)+len(c.Version1.Search.Registries) > 0 {
+	if search, _ := (value{c.Search}).list(); len(search)+len(v1.Search.Registries) > 0 {
 		p.warnOfShortNames("the list of search registries")
 	}
 	if len(value{c.Aliases}.fields()) > 0 {
 		p.warnOfShortNames("[aliases]")
 	}
 
-	v1 := c.Version1
-	if isVersion1 := v1.Search.Registries != nil || v1.Insecure.Registries != nil || v1.Block.Registries != nil; isVersion1 && (isVersion2 || about.isDropIn) {
+	if v1Err != nil {
+		p.warnf("a node refuses the whole file: %v", notRegistriesConf(v1Err))
+	}
+	isVersion1 := v1.Search.Registries != nil || v1.Insecure.Registries != nil || v1.Block.Registries != nil
+	if isVersion1 && !hasVersion1Key {
+		// The key is not in lower case. For compatibility such a file must load, so its faults are warnings, as
+		// they are inside a MachineConfig.
+		p.depth++
+	}
+	if isVersion1 && (isVersion2 || about.isDropIn) {
 		fault := errors.New("[registries.*] tables are version 1, which cannot be in a drop-in or beside version 2: rewrite them as [[registry]] entries")
 		if p.depth == 0 {
 			return nil, p.refuse(fault)

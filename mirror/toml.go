@@ -46,9 +46,13 @@ func decodeTOML[T any](data []byte, into *T) (toml.MetaData, error) {
 	}
 	keys, err := toml.Decode(string(data), into)
 	if err != nil {
-		return keys, fmt.Errorf("not a registries.conf: %s", printable.Short(err.Error()))
+		return keys, notRegistriesConf(err)
 	}
 	return keys, nil
+}
+
+func notRegistriesConf(tomlErr error) error {
+	return fmt.Errorf("not a registries.conf: %s", printable.Short(tomlErr.Error()))
 }
 
 // checkTOMLDepth refuses nesting so deep that the TOML library would overflow the stack, which is fatal in Go.
