@@ -21,13 +21,12 @@ const minLayerRate = 1 << 10
 // it was, at the same place or another.
 type BlobReader struct {
 	// search has the whole plan, and the failures of all the times that the blob has been opened.
-	search    *Search
-	history   *BlobHistory
-	imageRef  string
-	size      int64
-	readAlone bool
-	ctx       context.Context
-	cancel    context.CancelFunc
+	search   *Search
+	history  *BlobHistory
+	imageRef string
+	size     int64
+	ctx      context.Context
+	cancel   context.CancelFunc
 
 	mu       sync.Mutex
 	verifier *oci.Verifier
@@ -59,9 +58,7 @@ func (c *Client) NewBlobReader(ctx context.Context, imageRef string, plan Plan, 
 		verifier: oci.NewVerifier(plan.Target.Digest, size), fruitless: map[Candidate]int{}, ruledOut: map[Candidate]bool{},
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	suspicion := history.suspicion(plan.Target.Digest)
-	r.readAlone = suspicion.readAlone
-	for _, known := range suspicion.corrupt {
+	for _, known := range history.corruptCopies(plan.Target.Digest) {
 		r.ruleOut(known.Candidate, known.Err)
 	}
 	return r
@@ -133,9 +130,7 @@ func (r *BlobReader) resumeAfter(err error) error {
 	r.search.fail(ended.from, cause)
 
 	stalled, fruitless := cause == failure.ErrStalled, r.verifier.Offset() == ended.offset
-	if stalled || fruitless || !r.readAlone {
-		r.history.noteBreak(ended.from.Place, stalled)
-	}
+	r.history.noteBreak(ended.from.Place, stalled)
 	// Only a body that brought no new bytes uses up a try. A place that has stalled before, and now
 	// times out with nothing, gets no more.
 	if fruitless {
@@ -159,7 +154,6 @@ func (r *BlobReader) blame(last Candidate) error {
 		e.Err, e.RetryAfter = metadata.ErrInvalidContent, 0
 		return e
 	}
-	r.history.noteMixedSources(d)
 	var names []string
 	for _, c := range r.suppliers {
 		names = append(names, c.Locate(Target{}).String())

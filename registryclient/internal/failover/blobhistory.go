@@ -15,8 +15,9 @@ import (
 // next reading of the same one, does better. The zero value is ready.
 type BlobHistory struct {
 	mu     sync.Mutex
-	places map[transport.Place]*placeHistory
-	blobs  map[digest.Digest]*blobSuspicion
+	places map[transport.Place]placeHistory
+	// corrupt has, for each blob, the candidates that sent all of it, and sent it wrong.
+	corrupt map[digest.Digest][]Failure
 }
 
 type placeHistory struct {
@@ -25,55 +26,34 @@ type placeHistory struct {
 	stalled bool
 }
 
-// blobSuspicion is what is known of a blob that has failed verification.
-type blobSuspicion struct {
-	// corrupt has the candidates that sent all of it, and sent it wrong.
-	corrupt []Failure
-	// readAlone says that it was wrong when put together from several places. To find out which of
-	// them is at fault, it is now read from one place for as long as that brings new bytes.
-	readAlone bool
-}
-
-func entryOf[K comparable, V any](table *map[K]*V, key K) *V {
-	if *table == nil {
-		*table = map[K]*V{}
-	}
-	if (*table)[key] == nil {
-		(*table)[key] = new(V)
-	}
-	return (*table)[key]
-}
-
-func (h *BlobHistory) suspicion(d digest.Digest) blobSuspicion {
+func (h *BlobHistory) corruptCopies(d digest.Digest) []Failure {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return *entryOf(&h.blobs, d)
+	return slices.Clone(h.corrupt[d])
 }
 
 func (h *BlobHistory) noteCorrupt(d digest.Digest, c Candidate, cause *failure.Error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	blob := entryOf(&h.blobs, d)
-	blob.corrupt = append(slices.Clip(blob.corrupt), Failure{c, cause})
-}
-
-func (h *BlobHistory) noteMixedSources(d digest.Digest) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	entryOf(&h.blobs, d).readAlone = true
+	if h.corrupt == nil {
+		h.corrupt = map[digest.Digest][]Failure{}
+	}
+	h.corrupt[d] = append(h.corrupt[d], Failure{c, cause})
 }
 
 func (h *BlobHistory) noteBreak(at transport.Place, stalled bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	place := entryOf(&h.places, at)
-	place.breaks, place.stalled = place.breaks+1, place.stalled || stalled
+	if h.places == nil {
+		h.places = map[transport.Place]placeHistory{}
+	}
+	h.places[at] = placeHistory{breaks: h.places[at].breaks + 1, stalled: h.places[at].stalled || stalled}
 }
 
 func (h *BlobHistory) hasStalled(at transport.Place) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return entryOf(&h.places, at).stalled
+	return h.places[at].stalled
 }
 
 // sort puts the mirrors first, then the source, and then all that have stalled. Within each group,
@@ -83,7 +63,7 @@ func (h *BlobHistory) sort(candidates []Candidate, location Candidate) {
 	defer h.mu.Unlock()
 	group := func(c Candidate) int {
 		switch {
-		case entryOf(&h.places, c.Place).stalled:
+		case h.places[c.Place].stalled:
 			return 2
 		case !c.Mirror && c != location:
 			return 1
@@ -91,6 +71,6 @@ func (h *BlobHistory) sort(candidates []Candidate, location Candidate) {
 		return 0
 	}
 	slices.SortStableFunc(candidates, func(a, b Candidate) int {
-		return cmp.Or(cmp.Compare(group(a), group(b)), cmp.Compare(entryOf(&h.places, a.Place).breaks, entryOf(&h.places, b.Place).breaks))
+		return cmp.Or(cmp.Compare(group(a), group(b)), cmp.Compare(h.places[a.Place].breaks, h.places[b.Place].breaks))
 	})
 }
