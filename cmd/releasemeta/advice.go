@@ -21,6 +21,7 @@ var remedies = []struct {
 	{cause.ErrNoTLS, "if it serves plain HTTP, name it in --insecure-host"},
 	{cause.ErrHandshakeRefused, "it may want a client certificate: put X.cert and X.key under its name in --certs-dir"},
 	{cause.ErrBadCertsDir, "mend that file in --certs-dir"},
+	{cause.ErrProxyRefused, "put the proxy's login in HTTP_PROXY and HTTPS_PROXY, have it allow that host, or name the host in NO_PROXY"},
 	{cause.ErrNoLogin, "add a login for that host: logins come from --registry-config, which runs no credential helpers, or else from podman and Docker"},
 	{cause.ErrUnreadableLogins, "mend that, or give a login with --registry-config"},
 	{cause.ErrRedirectRefused, "the registry's blob store refused the registry's own link: check their keys and clocks"},

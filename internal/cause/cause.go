@@ -15,6 +15,9 @@ var (
 	ErrBadCertsDir      = errors.New("a file in its certs.d directory is broken")
 )
 
+// ErrProxyRefused is a cause of metadata.ErrUnavailable.
+var ErrProxyRefused = errors.New("the proxy refused the request")
+
 // The ways for a place to serve something that is of no use.
 var (
 	ErrCorrupt        = errors.New("it does not match its digest")

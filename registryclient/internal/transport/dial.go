@@ -1,12 +1,9 @@
 package transport
 
 import (
-	"context"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"syscall"
 	"time"
 
@@ -32,19 +29,6 @@ func newHTTPTransport(config Config) *http.Transport {
 	// http.ProxyFromEnvironment would keep the first environment that the process showed it.
 	useProxy(transport, httpproxy.FromEnvironment())
 	return transport
-}
-
-func useProxy(transport *http.Transport, config *httpproxy.Config) {
-	proxyFor := config.ProxyFunc()
-	transport.Proxy = func(req *http.Request) (*url.URL, error) { return proxyFor(req.URL) }
-	transport.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
-		if resp.StatusCode == http.StatusOK {
-			return nil
-		}
-		// The status is the proxy's, and says nothing about the image or the login.
-		text := fmt.Sprintf("the proxy answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
-		return &failure.Error{Class: metadata.ErrUnavailable, Text: text, Contact: failure.Unreachable, Transient: true}
-	}
 }
 
 func newDialer(timeout time.Duration) *net.Dialer {

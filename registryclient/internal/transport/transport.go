@@ -199,6 +199,12 @@ func (t *Transport) sendWithTimeout(hop Hop, insecure bool) (*http.Response, err
 		return nil, failure.Of(err)
 	}
 	resp.Body = newTimedBody(ctx, cancel, resp.Body, silence, t.config.ResponseTimeout, hop.MinRate)
+	if t.isProxyRefusal(hop.Request, resp) {
+		_ = resp.Body.Close()
+		refusal := proxyFailure(resp)
+		refusal.Status = resp.StatusCode // So that a HEAD, which may be all that is refused, is confirmed with a GET.
+		return nil, refusal
+	}
 	return resp, nil
 }
 
