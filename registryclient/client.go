@@ -55,7 +55,7 @@ func New(opts ...Option) (*Client, error) {
 	}
 	places := &failover.Client{
 		Health: health.NewMonitor(c.health, t, memory),
-		Auth:   auth.NewClient(auth.Config{Transport: t, Ambient: c.ambient, ChallengeWait: c.health.HedgeDelay / 2}, memory),
+		Auth:   auth.NewClient(auth.Config{Transport: t, Ambient: c.ambient, ChallengeWait: c.health.HedgeDelay / 2, ShareFor: c.health.ResponseTimeout}, memory),
 		Tries:  c.tries,
 		Logger: c.logger,
 	}

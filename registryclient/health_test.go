@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -158,20 +160,37 @@ func TestSilentMirrors(t *testing.T) {
 }
 
 func TestDeadHosts(t *testing.T) {
-	inBubble(t, "a dead host is skipped for 30 seconds, and then serves a whole burst", func(t *testing.T, g *WithT) {
-		s := newSite(onlyM1())
+	inBubble(t, "a host that cannot be connected to in time is skipped for 30 seconds, and then serves a whole burst", func(t *testing.T, g *WithT) {
+		s, connects := newSite(), new(atomic.Bool)
+		s.client = s.Client(registryclient.WithMirrors(mirrorsOf(m1)), registryclient.WithTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			if connects.Load() {
+				return s.Transport().RoundTrip(req)
+			}
+			time.Sleep(10 * time.Second)
+			return nil, &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded}
+		})))
 		names := s.addImages(50)
-		s.Fail(m1Host, fake.Refuse())
-		_, first := s.servedBy(t, tagged, nil)
-		s.Heal(m1Host)
-		s.Delay(m1Host, 1500*time.Millisecond)
-		s.TakeRequests()
-		g.Expect(timed(func() { g.Expect(errorOf(s.servedBy(t, tagged, nil))).To(MatchError(first.Error())) })).To(BeZero())
+		_, first := s.servedBy(t, m1+":v1", nil)
+		time.Sleep(10 * time.Second) // For its canary.
+		connects.Store(true)
+		s.Delay(m1Host, hedgeDelay/2)
+		g.Expect(timed(func() { g.Expect(errorOf(s.servedBy(t, m1+":v1", nil))).To(MatchError(first.Error())) })).To(BeZero())
 		g.Expect(s.Requests()).To(BeEmpty())
 
 		time.Sleep(30 * time.Second)
 		g.Expect(s.lookUpAtOnce(t, names, nil)).To(HaveEach(Succeed()))
 	})
+
+	for _, outage := range []time.Duration{300 * time.Millisecond, 8 * time.Second, 2 * time.Minute} {
+		inBubble(t, fmt.Sprintf("a host that has refused connections for %v serves the next look-up", outage), func(t *testing.T, g *WithT) {
+			s := newSite(onlyM1())
+			s.Fail(m1Host, fake.Refuse())
+			defer meanwhile(func() { every(100*time.Millisecond, outage, func() { s.get(tagged, nil, 0) }) })()
+			time.Sleep(outage)
+			s.Heal(m1Host)
+			g.Expect(s.get(m1+":v1", nil, 0)).To(beFreshWithin(time.Millisecond))
+		})
+	}
 
 	inBubble(t, "one tenant's trouble is not another's", func(t *testing.T, g *WithT) {
 		s := newSite()

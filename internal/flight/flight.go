@@ -24,6 +24,10 @@ type Job interface {
 
 // Group merges jobs by key. The zero value is ready.
 type Group[K comparable, J Job] struct {
+	// MaxAge, if set, is how long a job takes new callers. Otherwise callers whose waits overlap could keep a
+	// job that is stuck alive for ever, where a new one would succeed.
+	MaxAge time.Duration
+
 	mu      sync.Mutex
 	flights map[K]*flight[K, J]
 }
@@ -34,6 +38,7 @@ type flight[K comparable, J Job] struct {
 	job     J
 	cancel  context.CancelFunc
 	callers *callers
+	started time.Time
 	// waiting counts the callers. The group's lock guards it.
 	waiting int
 	// done is closed when Run has ended.
@@ -81,12 +86,12 @@ func (g *Group[K, J]) join(ctx context.Context, key K, job J) (f *flight[K, J], 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	f = g.flights[key]
-	if f != nil && !f.callers.isDisbanded() {
+	if f != nil && f.takesNewCallers() {
 		f.waiting++
 		f.callers.add(ctx)
 		return f, false
 	}
-	f = &flight[K, J]{group: g, key: key, job: job, waiting: 1, done: make(chan struct{})}
+	f = &flight[K, J]{group: g, key: key, job: job, started: time.Now(), waiting: 1, done: make(chan struct{})}
 	f.callers = &callers{contexts: []context.Context{ctx}, disbanded: make(chan struct{})}
 	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
 	if g.flights == nil {
@@ -133,6 +138,11 @@ func (f *flight[K, J]) leave() {
 		f.closeToNewCallers()
 		f.cancel()
 	}
+}
+
+func (f *flight[K, J]) takesNewCallers() bool {
+	tooOld := f.group.MaxAge > 0 && time.Since(f.started) >= f.group.MaxAge
+	return !tooOld && !f.callers.isDisbanded()
 }
 
 func (f *flight[K, J]) closeToNewCallers() {

@@ -26,6 +26,8 @@ type Config struct {
 	Ambient []AmbientSource
 	// ChallengeWait is how long requests wait for another to learn their host's challenge.
 	ChallengeWait time.Duration
+	// ShareFor is how long a request for a token may be joined by other callers.
+	ShareFor time.Duration
 }
 
 // Client remembers how registries want their callers to log in. It is safe for concurrent use.
@@ -63,6 +65,7 @@ func NewClient(config Config, memory *budget.Budget) *Client {
 		usesLogins:        budget.NewCheapTable[transport.Place, struct{}](memory),
 		accepted:          budget.NewCheapTable[accessKey, pullsecret.Login](memory),
 		ambient:           budget.NewCheapTable[transport.Place, ambientLogins](memory),
+		tokenFetches:      flight.Group[tokenFetchKey, *tokenFetch]{MaxAge: config.ShareFor},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
@@ -47,7 +48,7 @@ func (b *blobs) Stat(ctx context.Context, d ocispec.Descriptor) error {
 		return err
 	}
 	v := b.view()
-	key := statKey{b.credential.ID, b.location, plan.Target, d.Size, d.Digest == b.config}
+	key := statKey{b.credential.ID, b.location, plan.Target, d.Size, d.Digest == b.config, batch.From(ctx)}
 	shared, ctxErr := v.cache.stats.Do(ctx, key, &stat{view: v, statKey: key, search: v.cache.Failover.NewSearch(plan)})
 	if ctxErr == nil && shared.found {
 		return nil
@@ -61,6 +62,7 @@ type statKey struct {
 	target   failover.Target
 	size     int64
 	isConfig bool
+	job      *batch.Job
 }
 
 // stat asks whether a place has a blob, on behalf of all with one credential who want to know.

@@ -66,6 +66,8 @@ func New(config Config, memory *budget.Budget) *Cache {
 		missing:     budget.NewTable[missingKey, struct{}](memory),
 		generations: budget.NewTable[generationKey, uint64](memory),
 	}
+	maxAge := config.Failover.Health.Settings().ResponseTimeout
+	c.fetches.MaxAge, c.listings.MaxAge, c.stats.MaxAge = maxAge, maxAge, maxAge
 	c.self = func() *Cache { return c }
 	return c
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/resolve"
@@ -24,6 +25,8 @@ type fetchKey struct {
 	hasStale bool
 	// again is set by callers who joined another's fetch, and could not use its result.
 	again bool
+	// job keeps a check apart from look-ups, which have other patience and ask in other ways.
+	job *batch.Job
 }
 
 // fetch gets one target from the registries, on behalf of all with one credential who want it.
@@ -45,7 +48,7 @@ type fetch struct {
 
 // fetch gets a target from the registries, or failing that returns it stale.
 func (v view) fetch(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
-	key := fetchKey{grantKey: v.grantKey(target), hasStale: v.stale(target, parent) != nil}
+	key := fetchKey{grantKey: v.grantKey(target), hasStale: v.stale(target, parent) != nil, job: batch.From(ctx)}
 	shared, ctxErr := v.join(ctx, key, parent)
 	if ctxErr == nil && (shared.hurried && !v.inAHurry(ctx) || shared.wasCached && v.fresh) {
 		key.again = true
@@ -167,7 +170,7 @@ func (f *fetch) confirmAt(ctx context.Context, mirror failover.Candidate) (answe
 }
 
 // readAt gets the target from one place: with a HEAD if that confirms content that the place has
-// supplied before, and otherwise with a GET.
+// supplied before, and otherwise with a GET. A check always reads a manifest, which may have been corrupted since.
 func (f *fetch) readAt(ctx context.Context, repository *remote.Repository) (got answer, err error) {
 	t := f.target
 	held := f.content(repository.Place(), cmp.Or(t.Digest, f.lastDigest), t.Kind)
@@ -178,7 +181,7 @@ func (f *fetch) readAt(ctx context.Context, repository *remote.Repository) (got 
 	case t.Kind == health.Blob:
 		got.content, err = repository.Config(ctx, t.Digest)
 		return got, err
-	case held != nil:
+	case held != nil && batch.From(ctx) == nil:
 		if now, err := repository.Resolve(ctx, t.Name()); err != nil || now == held.Digest {
 			return got, err
 		}

@@ -78,9 +78,7 @@ type listing struct {
 // Run implements [flight.Job].
 func (l *listing) Run(ctx context.Context) {
 	asked, key, inAHurry := time.Now(), l.grantKey(tagListTarget), l.inAHurry(ctx)
-	tags, from, ok := failover.Do(ctx, l.search, func(ctx context.Context, repository *remote.Repository) ([]string, error) {
-		return repository.Tags(ctx)
-	})
+	tags, from, ok := failover.Do(ctx, l.search, new(remote.TagListing).Read)
 	failures := l.search.Failures()
 	l.revokeRefused(failures)
 	for _, f := range failures {

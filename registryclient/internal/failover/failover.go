@@ -10,6 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/auth"
@@ -76,7 +77,7 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 //
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
-	schedule := newRetrySchedule(search)
+	schedule := retrySchedule{search: search, job: batch.From(ctx), started: time.Now()}
 	for candidates, turn := search.plan.Candidates, health.Early; ; turn = health.Retry {
 		started := time.Now()
 		if won, ok := runRace(ctx, search, operation, candidates, turn); ok {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/panics"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
@@ -22,6 +23,8 @@ type race[T any] struct {
 	// silence is signalled when a running attempt is found silent.
 	silence chan struct{}
 	over    chan struct{}
+	// endWaits tell a check that the silent attempts are no longer waited for.
+	endWaits []func()
 }
 
 // entrant is a candidate that is waiting to be asked.
@@ -135,6 +138,9 @@ func (r *race[T]) startNext(ctx context.Context) {
 // receive takes an attempt's result, and reports whether it succeeded.
 func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
 	r.running = slices.DeleteFunc(r.running, func(other *runner) bool { return other == res.runner })
+	if res.err == nil || failure.Of(res.err).IsFinalAnswer() {
+		batch.From(ctx).Progress(res.candidate.Host)
+	}
 	if res.err == nil {
 		r.search.Log(ctx, "served", res.candidate, nil)
 		return true
@@ -175,6 +181,7 @@ func (r *race[T]) readStatuses(ctx context.Context) {
 		if other.status.Silent && !wasSilent {
 			r.search.Log(ctx, "silent", other.candidate, nil)
 			r.search.fail(other.candidate, failure.ErrNoAnswer)
+			r.endWaits = append(r.endWaits, batch.From(ctx).Wait(other.candidate.Registry, failure.ErrNoAnswer))
 		}
 	}
 }
@@ -183,6 +190,9 @@ func (r *race[T]) readStatuses(ctx context.Context) {
 // a caller's own transport may be slow to notice.
 func (r *race[T]) abandonRest() {
 	close(r.over)
+	for _, end := range r.endWaits {
+		end()
+	}
 	for _, other := range r.running {
 		other.cancel()
 		other.attempt.End(nil)

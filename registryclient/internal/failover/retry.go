@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -15,7 +16,7 @@ import (
 const (
 	firstBackoff = 200 * time.Millisecond
 	maxBackoff   = 3200 * time.Millisecond
-	// maxRetryAfter is the longest Retry-After that is waited out.
+	// maxRetryAfter is the longest Retry-After that a look-up waits out.
 	maxRetryAfter = 5 * time.Second
 	// rateLimitPeriod is what rate limits are usually counted over.
 	rateLimitPeriod = time.Second
@@ -23,75 +24,80 @@ const (
 
 // retrySchedule decides which candidates [Do] asks again, and when.
 type retrySchedule struct {
-	search  *Search
+	search *Search
+	// job is nil for a look-up.
+	job     *batch.Job
 	started time.Time
-	byPlace map[Candidate]*retryState
+	byPlace map[Candidate]retryState
 }
 
 type retryState struct {
-	// tries counts those that have been used up, and lastTry is when the latest began.
-	tries   int
-	lastTry time.Time
+	tries int
 	// due is when it is next asked, or zero for never.
 	due time.Time
-}
-
-func newRetrySchedule(search *Search) retrySchedule {
-	return retrySchedule{search: search, started: time.Now()}
 }
 
 // record plans the next try of candidates that have all just failed, in a race that began at started.
 func (s *retrySchedule) record(candidates []Candidate, started time.Time) {
 	if s.byPlace == nil {
-		s.byPlace = map[Candidate]*retryState{}
+		s.byPlace = map[Candidate]retryState{}
 	}
 	jitter, now := rand.Float64(), time.Now() // One jitter for all candidates, so that they come due in their order.
 	for _, c := range candidates {
-		if s.byPlace[c] == nil {
-			s.byPlace[c] = &retryState{lastTry: started}
+		state, f := retryState{tries: s.byPlace[c].tries}, s.search.FailureOf(c)
+		if f != nil {
+			state.tries = s.triesAfter(f, state.tries)
 		}
-		state, f := s.byPlace[c], s.search.FailureOf(c)
-		state.due = time.Time{}
-		if f == nil || !s.worthRetrying(c, f) {
-			continue
-		}
-		if !s.isFree(c, f, state.lastTry) {
-			state.tries++
-		}
-		state.lastTry = started
-		if state.tries < s.search.client.Tries {
+		if f != nil && s.shouldRetry(Failure{c, f}, state.tries, started) {
 			state.due = now.Add(s.delay(c, f, state.tries, jitter))
 		}
+		s.byPlace[c] = state
 	}
 }
 
-func (s *retrySchedule) worthRetrying(c Candidate, f *failure.Error) bool {
+// triesAfter counts a failure. A try that sent nothing is free, for up to two response timeouts.
+func (s *retrySchedule) triesAfter(f *failure.Error, before int) int {
 	switch {
-	case s.search.plan.NoRetry, s.search.client.Tries == 1, !f.Transient, f.RetryAfter > maxRetryAfter:
+	case f.AfterProgress:
+		return 1
+	case f.Remembered && time.Since(s.started) < 2*s.search.client.Health.Settings().ResponseTimeout:
+		return before
+	}
+	return before + 1
+}
+
+func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) bool {
+	limit := s.search.client.Tries
+	lookupWouldRetry := tries < limit && s.isWorthRetrying(f)
+	switch {
+	case s.search.plan.NoRetry, limit == 1:
 		return false
-	case f.Remembered:
-		return f.RetryAfter > 0 // A short backoff is waited out, but an open circuit is not.
+	case s.job == nil, f.Err.RetryAfter > batch.Patience:
+		return lookupWouldRetry
+	case !metadata.Retryable(f.Err):
+		return f.Err.Transient && tries < 2*limit // This failure will be the check's verdict, so it must be sure.
+	}
+	askedToWait := f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
+	return s.job.ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: started, AskedToWait: askedToWait, LookupWouldRetry: lookupWouldRetry})
+}
+
+func (s *retrySchedule) isWorthRetrying(f Failure) bool {
+	switch {
+	case !f.Err.Transient, f.Err.RetryAfter > maxRetryAfter:
+		return false
+	case f.Err.Remembered:
+		return f.Err.RetryAfter > 0 // A short backoff is waited out, but an open circuit is not.
 	}
 	// If mirrors have failed too, and the source has supplied no part of the image, a source that cannot be
 	// reached is probably beyond an air gap, and gets no retry. One that dropped the connection was reached.
-	return s.search.decides(Failure{c, f}) || f.Contact == failure.Dropped
-}
-
-// isFree reports whether a try was not used up: it sent nothing, or met a rate limit that is letting
-// the credential's other requests through. Free tries end after two response timeouts.
-func (s *retrySchedule) isFree(c Candidate, f *failure.Error, lastTry time.Time) bool {
-	monitor := s.search.client.Health
-	if time.Since(s.started) >= 2*monitor.Settings().ResponseTimeout {
-		return false
-	}
-	return f.Remembered || errors.Is(f, metadata.ErrRateLimited) && monitor.ServedSince(s.search.plan.Credential.ID, c.Endpoint, lastTry)
+	return s.search.decides(f) || f.Err.Contact == failure.Dropped
 }
 
 func (s *retrySchedule) delay(c Candidate, f *failure.Error, tries int, jitter float64) time.Duration {
 	backoff := min(firstBackoff<<min(max(tries-1, 0), 8), maxBackoff)
 	// A registry that was serving a moment ago and now answers 429 has used up its quota, and quicker
 	// tries would all fall in the same period.
-	if errors.Is(f, metadata.ErrRateLimited) && f.RetryAfter == 0 && time.Since(s.search.client.Health.LastServed(c.Endpoint)) < 2*rateLimitPeriod {
+	if errors.Is(f, metadata.ErrRateLimited) && f.RetryAfter == 0 && time.Since(s.search.client.Health.LastSuccess(c.Endpoint, s.search.plan.Target.Kind)) < 2*rateLimitPeriod {
 		backoff = max(backoff, rateLimitPeriod) * 3 / 2
 	}
 	return max(f.RetryAfter, time.Duration(float64(backoff)*(1+jitter)/2))
@@ -109,15 +115,16 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 	if deadline, ok := flight.Deadline(ctx); next.IsZero() || ok && !next.Before(deadline) {
 		return nil
 	}
-	select {
-	case <-timer.After(time.Until(next)):
-	case <-ctx.Done():
-		return nil
-	}
 	for _, c := range s.search.plan.Candidates {
-		if at := s.byPlace[c].due; !at.IsZero() && !at.After(next) {
+		if s.byPlace[c].due.Equal(next) {
 			due = append(due, c)
 		}
 	}
-	return due
+	defer s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))()
+	select {
+	case <-timer.After(time.Until(next)):
+		return due
+	case <-ctx.Done():
+		return nil
+	}
 }

@@ -46,10 +46,10 @@ type Error struct {
 	// PastRegistry says that the registry had responded, and what failed came after that: the
 	// response's body, the token service or the target of a redirect.
 	PastRegistry bool
-	// ConnectTimedOut says that it is Unreachable because the connect timeout passed.
-	ConnectTimedOut bool
 	// Transient says that another try soon may succeed.
 	Transient bool
+	// AfterProgress says that the try had brought a part of what was wanted, which the next need not ask for again.
+	AfterProgress bool
 	// Remembered says that no request was sent, and that this repeats an earlier request's failure.
 	Remembered bool
 	// Status is the HTTP status, if that was the failure.
@@ -78,6 +78,9 @@ func (e *Error) Is(target error) bool { return target == e.Cause }
 
 // As finds the underlying error, such as one from x509, without letting it change the class.
 func (e *Error) As(target any) bool { return e.Underlying != nil && errors.As(e.Underlying, target) }
+
+// IsFinalAnswer reports whether the place has answered, and would say the same again.
+func (e *Error) IsFinalAnswer() bool { return e.Contact == Answered && !e.Transient }
 
 // At returns the failure as that of a party that the registry led to, such as its token service.
 func (e *Error) At(party string) *Error {

@@ -32,7 +32,7 @@ func fromTransport(err error) *Error {
 		e.Class, e.Text = metadata.ErrTLS, e.Cause.Error()
 	// net/http does not export the type of its handshake timeout.
 	case isTimeout && (isDial || isDNS || strings.Contains(err.Error(), "TLS handshake timeout")):
-		e.Contact, e.ConnectTimedOut, e.Text = Unreachable, true, "timed out while connecting"
+		e.Contact, e.Text = Unreachable, "timed out while connecting"
 	case isTimeout:
 		e.Contact, e.Text = TimedOut, ErrNoAnswer.Text // A limit of the caller's own transport.
 	case isDNS && dns.IsNotFound:

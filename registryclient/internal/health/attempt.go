@@ -3,8 +3,10 @@ package health
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/timer"
@@ -53,6 +55,8 @@ type Attempt struct {
 	admitted    []*service
 	probes      []*probe
 	postponedTo Turn
+	// blamed is the repository circuit that its silence has counted against.
+	blamed *circuit
 	// tripped has the services that this attempt could not connect to.
 	tripped []*service
 	// brief says that its requests get only a short timeout: see [Settings.canaryDelay].
@@ -125,7 +129,8 @@ func (a *Attempt) End(err error) {
 		a.blame(time.Now().Add(-m.settings.ResponseTimeout), true)
 	case f.Contact == failure.Answered:
 		a.recordAnswer()
-		if errors.Is(f, metadata.ErrRateLimited) {
+		// A 503 is how nginx limits rates. Only a check, which waits for its turn, can afford to assume that.
+		if errors.Is(f, metadata.ErrRateLimited) || f.Status == http.StatusServiceUnavailable && batch.From(a.ctx) != nil {
 			a.slowDown(f.RetryAfter)
 		}
 	}

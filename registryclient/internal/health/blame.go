@@ -9,9 +9,6 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
-// witnessesNeeded is how many credentials must time out before a backend is taken to hang for all.
-const witnessesNeeded = 3
-
 // repositoryKey is one credential's manifests, blobs or tag list in one repository.
 type repositoryKey struct {
 	credential pullsecret.ID
@@ -31,26 +28,6 @@ func (r *repositoryCircuit) onlyOthersHung(name string) bool {
 	return r.onlyName != "" && r.onlyName != name
 }
 
-// backendKey is one registry's manifests, blobs or tag lists.
-type backendKey struct {
-	endpoint transport.Endpoint
-	kind     Kind
-}
-
-// backend is what lies behind a registry's /v2/. It may hang for everyone while canaries are
-// answered. A tenant could cause these timeouts on purpose, so it stops no request, and only shortens waits.
-type backend struct {
-	circuit
-	// witnesses are the credentials that have timed out since anyone was served.
-	witnesses  []pullsecret.ID
-	lastServed time.Time
-	// nextFullWait is when a caller with a stale answer next waits the whole timeout, to find a slow recovery.
-	nextFullWait time.Time
-	// nextFullWaitOfHung is nextFullWait for credentials that have already hung in the repository that they
-	// ask. If they shared that one, they could take every full wait from tenants who would be answered.
-	nextFullWaitOfHung time.Time
-}
-
 // circuit returns the kind whose circuits k counts against. Layers come from where other blobs do.
 func (k Kind) circuit() Kind {
 	if k == Layer {
@@ -63,21 +40,18 @@ func (a *Attempt) repositoryKey() repositoryKey {
 	return repositoryKey{a.subject.Credential, a.subject.Place, a.subject.Kind.circuit()}
 }
 
-func (a *Attempt) backend() *backend {
-	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, a.subject.Kind.circuit()})
-}
-
 // blame records that the attempt has heard nothing since some time. timedOut says that the response
 // timeout or the caller's deadline ended the wait.
 func (a *Attempt) blame(since time.Time, timedOut bool) {
 	length := time.Since(since)
-	if !a.isEvidence(length) {
+	if answeredMeanwhile := a.blamed != nil && a.blamed.cause == nil; answeredMeanwhile || !a.isEvidence(length) {
 		return
 	}
 	const circuitBytes = 256
 	key, name := a.repositoryKey(), a.subject.Name
 	r := a.monitor.repositories.GetOrPut(key.credential, key, &repositoryCircuit{onlyName: strings.Clone(name)}, key.place.Size()+len(name)+circuitBytes)
 	r.recordSilence(since, length)
+	a.blamed = &r.circuit
 	if r.onlyName != name {
 		r.onlyName = ""
 	}
@@ -99,25 +73,4 @@ func (a *Attempt) isEvidence(length time.Duration) bool {
 	}
 	return length >= a.monitor.settings.canaryDelay() || a.status.WasFailing || a.canaryAtOnce ||
 		a.lastSent.service != nil && a.lastSent.answeredSince()
-}
-
-func (a *Attempt) consultBackend() {
-	b, settings := a.backend(), a.monitor.settings
-	if len(b.witnesses) < witnessesNeeded || b.state(a.patience(), settings) != open {
-		return
-	}
-	a.expectSilence()
-	next := &b.nextFullWait
-	if r, ok := a.monitor.repositories.Get(a.repositoryKey()); ok && !r.lastSilence(2*settings.HedgeDelay).IsZero() {
-		next = &b.nextFullWaitOfHung
-	}
-	a.status.Hopeless = time.Now().Before(*next)
-	if !a.status.Hopeless {
-		*next = time.Now().Add(settings.ResponseTimeout + settings.Cooldown)
-	}
-}
-
-func (a *Attempt) recordServed() {
-	*a.backend() = backend{lastServed: time.Now()}
-	a.speedUp()
 }

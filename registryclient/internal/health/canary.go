@@ -21,17 +21,9 @@ type canary struct {
 	registry transport.Endpoint
 
 	sent time.Time
-	// verdict is set once Run has ended.
-	verdict verdict
+	// timedOut is set once Run has ended, if the service is dead.
+	timedOut bool
 }
-
-type verdict int
-
-const (
-	unknown verdict = iota
-	alive
-	dead
-)
 
 // Run implements [flight.Job].
 func (c *canary) Run(ctx context.Context) {
@@ -54,25 +46,22 @@ func (c *canary) Run(ctx context.Context) {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c.record(err, m.settings)
-	switch {
-	case c.answeredSince():
-		c.verdict = alive
-	case failure.Of(err).Contact == failure.TimedOut:
-		c.verdict = dead
+	c.record(err, c.sent, m.settings)
+	if !c.answeredSince() && failure.Of(err).Contact == failure.TimedOut {
+		c.timedOut = true
 		c.service.trip(failure.ErrNoAnswer, m.settings)
 	}
 }
 
-// start reports whether the canary is needed, which it is not if the service has answered anyone.
+// start reports whether to send the canary. It is not needed if the service has answered anyone, and is rationed
+// unless the service is failing.
 func (c *canary) start() bool {
 	c.monitor.mu.Lock()
 	defer c.monitor.mu.Unlock()
-	if c.answeredSince() {
-		c.verdict = alive
+	c.service.countCanary() // An earlier canary may still be ending. Its silence is counted before this one replaces it.
+	if c.answeredSince() || c.service.cause == nil && !c.service.canaries.take(c.monitor.settings) {
 		return false
 	}
-	c.service.countCanary() // An earlier canary may still be ending. Its silence is counted before this one replaces it.
 	c.sent, c.service.canary = time.Now(), c
 	return true
 }

@@ -112,12 +112,6 @@ func (c *circuit) trip(cause *failure.Error, s Settings) {
 	c.cause = cause
 }
 
-// failsFast reports whether the circuit was opened by a failure that takes no time, such as a refused
-// connection, and not by a timeout.
-func (c *circuit) failsFast() bool {
-	return c.cause != nil && c.cause.Contact == failure.Unreachable && !c.cause.ConnectTimedOut
-}
-
 func (c *circuit) close() {
 	if c.probe != nil {
 		c.probe.end()
@@ -126,11 +120,6 @@ func (c *circuit) close() {
 }
 
 func (c *circuit) startProbe() *probe {
-	if c.failsFast() {
-		// The last failure was instant. If this probe does not fail at once too, the host is probably
-		// back, so the circuit closes now: others go ahead once they have waited for the probe.
-		*c = circuit{}
-	}
 	c.probe = &probe{circuit: c, started: time.Now(), over: make(chan struct{})}
 	return c.probe
 }

@@ -4,9 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // maxBackoff caps a Retry-After, in case a server sends a Unix time in place of seconds.
@@ -48,8 +46,8 @@ func (m *Monitor) backoffCause(key tenantKey) *failure.Error {
 // throttle limits the concurrency of a credential that a registry has answered with 429, as TCP
 // limits its window: it halves on a 429, and grows by one for each window's worth of successes.
 type throttle struct {
-	window             float64
-	halved, lastServed time.Time
+	window float64
+	halved time.Time
 	// growsFrom is when the window may grow again. It waits for twice the last Retry-After, since
 	// growing too far costs another Retry-After.
 	growsFrom time.Time
@@ -80,31 +78,7 @@ func (a *Attempt) slowDown(retryAfter time.Duration) {
 }
 
 func (a *Attempt) speedUp() {
-	if t, ok := a.monitor.throttles.Get(a.tenantKey()); ok {
-		t.lastServed = time.Now()
-		if !t.lastServed.Before(t.growsFrom) {
-			t.window += 1 / t.window
-		}
+	if t, ok := a.monitor.throttles.Get(a.tenantKey()); ok && !time.Now().Before(t.growsFrom) {
+		t.window += 1 / t.window
 	}
-}
-
-// ServedSince reports whether a credential that a registry is rate-limiting has had a success there
-// since some time.
-func (m *Monitor) ServedSince(credential pullsecret.ID, registry transport.Endpoint, since time.Time) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	t, ok := m.throttles.Get(tenantKey{credential, registry})
-	return ok && !t.lastServed.Before(since)
-}
-
-// LastServed returns when a registry last served anyone, or the zero time.
-func (m *Monitor) LastServed(registry transport.Endpoint) (last time.Time) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, kind := range []Kind{Manifest, Blob, TagList} {
-		if b, ok := m.backends.Peek(backendKey{registry, kind}); ok && b.lastServed.After(last) {
-			last = b.lastServed
-		}
-	}
-	return last
 }

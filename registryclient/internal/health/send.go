@@ -32,6 +32,7 @@ type outcome struct {
 	resp     *http.Response
 	err      error
 	panicked *panics.Panic
+	byCopy   bool
 }
 
 // Send implements [transport.Sender]. It sends a request if its service's circuit allows, finds out
@@ -73,7 +74,7 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 	if a.canaryAtOnce {
 		return x, 0
 	}
-	return x, m.settings.canaryDelay()
+	return x, max(m.settings.canaryDelay(), a.slowAnswerTime())
 }
 
 // canaryDelay is the hedge delay, unless that would leave a canary no time.
@@ -101,7 +102,7 @@ func (x *exchange) run(canaryDelay time.Duration) *outcome {
 	if x.outcome.CompareAndSwap(nil, own) {
 		x.convictIfTimedOut(own.err) // This needs the canary, which cancelWatch ends.
 		x.cancelWatch()
-	} else if x.outcome.Load().resp != nil {
+	} else if x.outcome.Load().byCopy {
 		x.attempt.monitor.transport.DropPool(&x.connection)
 	}
 	return x.outcome.Load()
@@ -115,13 +116,23 @@ func (x *exchange) watch(ctx context.Context) *outcome {
 		c, err := m.canaries.Do(ctx, x.services[i], &canary{monitor: m, checkpoint: x.services[i], since: x.sent, registry: x.hop.Registry})
 		switch {
 		case i > 0 || err != nil:
-		case c.verdict == dead:
+		case c.timedOut:
 			result = &outcome{err: failure.ErrNoAnswer}
-		case c.verdict == alive && x.connection.Reused():
+		case x.connection.Reused() && x.mayCopy(ctx):
 			result = x.resend(ctx)
 		}
 	})
 	return result
+}
+
+// mayCopy takes the service's ration of copies. If that is gone, it waits in case another request's copy shows
+// that the pooled connections are dead.
+func (x *exchange) mayCopy(ctx context.Context) bool {
+	m := x.attempt.monitor
+	m.mu.Lock()
+	allowed := x.services[0].service.copies.take(m.settings)
+	m.mu.Unlock()
+	return allowed || x.connection.AwaitDrop(ctx)
 }
 
 // resend races the request with a copy on a new connection, in case the pooled one has died without
@@ -136,7 +147,7 @@ func (x *exchange) resend(ctx context.Context) *outcome {
 		}
 	}
 	if resp, err := x.attempt.monitor.transport.Send(hop); err == nil {
-		return &outcome{resp: resp}
+		return &outcome{resp: resp, byCopy: true}
 	}
 	return nil
 }
@@ -168,11 +179,14 @@ func (x *exchange) record(result *outcome) {
 		atSend.service.abandoned = atSend.service.abandoned || !atSend.answeredSince() || mayBeDead
 		return
 	}
-	if atSend.record(result.err, m.settings) {
+	if atSend.record(result.err, x.sent, m.settings) {
 		a.tripped = append(a.tripped, atSend.service)
 	}
 	if result.err == nil {
 		a.heard()
+		if !result.byCopy {
+			a.backend().recordResponse(result.resp, time.Since(x.sent), m.settings)
+		}
 		m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
 	}
 }

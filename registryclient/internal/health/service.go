@@ -43,11 +43,25 @@ type service struct {
 	abandoned bool
 	// canary is the one in flight, unless the service has answered since that was sent.
 	canary *canary
+	// canaries and copies are the budgets for the requests that no caller has asked for.
+	canaries, copies ration
+}
+
+// ration allows one request in each response timeout, and saves up one more, since a hedge may cancel the first.
+// The zero value is full.
+type ration struct{ fullAt time.Time }
+
+func (r *ration) take(s Settings) bool {
+	debt := max(time.Until(r.fullAt), 0)
+	if debt > s.ResponseTimeout {
+		return false
+	}
+	r.fullAt = time.Now().Add(debt + s.ResponseTimeout)
+	return true
 }
 
 // needsCanaryAtOnce reports whether a request should not wait for the hedge delay before it sends a canary.
-// A refused connection needs no canary.
-func (s *service) needsCanaryAtOnce() bool { return s.abandoned || s.cause != nil && !s.failsFast() }
+func (s *service) needsCanaryAtOnce() bool { return s.abandoned || s.cause != nil }
 
 func (s *service) recordAnswer() {
 	s.answers++
@@ -75,8 +89,8 @@ func (s *service) checkpoint(key serviceKey) checkpoint { return checkpoint{key,
 func (c checkpoint) answeredSince() bool { return c.service.answers != c.answers }
 
 // record notes what the request's result says about the service, and reports whether that has
-// opened its circuit.
-func (c checkpoint) record(err error, settings Settings) (tripped bool) {
+// opened its circuit. A failure to connect does only if it was slow: finding a quick one again costs nothing.
+func (c checkpoint) record(err error, sent time.Time, settings Settings) (tripped bool) {
 	if err == nil {
 		c.service.recordAnswer()
 		return false
@@ -84,7 +98,7 @@ func (c checkpoint) record(err error, settings Settings) (tripped bool) {
 	switch f := failure.Of(err); {
 	case f.Contact == failure.Answered: // A bad certificate.
 		c.service.recordAnswer()
-	case f.Contact == failure.Unreachable && !c.answeredSince():
+	case f.Contact == failure.Unreachable && !c.answeredSince() && time.Since(sent) >= settings.canaryDelay():
 		c.service.trip(f, settings)
 		return true
 	}

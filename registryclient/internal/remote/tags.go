@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -31,39 +32,69 @@ var (
 	relIsNext = regexp.MustCompile(`(?i);\s*rel\s*=\s*(next\b|"([^"]*\s)?next(\s[^"]*)?")`)
 )
 
-// Tags returns all of the repository's tags, sorted and each once, or an error: never some of its pages.
+// TagListing reads a repository's tags. It keeps the pages that each place has sent, so that another try there
+// goes on from the page that failed. The zero value is ready, and it is safe for concurrent use.
+type TagListing struct {
+	// unfinished maps a [transport.Place] to its *tagPages.
+	unfinished sync.Map
+}
+
+// tagPages is the start of a tag list.
+type tagPages struct {
+	tags []string
+	size int64
+	// read has the queries of its pages, and next is that of the page after them.
+	read map[string]bool
+	next string
+}
+
+// Read returns all of the repository's tags, sorted and each once, or an error: never some of its pages.
 // It asks for no page size, since registries cut or refuse large ones.
-func (r *Repository) Tags(ctx context.Context) ([]string, error) {
-	tags, room, asked := []string{}, int64(maxTagListSize), map[string]bool{}
+func (l *TagListing) Read(ctx context.Context, r *Repository) ([]string, error) {
+	pages := &tagPages{tags: []string{}, read: map[string]bool{}}
+	if earlier, ok := l.unfinished.LoadAndDelete(r.Place()); ok {
+		pages = earlier.(*tagPages)
+	}
+	pagesBefore := len(pages.read)
 	// A link that repeats would lead round the same pages for ever.
-	for query := ""; !asked[query]; {
-		if len(asked) == maxTagPages {
+	for !pages.read[pages.next] {
+		if len(pages.read) == maxTagPages {
 			return nil, failure.Invalid("the tag list has more than the limit of %d pages", maxTagPages)
 		}
-		asked[query] = true
-		page, err := r.tagPage(ctx, query)
+		page, err := r.tagPage(ctx, pages.next)
 		switch {
-		case err != nil && query != "":
-			return nil, onLaterPage(failure.Of(err))
+		case err != nil && len(pages.read) > 0:
+			l.unfinished.Store(r.Place(), pages)
+			return nil, onLaterPage(failure.Of(err), len(pages.read) > pagesBefore)
 		case err != nil:
 			return nil, err
 		}
-		room -= page.size
-		if room < 0 {
-			return nil, failure.TooLarge("tag list", maxTagListSize)
-		}
-		tags, query = append(tags, page.tags...), page.next
-		if len(tags) > maxTags {
-			return nil, errTooManyTags
+		if err := pages.add(page); err != nil {
+			return nil, err
 		}
 	}
-	slices.Sort(tags)
-	return slices.Clone(slices.Compact(tags)), nil // Cloning drops spare capacity, which the cache's budget does not count.
+	slices.Sort(pages.tags)
+	return slices.Clone(slices.Compact(pages.tags)), nil // Cloning drops spare capacity, which the cache's budget does not count.
+}
+
+func (p *tagPages) add(page tagPage) error {
+	p.read[p.next] = true
+	p.next = page.next
+	p.tags = append(p.tags, page.tags...)
+	p.size += page.size
+	switch {
+	case p.size > maxTagListSize:
+		return failure.TooLarge("tag list", maxTagListSize)
+	case len(p.tags) > maxTags:
+		return errTooManyTags
+	}
+	return nil
 }
 
 // onLaterPage keeps a 404 after the first page from meaning that the repository is not there.
-func onLaterPage(f *failure.Error) *failure.Error {
+func onLaterPage(f *failure.Error, afterProgress bool) *failure.Error {
 	later := f.At("a later page of the tag list")
+	later.AfterProgress = afterProgress
 	if f.Status == http.StatusNotFound {
 		later.Class = metadata.ErrInvalidContent
 	}

@@ -34,6 +34,12 @@ type pools struct {
 type pool struct {
 	scope trustScope
 	http.RoundTripper
+	// dropped is closed when one of its connections has proved dead.
+	dropped chan struct{}
+}
+
+func newPool(scope trustScope, transport http.RoundTripper) *pool {
+	return &pool{scope, transport, make(chan struct{})}
 }
 
 // Connection reports on the connection that a request got, while the request is still waiting.
@@ -41,6 +47,16 @@ type Connection struct{ reusedFrom atomic.Pointer[pool] }
 
 // Reused reports whether the connection had carried another request before.
 func (c *Connection) Reused() bool { return c.reusedFrom.Load() != nil }
+
+// AwaitDrop waits until the pool of a reused connection is dropped, and returns false if ctx ends first.
+func (c *Connection) AwaitDrop(ctx context.Context) bool {
+	select {
+	case <-c.reusedFrom.Load().dropped:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
 
 func (p *pools) setBase(config Config) error {
 	p.dials = dialLimiter{limit: (config.MaxPerHost + 1) / 2, longest: 2 * config.ConnectTimeout}
@@ -97,7 +113,7 @@ func (p *pools) poolFor(hop Hop, unverified bool) *pool {
 	trust := p.trust.Load()
 	scope := trust.scopeOf(hop, unverified)
 	if p.current[scope] == nil {
-		p.current[scope] = &pool{scope, p.base}
+		p.current[scope] = newPool(scope, p.base)
 		if base, ok := p.base.(*http.Transport); ok {
 			p.current[scope].RoundTripper = trust.transportFor(scope, base)
 		}
@@ -178,10 +194,13 @@ func (p *pools) DropPool(dead *Connection) {
 		return
 	}
 	p.retire(dropped)
+	close(dropped.dropped)
+	replacement := dropped.RoundTripper
 	// Closing the idle ones is not enough: an HTTP/2 connection with a request waiting is not idle.
-	if transport, ok := dropped.RoundTripper.(*http.Transport); ok {
-		p.current[dropped.scope] = &pool{dropped.scope, cloneTransport(transport)}
+	if transport, ok := replacement.(*http.Transport); ok {
+		replacement = cloneTransport(transport)
 	}
+	p.current[dropped.scope] = newPool(dropped.scope, replacement)
 }
 
 func (p *pools) retire(old *pool) {

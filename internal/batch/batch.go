@@ -1,0 +1,96 @@
+// Package batch lets a check tell the registry client that its calls are one batch job. A look-up fails fast,
+// since its caller will come back. A job does not come back, so it is patient, and it asks for things as a
+// node does. The job travels in the context, which reaches the client through any provider that wraps it.
+package batch
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Patience is how long a job keeps asking a registry at which it makes no progress.
+const Patience = time.Minute
+
+// Job is what one batch job has learnt about registries, by their hosts. It is safe for concurrent use.
+type Job struct {
+	mu    sync.Mutex
+	hosts map[string]*host
+
+	waits waits
+}
+
+type host struct {
+	// answered says that the registry is known to be there.
+	answered     bool
+	lastProgress time.Time
+	// failingSince is zero unless a try has failed since the last progress.
+	failingSince time.Time
+	// triesUsedUp says that a call has used up its tries here.
+	triesUsedUp bool
+
+	ranges rangeSupport
+}
+
+type jobKey struct{}
+
+// Start returns a context whose calls belong to a new job. onWait, which may be nil, is told of a failure that
+// the job is waiting to pass, and is given nil when nothing waits any more. The caller must call [Job.End].
+func Start(ctx context.Context, onWait func(registry string, cause error)) (context.Context, *Job) {
+	job := &Job{hosts: map[string]*host{}, waits: waits{report: onWait}}
+	return context.WithValue(ctx, jobKey{}, job), job
+}
+
+// From returns the job that a call belongs to, or nil.
+func From(ctx context.Context) *Job {
+	job, _ := ctx.Value(jobKey{}).(*Job)
+	return job
+}
+
+func (j *Job) host(name string) *host {
+	if j.hosts[name] == nil {
+		j.hosts[name] = &host{}
+	}
+	return j.hosts[name]
+}
+
+// Progress records that a registry has settled a question, even if with "no". The job may be nil.
+func (j *Job) Progress(registry string) {
+	if j == nil {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	h := j.host(registry)
+	h.answered, h.lastProgress, h.failingSince = true, time.Now(), time.Time{}
+}
+
+// Try is a try that has ended in a failure that may pass.
+type Try struct {
+	Registry string
+	Started  time.Time
+	// AskedToWait says that the registry answered with a request to come back later.
+	AskedToWait bool
+	// LookupWouldRetry says that a call outside a job would try again.
+	LookupWouldRetry bool
+}
+
+// ShouldRetry reports whether to ask again. A registry that has answered the job is asked until the job's patience
+// with it ends. One that never has gets the tries of a look-up, and then one try for each further call.
+func (j *Job) ShouldRetry(failed Try) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	h := j.host(failed.Registry)
+	h.answered = h.answered || failed.AskedToWait
+	if !h.answered {
+		h.triesUsedUp = h.triesUsedUp || !failed.LookupWouldRetry
+		return !h.triesUsedUp
+	}
+	if h.failingSince.IsZero() {
+		h.failingSince = failed.Started
+		if h.lastProgress.After(failed.Started) {
+			h.failingSince = h.lastProgress
+		}
+	}
+	return time.Since(h.failingSince) < Patience
+}

@@ -1,0 +1,82 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/batch"
+	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
+)
+
+// StatBlob returns nil if the repository has a blob of that digest and size.
+func (r *Repository) StatBlob(ctx context.Context, d digest.Digest, size int64) error {
+	length, err := r.blobLength(ctx, d, size)
+	if err != nil {
+		return err
+	}
+	if wrong := checkLength(d, length, size); wrong != nil {
+		wrong.Class = metadata.ErrNotFound // What is there is not the blob.
+		return wrong
+	}
+	return nil
+}
+
+// StatConfig is [Repository.StatBlob] for a config, whose digest outranks its listed size.
+func (r *Repository) StatConfig(ctx context.Context, d digest.Digest, size int64) error {
+	err := r.StatBlob(ctx, d, size)
+	if errors.Is(err, cause.ErrCorrupt) && !errors.Is(err, errBytesLost) {
+		if _, readErr := r.RawConfig(ctx, d); !errors.Is(readErr, metadata.ErrInvalidContent) {
+			return readErr
+		}
+	}
+	return err
+}
+
+// blobLength asks with HEAD, except in a check. Many registries answer HEAD from a database, which may list a blob
+// whose file is gone, so a check asks for the last byte wherever that does not bring the whole blob.
+func (r *Repository) blobLength(ctx context.Context, d digest.Digest, size int64) (int64, error) {
+	job, registry := batch.From(ctx), r.Place().Host
+	if job == nil {
+		return r.lengthByHead(ctx, d, size)
+	}
+	resume := r.attempt.Pause()
+	defer job.AwaitRangeTrial(ctx, registry)()
+	resume()
+	if slices.Contains(job.IgnoringRange(), registry) {
+		return r.lengthByHead(ctx, d, size)
+	}
+
+	lastByte := max(size-1, 0)
+	body, err := r.getBlob(ctx, d, lastByte, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+	if lastByte > 0 && checkLength(d, body.length, size) == nil {
+		job.RecordRange(registry, body.toSkip == 0)
+	}
+	if body.toSkip > 0 {
+		return body.length, nil
+	}
+	return body.length, body.awaitFirstByte()
+}
+
+// lengthByHead believes a HEAD that succeeds with the expected size. It confirms anything else with a GET.
+func (r *Repository) lengthByHead(ctx context.Context, d digest.Digest, size int64) (int64, error) {
+	resp, err := r.send(ctx, blobRequest(http.MethodHead, d))
+	if r.needsGet(err) || err == nil && declaredLength(resp) != size {
+		transport.Discard(resp)
+		resp, err = r.send(ctx, blobRequest(http.MethodGet, d))
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	return declaredLength(resp), nil
+}
