@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/parallel"
 	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/sigstore"
@@ -34,10 +36,16 @@ type CheckOptions struct {
 	// and an image without them is missing. By default their absence is a warning.
 	RequireSignatures bool
 
-	// Progress, if set, is called after each component.
+	// Concurrency is the most requests that the check has in flight. The default is 64, of which 16 may be a Deep
+	// check's downloads. The provider may have a lower limit of its own.
+	Concurrency int
+
+	// Progress, if set, is called after each component. No two of these three functions are called concurrently.
 	Progress func(done, total int)
-	// BytesProgress, if set, is called as a Deep check downloads. It and Progress are never called concurrently.
+	// BytesProgress, if set, is called as a Deep check downloads.
 	BytesProgress func(done, total int64)
+	// Waiting, if set, is told which registry the check is waiting for, and why. cause is nil when the wait is over.
+	Waiting func(registry string, cause error)
 }
 
 // Check finds out whether a node would pull a release, and every component of it, from the mirrors that
@@ -49,6 +57,9 @@ type CheckOptions struct {
 // the list of components, when no mirror can supply it. With no rules, images are checked where they
 // are named.
 //
+// With a registryclient.Client, a check is patient. It keeps asking a registry that has answered it before, until
+// a minute has passed there with no progress.
+//
 // The error is for a check that cannot be made: a bad reference or pull secret, an image that is no
 // release, or RequireSignatures with no policy to follow. If ctx ends, its error comes with a report of
 // what was found until then.
@@ -57,7 +68,11 @@ func Check(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.
 	if release.invalid != nil {
 		return nil, release.invalid
 	}
-	c := newChecker(p, rules, pullSecret, options)
+	ctx, c, err := startChecker(ctx, p, rules, pullSecret, options)
+	if err != nil {
+		return nil, err
+	}
+	defer c.job.End()
 	c.locateRelease(ctx, release)
 	if err := release.invalidPullSecret(); err != nil {
 		return nil, err
@@ -100,7 +115,11 @@ func CheckImages(ctx context.Context, p metadata.ImageMetadataProvider, rules *m
 			seen[imageRef], images = true, append(images, image)
 		}
 	}
-	c := newChecker(p, rules, pullSecret, options)
+	ctx, c, err := startChecker(ctx, p, rules, pullSecret, options)
+	if err != nil {
+		return nil, err
+	}
+	defer c.job.End()
 	c.locateAll(ctx, images)
 	for _, image := range images {
 		if err := image.invalidPullSecret(); err != nil {
@@ -128,7 +147,8 @@ type checker struct {
 	// policies are the payload's ClusterImagePolicies that are in force, and warnings are the caveats about them.
 	policies sigstore.Policies
 	warnings []string
-	// slots bounds the requests in flight, and downloads the blobs that a deep check is reading.
+	job      *batch.Job
+	// slots bounds the requests in flight, and downloads those of them that read a blob for a deep check.
 	slots, downloads semaphore
 
 	mu sync.Mutex
@@ -141,12 +161,30 @@ type checker struct {
 	bytesDone, bytesTotal int64
 }
 
-func newChecker(p metadata.ImageMetadataProvider, rules *mirror.Set, pullSecret []byte, options CheckOptions) *checker {
-	return &checker{
+// startChecker returns a checker, and the context that makes its calls one batch job. The caller must end the job.
+func startChecker(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.Set, pullSecret []byte, options CheckOptions) (context.Context, *checker, error) {
+	if options.Concurrency < 0 {
+		return nil, nil, errors.New("the option Concurrency must not be negative")
+	}
+	c := &checker{
 		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, blobs: map[blobKey]*blobCheck{},
-		slots: make(semaphore, checksInFlight), downloads: make(semaphore, downloadsInFlight), progress: make(semaphore, 1),
+		slots:     make(semaphore, cmp.Or(options.Concurrency, checksInFlight)),
+		downloads: make(semaphore, cmp.Or(options.Concurrency, downloadsInFlight)),
+		progress:  make(semaphore, 1),
+	}
+	ctx, c.job = batch.Start(ctx, c.reportWait)
+	return ctx, c, nil
+}
+
+func (c *checker) reportWait(registry string, cause error) {
+	if c.Waiting != nil {
+		defer c.progress.acquire()()
+		c.Waiting(registry, cause)
 	}
 }
+
+// workers returns how many goroutines it takes to fill the slots.
+func (c *checker) workers() int { return cap(c.slots) }
 
 // semaphore limits concurrency. Waiting takes no context: on cancellation the holders' requests end and free it.
 type semaphore chan struct{}
@@ -157,14 +195,14 @@ func (s semaphore) acquire() (release func()) {
 }
 
 func (c *checker) locateAll(ctx context.Context, images []*subject) {
-	parallel.For(len(images), checksInFlight, func(i int) { c.locate(ctx, images[i]) })
+	parallel.For(len(images), c.workers(), func(i int) { c.locate(ctx, images[i]) })
 }
 
 // checkContents checks the blobs and signatures of images that have been located. release may be nil.
 func (c *checker) checkContents(ctx context.Context, release *subject, components []*subject) {
 	images := withRelease(release, components)
 	c.bytesTotal = c.bytesToRead(images)
-	parallel.For(len(images), checksInFlight, func(i int) {
+	parallel.For(len(images), c.workers(), func(i int) {
 		s := images[i]
 		var ofBlobs, ofSignatures []Problem
 		parallel.Do(func() { ofBlobs = c.checkBlobs(ctx, s) }, func() { ofSignatures = c.checkSignatures(ctx, s) })
@@ -185,7 +223,7 @@ func withRelease(release *subject, components []*subject) []*subject {
 }
 
 func (c *checker) newReport(release *subject, components []*subject) *Report {
-	report := &Report{Warnings: slices.Concat(c.warnings, imageWarnings(c.rules, withRelease(release, components)))}
+	report := &Report{Warnings: slices.Concat(c.warnings, c.rangeWarnings(), imageWarnings(c.rules, withRelease(release, components)))}
 	for _, wanted := range c.Platforms {
 		report.Platforms = append(report.Platforms, platform.Normalize(wanted))
 	}

@@ -108,19 +108,18 @@ func TestCheck(t *testing.T) {
 			HaveKeyWithValue("split", HavePrefix("missing")), HaveKeyWithValue("second", HavePrefix("unknown"))), "only one of them would reach the other mirror")
 	})
 
-	inBubble(t, "blobs are asked for by HEAD, each once", func(t *testing.T, g *WithT) {
+	inBubble(t, "blobs are asked for by their last byte, each once", func(t *testing.T, g *WithT) {
 		m := newMirrored(t, "a", "b", "c")
 		g.Expect(m.check(t, mirrorsOf(m2)).Status()).To(Equal(release.Present))
-		heads, gets := map[string]int{}, map[string]bool{}
+		byStatus := map[int]map[string]int{http.StatusPartialContent: {}, http.StatusOK: {}}
 		for _, r := range m.Requests() {
-			if r.Kind == fake.BlobRequest && r.Method == http.MethodHead {
-				heads[r.Name]++
-			} else if r.Kind == fake.BlobRequest {
-				gets[r.Name] = true
+			if r.Kind == fake.BlobRequest {
+				g.Expect(r.Method).To(Equal(http.MethodGet))
+				byStatus[r.Status][r.Name]++
 			}
 		}
-		g.Expect(heads).To(And(HaveLen(1+4*3), HaveEach(1)), "a shared base, and for four images a layer and two configs")
-		g.Expect(gets).To(HaveLen(3), "the release's two configs, and its payload")
+		g.Expect(byStatus[http.StatusPartialContent]).To(And(HaveLen(1+4*3), HaveEach(1)), "a shared base, and for four images a layer and two configs")
+		g.Expect(byStatus[http.StatusOK]).To(HaveLen(3), "the release's two configs, and its payload")
 	})
 
 	for mediaType, want := range map[string]release.Status{

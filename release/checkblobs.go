@@ -63,7 +63,7 @@ func (s *subject) blobs() (blobs []listedBlob) {
 func (c *checker) checkBlobs(ctx context.Context, s *subject) []Problem {
 	blobs := s.blobs()
 	problems := make([]Problem, len(blobs))
-	parallel.For(len(blobs), checksInFlight, func(i int) {
+	parallel.For(len(blobs), c.workers(), func(i int) {
 		problems[i] = c.problem(blobs[i].key().at, blobs[i].part, c.checkBlob(ctx, blobs[i]))
 	})
 	return slices.DeleteFunc(problems, func(p Problem) bool { return p.Err == nil })
@@ -123,6 +123,7 @@ func (c *checker) checkBlob(ctx context.Context, blob listedBlob) error {
 // readBlob reads a blob to its end, which is where its reader verifies it.
 func (c *checker) readBlob(ctx context.Context, blob listedBlob) error {
 	defer c.downloads.acquire()()
+	defer c.slots.acquire()()
 	counter := &byteCounter{checker: c, left: blob.Size}
 	reader, err := blob.manifest.Blobs.Open(ctx, *blob.Descriptor)
 	if err == nil {

@@ -139,6 +139,11 @@ func repositoryOf(ref metadata.Reference) string {
 
 func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
 	defer c.slots.acquire()()
+	return c.manifestInSlot(ctx, at)
+}
+
+// manifestInSlot is manifest for a caller that holds a slot already.
+func (c *checker) manifestInSlot(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
 	return c.provider.GetManifest(ctx, at.String(), c.pullSecret, c.directly(at), metadata.Fresh())
 }
 

@@ -278,9 +278,9 @@ func TestADeepCheck(t *testing.T) {
 	})
 
 	inBubble(t, "does not take a failing download, or an absent blob, for a corrupt one", func(t *testing.T, g *WithT) {
-		m := newMirrored(t, "absent", "cut")
+		m := newMirrored(t, "absent", "stalled")
 		m.remove(m1, m.arm["absent"].Manifest.Config)
-		m.Fail(m1, fake.CutBody().When(func(r fake.Request) bool { return r.Name == string(m.arm["cut"].Manifest.Layers[1].Digest) }))
+		m.Fail(m1, fake.StallBody().When(func(r fake.Request) bool { return r.Name == string(m.arm["stalled"].Manifest.Layers[1].Digest) }))
 		report := m.checkCold(t, mirrorsOf(m1), release.CheckOptions{Deep: true})
 		g.Expect(report.Components).To(HaveExactElements(HaveField("Status", release.Missing), HaveField("Status", release.Unknown)))
 		g.Expect(report.Components).To(HaveEach(HaveField("Problems", HaveEach(HaveField("Corrupt()", false)))))

@@ -41,7 +41,7 @@ func (c *checker) readPayloads(ctx context.Context, release *subject) (*payloads
 	places := c.payloadPlaces(release)
 	choices, listingErr := c.platformChoices(ctx, places)
 	read, firstErrs := make([]*platformPayload, len(choices)), make([]error, len(choices))
-	parallel.For(len(choices), checksInFlight, func(i int) {
+	parallel.For(len(choices), c.workers(), func(i int) {
 		read[i], _, firstErrs[i] = firstOf(places, func(place metadata.Reference) (*platformPayload, error) {
 			return c.readPayload(ctx, place, choices[i])
 		})
@@ -111,6 +111,7 @@ func (c *checker) platformChoices(ctx context.Context, places []metadata.Referen
 
 // readPayload is [Provider.Lookup] with no cache, and gets the policies out of the same download.
 func (c *checker) readPayload(ctx context.Context, place metadata.Reference, choice metadata.Option) (*platformPayload, error) {
+	defer c.slots.acquire()()
 	image, err := c.provider.GetMetadata(ctx, place.String(), c.pullSecret, c.directly(place), choice)
 	if err != nil {
 		return nil, err

@@ -106,11 +106,12 @@ func (c *checker) checkSignatures(ctx context.Context, s *subject) (problems []P
 		return nil
 	}
 	errs := make([]error, len(s.images))
-	parallel.For(len(s.images), checksInFlight, func(i int) {
+	parallel.For(len(s.images), c.workers(), func(i int) {
+		defer c.slots.acquire()()
 		if c.RequireSignatures {
-			_, errs[i] = sigstore.Verify(ctx, c.manifest, s.pulledAs, s.images[i].manifest, policies)
+			_, errs[i] = sigstore.Verify(ctx, c.manifestInSlot, s.pulledAs, s.images[i].manifest, policies)
 		} else {
-			errs[i] = sigstore.Present(ctx, c.manifest, s.images[i].manifest)
+			errs[i] = sigstore.Present(ctx, c.manifestInSlot, s.images[i].manifest)
 		}
 	})
 	if !c.RequireSignatures {

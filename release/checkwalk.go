@@ -32,7 +32,7 @@ func (i platformImage) mayRunOn(want ocispec.Platform) bool {
 
 // walk returns the images at or under root that a node may pull, and the problems in reading them.
 func (c *checker) walk(ctx context.Context, root *metadata.Manifest) (images []platformImage, problems []Problem) {
-	found := indexwalk.Concurrently(ctx, root, imageFinder{c, root}, checksInFlight)
+	found := indexwalk.Concurrently(ctx, root, imageFinder{c, root}, c.workers())
 	absent := func(part string) {
 		err := &metadata.Error{Ref: root.Location.String(), Err: metadata.ErrNoMatchingPlatform, Detail: "the index does not list it"}
 		if !root.IsIndex() {

@@ -42,6 +42,17 @@ func imageWarnings(rules *mirror.Set, images []*subject) []string {
 	return append(warnings, affected.warnings()...)
 }
 
+// rangeWarnings names the registries at which the check could not ask for a blob's last byte.
+func (c *checker) rangeWarnings() (warnings []string) {
+	if c.Deep {
+		return nil
+	}
+	for _, registry := range c.job.IgnoringRange() {
+		warnings = append(warnings, printable.Short(registry)+" ignores Range, so it was only asked whether it lists each blob: only a deep check (--deep) would find one whose file is lost or cut short")
+	}
+	return warnings
+}
+
 // affectedImages maps a warning's text to the labels of the images that it is about.
 type affectedImages map[string][]string
 

@@ -23,7 +23,8 @@ type checkFlags struct {
 	imageLists []string
 }
 
-func (f *checkFlags) addTo(command *cobra.Command) {
+func (a *app) addCheckFlags(command *cobra.Command, f *checkFlags) {
+	command.Flags().Var(&a.flags.concurrency, "concurrency", "have at most `N` requests in flight (default 64, of which 16 are downloads)")
 	command.Flags().BoolVar(&f.deep, "deep", false, "download and hash every blob, to find corrupt ones")
 	command.Flags().StringVar(&f.repairList, "repair-list", "", "write what is missing to `FILE`, for oc image mirror -f")
 }
@@ -44,7 +45,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
   releasemeta release check 4.18.3 --from /media/drive --deep
   releasemeta release check 4.21.0-multi --mirrors idms.yaml --deep --require-signatures --repair-list missing.txt`,
 	}
-	flags.addTo(command)
+	a.addCheckFlags(command, &flags)
 	command.Flags().BoolVar(&requireSignatures, "require-signatures", false, "verify the sigstore signatures that the payload's ClusterImagePolicy demands")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
 		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
@@ -65,7 +66,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 		Example: `  releasemeta check registry.redhat.io/ubi9/ubi:9.5 --mirrors cluster-resources/
   releasemeta check --images working-dir/dry-run/mapping.txt --mirrors cluster-resources/ --deep`,
 	}
-	flags.addTo(command)
+	a.addCheckFlags(command, &flags)
 	command.Flags().StringArrayVar(&flags.imageLists, "images", nil, "`FILE` with an image on each line, or oc-mirror's mapping.txt (repeatable)")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
 		images, skipped, err := listImages(args, flags.imageLists)
@@ -137,7 +138,7 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 		return err
 	}
 	bar := a.newProgress("Checking", flags.deep)
-	options := release.CheckOptions{Platforms: a.platforms, Deep: flags.deep, BytesProgress: bar.set}
+	options := release.CheckOptions{Platforms: a.platforms, Deep: flags.deep, Concurrency: int(a.flags.concurrency), BytesProgress: bar.set, Waiting: bar.wait}
 	if !flags.deep {
 		options.Progress = func(done, total int) { bar.set(int64(done), int64(total)) }
 	}

@@ -46,13 +46,13 @@ func TestReleaseCheck(t *testing.T) {
 	}
 	cli, hyperkube := digestOf("cli"), digestOf("hyperkube")
 
-	s.Fail(s.host, fake.Status(503).When(func(r fake.Request) bool { return r.Name == hyperkube }))
+	s.Fail(s.host, fake.Status(400).When(func(r fake.Request) bool { return r.Name == hyperkube }))
 	g.Expect(s.run("release", "check", tagged, "--platform", "arm64,mips64").Status).To(Equal(exitFailed))
 	s.Delete(s.mirrored + "@" + cli)
 	g.Expect(s.run("release", "check", tagged)).To(Equal(result{exitNegative, fmt.Sprintf(`missing: cli (%[1]s@%[3]s)
   image at %[2]s@%[3]s: 404 Not Found
 unknown: hyperkube (%[1]s@%[4]s)
-  image at %[2]s@%[4]s: 503 Service Unavailable
+  image at %[2]s@%[4]s: 400 Bad Request
 To mend the mirror, check again with --repair-list FILE.
 %[5]s4.18.3: 2 of 4 images present, 1 missing, 1 unknown
 `, source, s.mirrored, cli, hyperkube, named), ""}))
@@ -64,7 +64,7 @@ To mend the mirror, check again with --repair-list FILE.
 	g.Expect(json.Unmarshal(keys["components"], &components)).To(Succeed())
 	g.Expect(components).To(HaveExactElements(MatchJSON(fmt.Sprintf(`{"name":"cli","image":"%s@%s","status":"missing",
 		"problems":[{"location":"%s@%[2]s","part":"image","missing":true,"reason":"NotFound","error":"404 Not Found"}]}`, source, cli, s.mirrored)),
-		ContainSubstring(`"present"`), ContainSubstring(`"Unavailable"`)))
+		ContainSubstring(`"present"`), ContainSubstring(`"InvalidContent"`)))
 
 	uncovered := s.bare("release", "check", tagged, "--mirrors", s.rules)
 	g.Expect(uncovered.Status).To(Equal(exitNegative))

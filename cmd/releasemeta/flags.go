@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -26,6 +27,26 @@ type flags struct {
 	timeout           time.Duration
 	output            string
 	verbose           bool
+	// concurrency is a flag of the checks alone, but the client that every command sets up must allow for it.
+	concurrency concurrency
+}
+
+// maxConcurrency is far more than a registry will serve at once, and well within the usual limit on open files.
+const maxConcurrency = 512
+
+// concurrency is a [pflag.Value]. It is 0 until it is set.
+type concurrency int
+
+func (c *concurrency) String() string { return strconv.Itoa(int(*c)) }
+func (c *concurrency) Type() string   { return "int" }
+
+func (c *concurrency) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > maxConcurrency {
+		return fmt.Errorf("want a number from 1 to %d", maxConcurrency)
+	}
+	*c = concurrency(n)
+	return nil
 }
 
 func (f *flags) addTo(root *cobra.Command) {

@@ -48,6 +48,10 @@ func (f *flags) loadPullSecret() ([]byte, error) {
 
 func (f *flags) newClient(rules *mirror.Set, logger *slog.Logger) (*registryclient.Client, error) {
 	opts := []registryclient.Option{registryclient.WithMirrors(rules), registryclient.WithLogger(logger)}
+	if f.concurrency > 0 {
+		// One pull secret gets half of a host's slots.
+		opts = append(opts, registryclient.WithMaxRequestsPerHost(2*int(f.concurrency)))
+	}
 	if len(f.registryConfigs) == 0 {
 		opts = append(opts, registryclient.WithLocalLogins())
 	}
