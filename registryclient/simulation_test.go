@@ -225,15 +225,18 @@ func (s *simulation) judge(c simCall) (untouched bool, wrong error) {
 	return true, nil
 }
 
+func simulationSeeds() uint64 {
+	if *full {
+		return 1000
+	}
+	return 9
+}
+
 // TestSimulation generates what the other tests sample. It runs in a bubble, which fails it if a
 // goroutine is left behind.
 func TestSimulation(t *testing.T) {
-	seeds := uint64(6)
-	if *full {
-		seeds = 1000
-	}
 	var untouchedDuringAFault, spoiled int
-	for seed := range seeds {
+	for seed := range simulationSeeds() {
 		inBubble(t, fmt.Sprint("seed ", seed), func(t *testing.T, g *WithT) {
 			random, epoch := rand.New(rand.NewPCG(seed, 0)), time.Now()
 			s := newSimulation(t, random)

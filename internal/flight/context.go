@@ -2,6 +2,7 @@ package flight
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 )
@@ -18,28 +19,25 @@ type callers struct {
 
 type callersKey struct{}
 
-// Deadline returns how long anyone will wait for the work under ctx: its own deadline, or in a job
+// Forever is the time that is left where there is no deadline.
+const Forever = time.Duration(math.MaxInt64)
+
+// TimeLeft returns how long anyone will wait for the work under ctx: until its own deadline, or in a job
 // the latest deadline of the job's callers. That may move later as callers join.
-func Deadline(ctx context.Context) (deadline time.Time, ok bool) {
-	if deadline, ok = ctx.Deadline(); ok {
-		return deadline, true
+func TimeLeft(ctx context.Context) (left time.Duration) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return time.Until(deadline)
 	}
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if !inJob {
-		return deadline, false
+		return Forever
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, caller := range c.contexts {
-		own, ok := Deadline(caller)
-		if !ok {
-			return time.Time{}, false
-		}
-		if own.After(deadline) {
-			deadline = own
-		}
+		left = max(left, TimeLeft(caller))
 	}
-	return deadline, true
+	return left
 }
 
 // Disband stops sharing the job that runs under ctx: only the caller that started it keeps waiting. Those who

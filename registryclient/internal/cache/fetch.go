@@ -158,11 +158,8 @@ func (f *fetch) runSearch(ctx context.Context, search *failover.Search) (answer,
 // confirmAt reports whether a mirror says, within the hedge delay, that the tag has not moved.
 func (f *fetch) confirmAt(ctx context.Context, mirror failover.Candidate) (answer, bool) {
 	client := f.cache.Failover
-	limit := client.Health.Settings().HedgeDelay
-	if deadline, ok := flight.Deadline(ctx); ok {
-		limit = min(limit, time.Until(deadline)/2) // There is an answer already, and it must not come late.
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	// There is an answer already, and it must not come late.
+	ctx, cancel := context.WithTimeout(ctx, min(client.Health.Settings().HedgeDelay, flight.TimeLeft(ctx)/2))
 	defer cancel()
 	plan := failover.Plan{Credential: f.credential, Target: f.target, Candidates: []failover.Candidate{mirror}, NoRetry: true}
 	got, _, ok := f.runSearch(ctx, client.NewSearch(plan))

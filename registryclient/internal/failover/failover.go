@@ -77,13 +77,13 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 //
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
-	schedule := retrySchedule{search: search, job: batch.From(ctx), started: time.Now()}
+	schedule := retrySchedule{search: search, job: batch.From(ctx)}
 	for candidates, turn := search.plan.Candidates, health.Early; ; turn = health.Retry {
 		started := time.Now()
 		if won, ok := runRace(ctx, search, operation, candidates, turn); ok {
 			return won.value, won.candidate, true
 		}
-		schedule.record(candidates, started)
+		schedule.record(ctx, candidates, started)
 		candidates = schedule.wait(ctx)
 		if len(candidates) == 0 {
 			return value, served, false

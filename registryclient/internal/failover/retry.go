@@ -11,13 +11,12 @@ import (
 	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 )
 
 const (
 	firstBackoff = 200 * time.Millisecond
 	maxBackoff   = 3200 * time.Millisecond
-	// maxRetryAfter is the longest Retry-After that a look-up waits out.
-	maxRetryAfter = 5 * time.Second
 	// rateLimitPeriod is what rate limits are usually counted over.
 	rateLimitPeriod = time.Second
 )
@@ -27,7 +26,6 @@ type retrySchedule struct {
 	search *Search
 	// job is nil for a look-up.
 	job     *batch.Job
-	started time.Time
 	byPlace map[Candidate]retryState
 }
 
@@ -38,32 +36,21 @@ type retryState struct {
 }
 
 // record plans the next try of candidates that have all just failed, in a race that began at started.
-func (s *retrySchedule) record(candidates []Candidate, started time.Time) {
+func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, started time.Time) {
 	if s.byPlace == nil {
 		s.byPlace = map[Candidate]retryState{}
 	}
 	jitter, now := rand.Float64(), time.Now() // One jitter for all candidates, so that they come due in their order.
 	for _, c := range candidates {
-		state, f := retryState{tries: s.byPlace[c].tries}, s.search.FailureOf(c)
-		if f != nil {
-			state.tries = s.triesAfter(f, state.tries)
+		state, f := retryState{tries: s.byPlace[c].tries + 1}, s.search.FailureOf(c)
+		if f != nil && f.AfterProgress {
+			state.tries = 1
 		}
 		if f != nil && s.shouldRetry(Failure{c, f}, state.tries, started) {
-			state.due = now.Add(s.delay(c, f, state.tries, jitter))
+			state.due = now.Add(max(f.RetryAfter, time.Duration(float64(s.backoff(ctx, c, f, state.tries))*(1+jitter)/2)))
 		}
 		s.byPlace[c] = state
 	}
-}
-
-// triesAfter counts a failure. A try that sent nothing is free, for up to two response timeouts.
-func (s *retrySchedule) triesAfter(f *failure.Error, before int) int {
-	switch {
-	case f.AfterProgress:
-		return 1
-	case f.Remembered && time.Since(s.started) < 2*s.search.client.Health.Settings().ResponseTimeout:
-		return before
-	}
-	return before + 1
 }
 
 func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) bool {
@@ -82,25 +69,22 @@ func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) boo
 }
 
 func (s *retrySchedule) isWorthRetrying(f Failure) bool {
-	switch {
-	case !f.Err.Transient, f.Err.RetryAfter > maxRetryAfter:
+	if !f.Err.Transient || f.Err.Remembered || f.Err.RetryAfter > health.ShortRetryAfter {
 		return false
-	case f.Err.Remembered:
-		return f.Err.RetryAfter > 0 // A short backoff is waited out, but an open circuit is not.
 	}
 	// If mirrors have failed too, and the source has supplied no part of the image, a source that cannot be
 	// reached is probably beyond an air gap, and gets no retry. One that dropped the connection was reached.
 	return s.search.decides(f) || f.Err.Contact == failure.Dropped
 }
 
-func (s *retrySchedule) delay(c Candidate, f *failure.Error, tries int, jitter float64) time.Duration {
-	backoff := min(firstBackoff<<min(max(tries-1, 0), 8), maxBackoff)
-	// A registry that was serving a moment ago and now answers 429 has used up its quota, and quicker
+func (s *retrySchedule) backoff(ctx context.Context, c Candidate, f *failure.Error, tries int) time.Duration {
+	backoff := firstBackoff
+	// A registry that was serving a moment ago and now turns requests away has used up its quota, and quicker
 	// tries would all fall in the same period.
-	if errors.Is(f, metadata.ErrRateLimited) && f.RetryAfter == 0 && time.Since(s.search.client.Health.LastSuccess(c.Endpoint, s.search.plan.Target.Kind)) < 2*rateLimitPeriod {
-		backoff = max(backoff, rateLimitPeriod) * 3 / 2
+	if f.MayBeRateLimit() && time.Since(s.search.client.Health.LastSuccess(c.Endpoint, s.search.plan.Target.Kind)) < 2*rateLimitPeriod {
+		backoff = max(backoff, min(3*rateLimitPeriod/2, flight.TimeLeft(ctx)/5))
 	}
-	return max(f.RetryAfter, time.Duration(float64(backoff)*(1+jitter)/2))
+	return min(backoff<<min(tries-1, 8), maxBackoff)
 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
@@ -112,7 +96,7 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 			next = state.due
 		}
 	}
-	if deadline, ok := flight.Deadline(ctx); next.IsZero() || ok && !next.Before(deadline) {
+	if next.IsZero() || time.Until(next) >= flight.TimeLeft(ctx) {
 		return nil
 	}
 	for _, c := range s.search.plan.Candidates {

@@ -152,11 +152,11 @@ func (a *Attempt) recordAnswer() {
 	}
 }
 
-func (a *Attempt) timeLeft() time.Duration {
-	if deadline, ok := flight.Deadline(a.ctx); ok {
-		return time.Until(deadline)
-	}
-	return forever
-}
+func (a *Attempt) timeLeft() time.Duration { return flight.TimeLeft(a.ctx) }
 
-func (a *Attempt) patience() patience { return a.monitor.settings.patience(a.timeLeft()) }
+func (a *Attempt) patience() patience {
+	p := a.monitor.settings.patience(a.timeLeft())
+	// At a registry that has lately been slow, a wait of about that length shows a queue, and opens no circuit.
+	p.total = min(max(p.total, 2*a.backend().slowest), a.monitor.settings.ResponseTimeout)
+	return p
+}

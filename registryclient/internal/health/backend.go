@@ -1,7 +1,6 @@
 package health
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
@@ -40,10 +39,7 @@ type responses struct {
 	lastSlow time.Time
 }
 
-func (r *responses) recordResponse(resp *http.Response, took time.Duration, s Settings) {
-	if resp.StatusCode < http.StatusBadRequest {
-		r.lastSuccess = time.Now()
-	}
+func (r *responses) recordLatency(took time.Duration, s Settings) {
 	if took >= s.HedgeDelay {
 		r.slowest, r.lastSlow = max(r.slowest, took), time.Now()
 	} else if time.Since(r.lastSlow) > s.Cooldown {

@@ -19,6 +19,8 @@ type canary struct {
 	since time.Time
 	// registry is the one whose trust applies.
 	registry transport.Endpoint
+	// backend is that request's. It is told of a slow answer, which callers with short deadlines never see.
+	backend *backend
 
 	sent time.Time
 	// timedOut is set once Run has ended, if the service is dead.
@@ -47,7 +49,9 @@ func (c *canary) Run(ctx context.Context) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	c.record(err, c.sent, m.settings)
-	if !c.answeredSince() && failure.Of(err).Contact == failure.TimedOut {
+	if err == nil {
+		c.backend.recordLatency(time.Since(c.sent), m.settings)
+	} else if !c.answeredSince() && failure.Of(err).Contact == failure.TimedOut {
 		c.timedOut = true
 		c.service.trip(failure.ErrNoAnswer, m.settings)
 	}

@@ -1,15 +1,11 @@
 package health
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
-
-// forever is the patience of a caller with no deadline.
-const forever = time.Duration(math.MaxInt64)
 
 // circuit is a circuit breaker. It keeps the evidence since the last answer, and not a state, because
 // the state depends on who asks: a wait that was cut short says nothing to a caller with more time.

@@ -6,12 +6,14 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/releasemeta/releasemeta/internal/flight"
 )
 
 func TestACircuitsStateDependsOnTheCallersTime(t *testing.T) {
 	const ms, s = time.Millisecond, time.Second
 	settings := Settings{HedgeDelay: s, ResponseTimeout: 30 * s, Cooldown: 30 * s}
-	timesLeft := []time.Duration{500 * ms, 5 * s, forever}
+	timesLeft := []time.Duration{500 * ms, 5 * s, flight.Forever}
 	for _, test := range []struct {
 		name string
 		// waits end unanswered, one after another, and then some time passes.

@@ -79,8 +79,7 @@ func (m *Monitor) Settings() Settings { return m.settings }
 // InAHurry reports whether a caller has so little time that a circuit may stop it on evidence that
 // would not stop others.
 func (m *Monitor) InAHurry(ctx context.Context) bool {
-	deadline, ok := flight.Deadline(ctx)
-	return ok && time.Until(deadline) < 2*m.settings.HedgeDelay
+	return flight.TimeLeft(ctx) < 2*m.settings.HedgeDelay
 }
 
 func newLRU[K comparable, V any]() *simplelru.LRU[K, *V] {

@@ -7,20 +7,25 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
-// maxBackoff caps a Retry-After, in case a server sends a Unix time in place of seconds.
-const maxBackoff = time.Hour
+const (
+	// ShortRetryAfter is the longest Retry-After that a look-up waits out. It holds up only the request that got
+	// it: if all waited, the registry's quota would go unused, and then they would all come at once.
+	ShortRetryAfter = 5 * time.Second
+	// maxBackoff caps a Retry-After, in case a server sends a Unix time in place of seconds.
+	maxBackoff = time.Hour
+)
 
-// backoff is a Retry-After that a host has given to one credential.
+// backoff is a longer Retry-After that a host has given to one credential.
 type backoff struct {
 	cause *failure.Error
 	given time.Time
 }
 
 func (m *Monitor) recordBackoff(key tenantKey, resp *http.Response) {
-	if resp.StatusCode < http.StatusBadRequest {
+	if resp.Header.Get("Retry-After") == "" {
 		return
 	}
-	if f := failure.FromResponse(resp); f.RetryAfter > 0 {
+	if f := failure.FromResponse(resp); f.RetryAfter > ShortRetryAfter {
 		const causeBytes = 160
 		next := backoff{f, time.Now()}
 		m.backoffs.PutUnless(key.credential, key, next, len(key.endpoint.Host)+causeBytes, func(present backoff) bool { return present.left() > next.left() })

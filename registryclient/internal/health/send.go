@@ -17,6 +17,7 @@ import (
 // exchange is one request of an attempt, and the watch that is kept while it waits for headers.
 type exchange struct {
 	attempt    *Attempt
+	backend    *backend
 	hop        transport.Hop
 	connection transport.Connection
 	sent       time.Time
@@ -58,7 +59,7 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 	m := a.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	x = &exchange{attempt: a, hop: hop, sent: time.Now(), services: []checkpoint{s.checkpoint(key)}}
+	x = &exchange{attempt: a, backend: a.backend(), hop: hop, sent: time.Now(), services: []checkpoint{s.checkpoint(key)}}
 	if key.realm != "" {
 		// With a cached challenge the token request goes first. The registry gets a canary too, or a
 		// host that is down would cost one timeout for the token, and another for the registry.
@@ -113,7 +114,7 @@ func (x *exchange) watch(ctx context.Context) *outcome {
 	m := x.attempt.monitor
 	var result *outcome
 	parallel.For(len(x.services), len(x.services), func(i int) {
-		c, err := m.canaries.Do(ctx, x.services[i], &canary{monitor: m, checkpoint: x.services[i], since: x.sent, registry: x.hop.Registry})
+		c, err := m.canaries.Do(ctx, x.services[i], &canary{monitor: m, checkpoint: x.services[i], since: x.sent, registry: x.hop.Registry, backend: x.backend})
 		switch {
 		case i > 0 || err != nil:
 		case c.timedOut:
@@ -125,12 +126,12 @@ func (x *exchange) watch(ctx context.Context) *outcome {
 	return result
 }
 
-// mayCopy takes the service's ration of copies. If that is gone, it waits in case another request's copy shows
-// that the pooled connections are dead.
+// mayCopy takes a copy from the service's ration, if a later request has overtaken this one, which so is not just
+// in a queue. Otherwise it waits in case another request's copy shows that the pooled connections are dead.
 func (x *exchange) mayCopy(ctx context.Context) bool {
-	m := x.attempt.monitor
+	m, s := x.attempt.monitor, x.services[0].service
 	m.mu.Lock()
-	allowed := x.services[0].service.copies.take(m.settings)
+	allowed := !s.newestAnswered.Before(x.sent) && s.copies.take(m.settings)
 	m.mu.Unlock()
 	return allowed || x.connection.AwaitDrop(ctx)
 }
@@ -185,7 +186,10 @@ func (x *exchange) record(result *outcome) {
 	if result.err == nil {
 		a.heard()
 		if !result.byCopy {
-			a.backend().recordResponse(result.resp, time.Since(x.sent), m.settings)
+			x.backend.recordLatency(time.Since(x.sent), m.settings)
+		}
+		if result.resp.StatusCode < http.StatusBadRequest {
+			x.backend.lastSuccess = time.Now()
 		}
 		m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
 	}

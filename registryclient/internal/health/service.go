@@ -39,6 +39,8 @@ type service struct {
 	// answers counts its responses, so that a request can tell whether there has been one since it
 	// was sent.
 	answers uint64
+	// newestAnswered is when the newest request that it has answered was sent.
+	newestAnswered time.Time
 	// abandoned says that its last request was given up on, unanswered.
 	abandoned bool
 	// canary is the one in flight, unless the service has answered since that was sent.
@@ -63,8 +65,11 @@ func (r *ration) take(s Settings) bool {
 // needsCanaryAtOnce reports whether a request should not wait for the hedge delay before it sends a canary.
 func (s *service) needsCanaryAtOnce() bool { return s.abandoned || s.cause != nil }
 
-func (s *service) recordAnswer() {
+func (s *service) recordAnswer(sent time.Time) {
 	s.answers++
+	if sent.After(s.newestAnswered) {
+		s.newestAnswered = sent
+	}
 	s.abandoned, s.canary = false, nil
 	s.close()
 }
@@ -91,16 +96,13 @@ func (c checkpoint) answeredSince() bool { return c.service.answers != c.answers
 // record notes what the request's result says about the service, and reports whether that has
 // opened its circuit. A failure to connect does only if it was slow: finding a quick one again costs nothing.
 func (c checkpoint) record(err error, sent time.Time, settings Settings) (tripped bool) {
-	if err == nil {
-		c.service.recordAnswer()
+	if err == nil || failure.Of(err).Contact == failure.Answered { // A bad certificate is an answer too.
+		c.service.recordAnswer(sent)
 		return false
 	}
-	switch f := failure.Of(err); {
-	case f.Contact == failure.Answered: // A bad certificate.
-		c.service.recordAnswer()
-	case f.Contact == failure.Unreachable && !c.answeredSince() && time.Since(sent) >= settings.canaryDelay():
-		c.service.trip(f, settings)
-		return true
+	tripped = failure.Of(err).Contact == failure.Unreachable && !c.answeredSince() && time.Since(sent) >= settings.canaryDelay()
+	if tripped {
+		c.service.trip(failure.Of(err), settings)
 	}
-	return false
+	return tripped
 }

@@ -64,7 +64,7 @@ func (r *Repository) needsGet(headErr error) bool {
 	switch f, failed := errors.AsType[*failure.Error](headErr); {
 	case !failed, f.RetryAfter > 0:
 		return false
-	case f.Status == http.StatusTooManyRequests, f.Status == http.StatusServiceUnavailable, f.Contact == failure.Dropped:
+	case f.MayBeRateLimit(), f.Contact == failure.Dropped:
 		return r.failedBefore
 	default:
 		return f.Status != 0 || errors.Is(f, metadata.ErrInvalidContent)
