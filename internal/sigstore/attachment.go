@@ -20,6 +20,12 @@ const (
 	SignatureAnnotation = "dev.cosignproject.cosign/signature"
 )
 
+// The limits on one attachment. A blob costs a request, and a signature only arithmetic.
+const (
+	maxBlobs      = simplesigning.MaxSignatures
+	maxSignatures = 1024
+)
+
 // Fetch returns the manifest at exactly the place named, with no mirror rule applied.
 type Fetch func(context.Context, metadata.Reference) (*metadata.Manifest, error)
 
@@ -29,46 +35,79 @@ func Tag(d digest.Digest) string { return simplesigning.Key(d) + ".sig" }
 // Present returns nil if the place that served image has a whole attachment with a signature in it, and
 // [simplesigning.ErrUnsigned] if it has none. It verifies nothing.
 func Present(ctx context.Context, fetch Fetch, image *metadata.Manifest) error {
-	attachment, _, err := fetchAttachment(ctx, fetch, image)
+	found, err := fetchAttachment(ctx, fetch, image)
 	if err != nil {
 		return err
 	}
-	return statAll(ctx, attachment, attachment.Layers)
-}
-
-func statAll(ctx context.Context, attachment *metadata.Manifest, layers []ocispec.Descriptor) error {
-	for _, layer := range layers {
-		if err := attachment.Blobs.Stat(ctx, layer); err != nil {
+	for _, blob := range found.blobs {
+		if err := found.manifest.Blobs.Stat(ctx, blob); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func isSignature(layer ocispec.Descriptor) bool { return layer.MediaType == LayerType }
+// attachment is the manifest at a .sig tag, and what it lists, without repeats. Signing an image again adds a layer
+// with the same blob, and with the same annotation too unless the algorithm is randomised, as ECDSA is.
+type attachment struct {
+	manifest *metadata.Manifest
+	// blobs are those of all its layers, signatures or not.
+	blobs      []ocispec.Descriptor
+	signatures []listedSignature
+}
 
-// fetchAttachment returns an image's attachment, and those of its layers that are signatures.
-func fetchAttachment(ctx context.Context, fetch Fetch, image *metadata.Manifest) (*metadata.Manifest, []ocispec.Descriptor, error) {
+type listedSignature struct {
+	claim digest.Digest
+	value string
+}
+
+func fetchAttachment(ctx context.Context, fetch Fetch, image *metadata.Manifest) (*attachment, error) {
 	at := image.Location
 	at.Tag, at.Digest = Tag(image.Descriptor.Digest), ""
-	attachment, err := fetch(ctx, at)
+	manifest, err := fetch(ctx, at)
 	if errors.Is(err, metadata.ErrNotFound) {
-		return nil, nil, fmt.Errorf("%w: there is no %s", simplesigning.ErrUnsigned, at)
+		return nil, fmt.Errorf("%w: there is no %s", simplesigning.ErrUnsigned, at)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	layers := slices.DeleteFunc(slices.Clone(attachment.Layers), func(layer ocispec.Descriptor) bool { return !isSignature(layer) })
+	tooMany := func(limit int, what string) error {
+		detail := fmt.Sprintf("it has more than the limit of %d different %s", limit, what)
+		return &metadata.Error{Ref: at.String(), Err: metadata.ErrInvalidContent, Detail: detail}
+	}
+	found := newAttachment(manifest)
 	switch {
-	case attachment.Descriptor.MediaType != ocispec.MediaTypeImageManifest:
-		return nil, nil, fmt.Errorf("%w: %s is not an OCI manifest, so nodes refuse it", simplesigning.ErrUnsigned, at)
-	case len(layers) == 0:
-		return nil, nil, fmt.Errorf("%w: %s lists none", simplesigning.ErrUnsigned, at)
-	case len(attachment.Layers) > simplesigning.MaxSignatures:
-		detail := fmt.Sprintf("it has more than the limit of %d signatures", simplesigning.MaxSignatures)
-		return nil, nil, &metadata.Error{Ref: at.String(), Err: metadata.ErrInvalidContent, Detail: detail}
+	case manifest.Descriptor.MediaType != ocispec.MediaTypeImageManifest:
+		return nil, fmt.Errorf("%w: %s is not an OCI manifest, so nodes refuse it", simplesigning.ErrUnsigned, at)
+	case len(found.signatures) == 0:
+		return nil, fmt.Errorf("%w: %s lists none", simplesigning.ErrUnsigned, at)
+	case len(found.blobs) > maxBlobs:
+		return nil, tooMany(maxBlobs, "blobs")
+	case len(found.signatures) > maxSignatures:
+		return nil, tooMany(maxSignatures, "signatures")
 	}
-	return attachment, layers, nil
+	return found, nil
+}
+
+func newAttachment(manifest *metadata.Manifest) *attachment {
+	a := &attachment{manifest: manifest}
+	hasBlob, hasSignature := map[digest.Digest]bool{}, map[listedSignature]bool{}
+	for _, layer := range manifest.Layers {
+		if !hasBlob[layer.Digest] {
+			hasBlob[layer.Digest] = true
+			a.blobs = append(a.blobs, layer)
+		}
+		signature := listedSignature{layer.Digest, layer.Annotations[SignatureAnnotation]}
+		if layer.MediaType == LayerType && !hasSignature[signature] {
+			hasSignature[signature] = true
+			a.signatures = append(a.signatures, signature)
+		}
+	}
+	return a
+}
+
+func (a *attachment) isClaim(blob digest.Digest) bool {
+	return slices.ContainsFunc(a.signatures, func(s listedSignature) bool { return s.claim == blob })
 }
 
 // unverified is a signature as the registry has it.
@@ -80,32 +119,37 @@ type unverified struct {
 
 // fetchSignatures fails if any one layer cannot be read, signature or not, as a node's pull does.
 func fetchSignatures(ctx context.Context, fetch Fetch, image *metadata.Manifest) ([]unverified, error) {
-	attachment, layers, err := fetchAttachment(ctx, fetch, image)
+	found, err := fetchAttachment(ctx, fetch, image)
 	if err != nil {
 		return nil, err
 	}
-	if err := statAll(ctx, attachment, slices.DeleteFunc(slices.Clone(attachment.Layers), isSignature)); err != nil {
-		return nil, err
-	}
-	signatures := make([]unverified, len(layers))
-	for i, layer := range layers {
-		signatures[i].value = layer.Annotations[SignatureAnnotation]
-		if signatures[i].claim, err = readClaim(ctx, attachment, layer); err != nil {
+	claims := map[digest.Digest][]byte{}
+	for _, blob := range found.blobs {
+		if found.isClaim(blob.Digest) {
+			claims[blob.Digest], err = readClaim(ctx, found.manifest, blob)
+		} else {
+			err = found.manifest.Blobs.Stat(ctx, blob)
+		}
+		if err != nil {
 			return nil, err
 		}
+	}
+	signatures := make([]unverified, len(found.signatures))
+	for i, listed := range found.signatures {
+		signatures[i] = unverified{claims[listed.claim], listed.value}
 	}
 	return signatures, nil
 }
 
-func readClaim(ctx context.Context, attachment *metadata.Manifest, layer ocispec.Descriptor) ([]byte, error) {
+func readClaim(ctx context.Context, manifest *metadata.Manifest, layer ocispec.Descriptor) ([]byte, error) {
 	tooLarge := &metadata.Error{
-		Ref: attachment.Location.String(), Err: metadata.ErrInvalidContent,
+		Ref: manifest.Location.String(), Err: metadata.ErrInvalidContent,
 		Detail: fmt.Sprintf("a signature is over the limit of %d KiB", simplesigning.MaxSize>>10),
 	}
 	if layer.Size > simplesigning.MaxSize {
 		return nil, tooLarge
 	}
-	blob, err := attachment.Blobs.Open(ctx, layer)
+	blob, err := manifest.Blobs.Open(ctx, layer)
 	if err != nil {
 		return nil, err
 	}

@@ -160,12 +160,59 @@ func TestOddAttachments(t *testing.T) {
 		"a layer without a value is untrusted": {[]ocispec.Descriptor{a.layer(a.claim, nil)}, "", "Untrusted"},
 		"a missing blob fails, as on a node":   {[]ocispec.Descriptor{good, missing}, "NotFound", "NotFound"},
 		"a large claim is refused":             {[]ocispec.Descriptor{a.layer(make([]byte, 65<<10), nil)}, "", "InvalidContent"},
-		"too many signatures are refused":      {slices.Repeat([]ocispec.Descriptor{good}, 129), "InvalidContent", "InvalidContent"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a.attach(c.layers...)
 			_, err := a.verify(t.Context(), key)
 			NewWithT(t).Expect([]string{metadata.Reason(sigstore.Present(t.Context(), a.fetch, a.image)), metadata.Reason(err)}).To(Equal([]string{c.present, c.verified}))
+		})
+	}
+}
+
+func TestRepeatedLayers(t *testing.T) {
+	key, former := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	a := newAttached(t)
+	good := a.layer(a.claim, sign(key, a.claim))
+	times := func(n int, layer func(int) ocispec.Descriptor) (layers []ocispec.Descriptor) {
+		for i := range n {
+			layers = append(layers, layer(i))
+		}
+		return layers
+	}
+	copied := func(int) ocispec.Descriptor { return good }
+	signedAgain := func(int) ocispec.Descriptor { return a.layer(a.claim, sign(former, a.claim)) }
+	otherClaim := func(i int) ocispec.Descriptor { return a.layer(fmt.Append(nil, i), nil) }
+	otherType := func(int) ocispec.Descriptor { return a.AddBlob(repository, "text/plain", []byte("note")) }
+	claimAsOtherType := func(int) ocispec.Descriptor { return a.AddBlob(repository, "text/plain", a.claim) }
+	for name, c := range map[string]struct {
+		// before are the layers before the good signature.
+		before   []ocispec.Descriptor
+		requests int
+		refusal  string
+	}{
+		"copies of a signature count once":                   {times(2000, copied), 1, ""},
+		"a claim that was signed many times is read once":    {times(1023, signedAgain), 1, ""},
+		"copies of another type of layer count once":         {times(130, otherType), 2, ""},
+		"a claim that is also another type of layer is read": {times(130, claimAsOtherType), 1, ""},
+		"each different claim is read once":                  {slices.Repeat(times(127, otherClaim), 2), 128, ""},
+		"too many different blobs are refused unread":        {times(128, otherClaim), 0, "limit of 128 different blobs"},
+		"too many different signatures are refused unread":   {times(1024, signedAgain), 0, "limit of 1024 different signatures"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, want := NewWithT(t), Succeed()
+			if c.refusal != "" {
+				want = And(MatchError(metadata.ErrInvalidContent), MatchError(ContainSubstring(c.refusal)))
+			}
+			blobRequests := func() []fake.Request {
+				return slices.DeleteFunc(a.TakeRequests(), func(r fake.Request) bool { return r.Kind != fake.BlobRequest })
+			}
+			a.attach(append(c.before, good)...)
+			a.TakeRequests()
+			_, err := a.verify(t.Context(), key)
+			g.Expect(err).To(want)
+			g.Expect(blobRequests()).To(HaveLen(c.requests))
+			g.Expect(sigstore.Present(t.Context(), a.fetch, a.image)).To(want)
+			g.Expect(blobRequests()).To(HaveLen(c.requests))
 		})
 	}
 }

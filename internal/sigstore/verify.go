@@ -38,7 +38,7 @@ func Verify(ctx context.Context, fetch Fetch, asked metadata.Reference, image *m
 	}
 	accepted := make([]Signature, len(policies))
 	for i, policy := range policies {
-		if accepted[i], err = policy.firstAccepted(signatures, imagename.AsPulled(asked), image.Descriptor.Digest); err != nil {
+		if accepted[i], err = policy.firstAccepted(ctx, signatures, imagename.AsPulled(asked), image.Descriptor.Digest); err != nil {
 			return nil, err
 		}
 	}
@@ -58,9 +58,12 @@ func (p Policies) Verifiable() error {
 	return nil
 }
 
-func (p Policy) firstAccepted(signatures []unverified, asked metadata.Reference, d digest.Digest) (Signature, error) {
+func (p Policy) firstAccepted(ctx context.Context, signatures []unverified, asked metadata.Reference, d digest.Digest) (Signature, error) {
 	var rejections simplesigning.Rejections
 	for _, signature := range signatures {
+		if err := ctx.Err(); err != nil { // Many signatures and many keys take seconds.
+			return Signature{}, err
+		}
 		accepted, err := p.check(signature, asked, d)
 		if err == nil {
 			return accepted, nil
