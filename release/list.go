@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	// maxListed bounds a list, since each release costs a download of about 1 MB.
-	maxListed       = 256
+	// maxVersions bounds a list, since each release costs a download of about 1 MB. A version has only a few tags,
+	// one for each architecture, and counting those would refuse a single minor version.
+	maxVersions     = 256
 	listingInFlight = 8
 )
 
@@ -28,8 +29,8 @@ const (
 // must be a [metadata.TagLister]. Tags of components and signatures are left out by their names, with no
 // request. With [metadata.ForPlatform], so are the releases that have no image for that platform.
 //
-// Each release costs a download, so more than 256 is an error: use [Provider.ListVersions]. If some
-// cannot be read, the others are returned along with the first error.
+// Each release costs a download, so more than 256 versions is an error: use [Provider.ListVersions].
+// If some cannot be read, the others are returned along with the first error.
 func (p *Provider) List(ctx context.Context, repository string, pullSecret []byte, opts ...metadata.Option) ([]*Release, error) {
 	return p.ListVersions(ctx, repository, "", pullSecret, opts...)
 }
@@ -43,8 +44,8 @@ func (p *Provider) ListVersions(ctx context.Context, repository, prefix string, 
 	}
 	wanted := metadata.NewOptions(opts...).Platform
 	tags := releaseTags(all, strings.Trim(prefix, "v.-"), wanted)
-	if len(tags) > maxListed {
-		detail := fmt.Sprintf("it has %d releases, which is more than the limit of %d: list fewer, by a prefix of their versions", len(tags), maxListed)
+	if versions := countVersions(tags); versions > maxVersions {
+		detail := fmt.Sprintf("it has %d versions, which is more than the limit of %d: list fewer, by a prefix of their versions", versions, maxVersions)
 		return nil, &metadata.Error{Ref: repository, Err: metadata.ErrInvalidContent, Detail: detail}
 	}
 	releases, errs := make([]*Release, len(tags)), make([]error, len(tags))
@@ -61,12 +62,17 @@ func (p *Provider) ListVersions(ctx context.Context, repository, prefix string, 
 
 // releaseTags returns the tags whose names are those of wanted releases.
 func releaseTags(all []string, prefix string, wanted *ocispec.Platform) (tags []string) {
+	sorted := slices.Sorted(slices.Values(all))
+	hasTag := func(tag string) bool {
+		_, found := slices.BinarySearch(sorted, tag)
+		return found
+	}
 	for _, tag := range all {
 		parsed, _ := payload.ParseReleaseTag(tag)
 		rest, hasPrefix := strings.CutPrefix(tag, prefix)
 		switch {
 		case !payload.IsReleaseTag(tag), !hasPrefix, prefix != "" && rest != "" && rest[0] != '.' && rest[0] != '-':
-		case parsed.Multi && parsed.Architecture != "" && slices.Contains(all, parsed.Version.String()+"-multi"):
+		case parsed.Multi && parsed.Architecture != "" && hasTag(parsed.Version.String()+"-multi"):
 			// It is one architecture of a release that is listed under its -multi tag.
 		case wanted != nil && parsed.Architecture != "" && !platform.Runs(ocispec.Platform{Architecture: parsed.Architecture}, *wanted):
 		default:
@@ -74,6 +80,15 @@ func releaseTags(all []string, prefix string, wanted *ocispec.Platform) (tags []
 		}
 	}
 	return tags
+}
+
+func countVersions(tags []string) int {
+	versions := map[string]bool{}
+	for _, tag := range tags {
+		parsed, _ := payload.ParseReleaseTag(tag)
+		versions[parsed.Version.String()] = true
+	}
+	return len(versions)
 }
 
 // semver returns the payload's version, or that of the tag if the payload's is no semantic version.

@@ -81,13 +81,25 @@ func TestList(t *testing.T) {
 		g.Expect(tags).To(HaveSuffix("4.18.9-multi 4.18.10-x86_64"))
 	})
 
+	inBubble(t, "a version counts once against the limit, however many tags it has", func(t *testing.T, g *WithT) {
+		r, provider := newRepository()
+		for i := range 70 {
+			version := fmt.Sprint("4.17.", i)
+			d := r.AddRelease(m1, fake.Release{Version: version, Components: []string{"cli"}})
+			for _, suffix := range []string{"x86_64", "aarch64", "ppc64le", "s390x", "multi"} {
+				r.Tag(m1+":"+version+"-"+suffix, d)
+			}
+		}
+		g.Expect(provider.ListVersions(t.Context(), source, "4.17", nil)).To(HaveLen(350))
+	})
+
 	inBubble(t, "too many are refused before any download", func(t *testing.T, g *WithT) {
 		r, provider := newRepository()
 		d := r.AddImage(m1, fake.Image{})
 		for i := range 256 {
 			r.Tag(fmt.Sprint(m1, ":5.0.", i), d)
 		}
-		g.Expect(errorOf(provider.List(t.Context(), source, nil))).To(MatchError(ContainSubstring("limit of 256")))
+		g.Expect(errorOf(provider.List(t.Context(), source, nil))).To(MatchError(ContainSubstring("262 versions, which is more than the limit of 256")))
 		g.Expect(r.Requests()).To(HaveEach(HaveField("Kind", fake.TagsRequest)))
 	})
 }

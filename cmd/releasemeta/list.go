@@ -33,7 +33,7 @@ func (a *app) listCommand() *cobra.Command {
 		Short: "List the releases in a repository, and the upgrades between them",
 		Long: `List the releases in REPOSITORY, the oldest first, with which of the others each upgrades from.
 The default is ` + releaseRepository + `, with --mirror-tags.
-Each release costs a download, so there may be at most 256: narrow the list with --prefix or --platform.`,
+Each release costs a download, so there may be at most 256 versions: narrow the list with --prefix.`,
 		Example: `  releasemeta release list --mirrors cluster-resources/
   releasemeta release list --from /media/drive
   releasemeta release list mirror.lab:5000/openshift/release-images --prefix 4.18`,
