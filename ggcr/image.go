@@ -5,7 +5,10 @@
 package ggcr
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -42,6 +45,58 @@ func (i *image) MediaType() (types.MediaType, error) {
 	return types.MediaType(i.Manifest.Descriptor.MediaType), nil
 }
 
+// Descriptor is what [partial.Descriptor] returns: the index's entry, so that a new index keeps the platform.
+func (i *image) Descriptor() (*v1.Descriptor, error) {
+	manifest, err := partial.Manifest(i)
+	if err != nil {
+		return nil, err
+	}
+	own := i.Manifest.Descriptor
+	own.Annotations = manifest.Annotations
+	raw, err := i.rawEntry()
+	if err == nil && raw == nil {
+		raw, err = json.Marshal(cmp.Or(i.Entry, &own))
+	}
+	if err != nil {
+		return nil, err
+	}
+	var descriptor v1.Descriptor
+	if err := json.Unmarshal(raw, &descriptor); err != nil {
+		return nil, err
+	}
+	descriptor.ArtifactType = cmp.Or(manifest.ArtifactType, string(manifest.Config.MediaType))
+	return &descriptor, nil
+}
+
+// rawEntry returns the image's entry as Index has it, or nil. The parsed one lacks the fields that only Docker has.
+func (i *image) rawEntry() (json.RawMessage, error) {
+	if i.Index == nil {
+		return nil, nil
+	}
+	var index struct{ Manifests []json.RawMessage }
+	if err := json.Unmarshal(i.Index.Raw, &index); err != nil {
+		return nil, err
+	}
+	for n := range min(len(index.Manifests), len(i.Index.Manifests)) {
+		entry := &i.Index.Manifests[n]
+		if entry == i.Entry || i.Entry == nil && entry.Digest == i.Manifest.Descriptor.Digest {
+			return index.Manifests[n], nil
+		}
+	}
+	return nil, nil
+}
+
+// ConfigLayer is what [partial.ConfigLayer] returns.
+func (i *image) ConfigLayer() (v1.Layer, error) {
+	h, err := v1.NewHash(string(i.Manifest.Config.Digest))
+	if err != nil {
+		return nil, err
+	}
+	config := i.Manifest.Config
+	config.Data = i.RawConfig // It needs no second download.
+	return partial.CompressedToLayer(&layer{i, h, config})
+}
+
 func (i *image) LayerByDigest(h v1.Hash) (partial.CompressedLayer, error) {
 	for _, blob := range append(slices.Clip(i.Manifest.Layers), i.Manifest.Config) {
 		if blob.Digest == digest.Digest(h.String()) {
@@ -67,7 +122,31 @@ func (l *layer) MediaType() (types.MediaType, error) {
 }
 
 func (l *layer) Compressed() (io.ReadCloser, error) {
+	if d := l.descriptor; d.Data != nil && d.Digest.Validate() == nil && d.Digest.Algorithm().FromBytes(d.Data) == d.Digest {
+		return io.NopCloser(bytes.NewReader(d.Data)), nil
+	}
 	return l.image.Manifest.Blobs.Open(l.image.ctx, l.descriptor)
+}
+
+// Descriptor is what [partial.Descriptor] returns. Without it, a layer added to another image loses its annotations.
+func (l *layer) Descriptor() (*v1.Descriptor, error) { return partial.BlobDescriptor(l, l.hash) }
+
+// Manifest implements [partial.WithManifest].
+func (l *layer) Manifest() (*v1.Manifest, error) { return partial.Manifest(l.image) }
+
+// Exists is what [partial.Exists] returns: whether a registry has the blob.
+func (l *layer) Exists() (bool, error) {
+	blobs := l.image.Manifest.Blobs
+	if blobs.Stat(l.image.ctx, l.descriptor) == nil {
+		return true, nil
+	}
+	blob, err := blobs.Open(l.image.ctx, l.descriptor) // Unlike Stat, it asks the other mirrors too.
+	if errors.Is(err, metadata.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, blob.Close()
 }
 
 // DiffID comes from the config. Without this method, partial would download the layer to hash it.

@@ -78,6 +78,9 @@ type Blobs interface {
 type Image struct {
 	// Index is the index that the reference names, or nil if it names the image itself.
 	Index *Manifest
+	// Entry is the entry that led to the image, in Index or in an index nested in it. It is nil without an Index,
+	// or if the provider does not tell.
+	Entry *ocispec.Descriptor
 	// Manifest is the image's manifest. It is Stale if any part of the image is.
 	Manifest *Manifest
 	// Config is the image's config.

@@ -94,6 +94,7 @@ func (p *platformPicker) Visit(ctx context.Context, leaf indexwalk.Leaf[Document
 	}
 	if err == nil {
 		p.found, err = p.consider(ctx, leaf.Manifest, leaf.Entry)
+		p.found.entry = leaf.Entry
 	}
 	switch {
 	case err == nil:

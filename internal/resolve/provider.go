@@ -69,8 +69,20 @@ func (p *Provider) GetMetadata(ctx context.Context, imageRef string, pullSecret 
 	image := &metadata.Image{Manifest: publicManifest(found.manifest, found.origin), Config: oci.CloneConfig(config.Config), RawConfig: slices.Clone(config.Raw)}
 	if found.index != nil {
 		image.Index = publicManifest(found.index, found.index.Origin())
+		image.Entry = publicEntry(found, image.Index)
 	}
 	return image, nil
+}
+
+// publicEntry returns the caller's copy of the entry that was followed. Unless indexes are nested, index has it.
+func publicEntry(found result, index *metadata.Manifest) *ocispec.Descriptor {
+	entries := found.index.Content().Manifest.Manifests
+	for i := range entries {
+		if &entries[i] == found.entry {
+			return &index.Manifests[i]
+		}
+	}
+	return new(oci.CloneDescriptor(found.entry))
 }
 
 // GetOverride implements [metadata.ImageMetadataProvider].
@@ -100,9 +112,10 @@ const (
 	needConfig
 )
 
-// result is what a look-up found. index is nil unless manifest was reached through one.
+// result is what a look-up found. index and entry are nil unless manifest was reached through one.
 type result struct {
 	index, manifest, config Document
+	entry                   *ocispec.Descriptor
 	// origin is the manifest's, with Stale and Fetched also covering the config.
 	origin Origin
 }
