@@ -53,7 +53,10 @@ in one pass, keep their paths under DIR, and appear only once they have been ver
 			}
 			return registryclient.ExtractImageFile(ctx, image, args[1], a.stdout)
 		}
-		names, err := registryclient.ExtractImageFilesToDir(ctx, layers.WithProgress(image, bar.set), dir, args[1:]...)
+		var names []string
+		withTemporaryFiles(func() {
+			names, err = registryclient.ExtractImageFilesToDir(ctx, layers.WithProgress(image, bar.set), dir, args[1:]...)
+		})
 		bar.clear()
 		if errors.Is(err, path.ErrBadPattern) {
 			return inputError{err}

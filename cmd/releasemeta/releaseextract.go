@@ -3,11 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -53,7 +51,10 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		}
 		bar := a.newProgress("Downloading", true)
 		program := release.Command{Name: name, Platform: parseCommandOS(commandOS), Progress: bar.set}
-		extracted, err := release.New(a.images).ExtractCommand(ctx, r, a.pullSecret, program, dir)
+		var extracted *release.Extracted
+		withTemporaryFiles(func() {
+			extracted, err = release.New(a.images).ExtractCommand(ctx, r, a.pullSecret, program, dir)
+		})
 		bar.clear()
 		if err != nil {
 			return err
@@ -120,17 +121,4 @@ func (a *app) extractManifests(ctx context.Context, r *release.Release, dir stri
 		return a.printFiles(dir, names)
 	}
 	return printLines(a.stdout, fmt.Sprintf("Wrote %s of %s to %s", printable.Count(len(names), "file"), r.Version(), dir))
-}
-
-// writeWhole writes a file atomically, since half a manifest could still be valid YAML.
-func writeWhole(root *os.Root, name string, data []byte) error {
-	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
-		return err
-	}
-	staged := ".extracting-" + rand.Text()
-	defer root.Remove(staged) //nolint:errcheck // After the rename there is nothing to remove.
-	if err := root.WriteFile(staged, data, 0o666); err != nil {
-		return err
-	}
-	return root.Rename(staged, name)
 }

@@ -86,7 +86,7 @@ func (r *repairs) write(path string) error {
 	for _, destination := range slices.Sorted(maps.Keys(r.sources)) {
 		fmt.Fprintln(&text, r.sources[destination]+"="+destination)
 	}
-	return os.WriteFile(path, []byte(text.String()), 0o666) //nolint:gosec // It holds no secret, so the umask decides.
+	return writeNamedFile(path, []byte(text.String()))
 }
 
 // checkRepairList refuses the usual mistakes in --repair-list before a check that may take hours.
