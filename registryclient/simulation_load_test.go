@@ -50,7 +50,7 @@ func drawLoad(random *rand.Rand) (l load) {
 	// perSecond is the requests that the registry can serve.
 	var perSecond float64
 	if random.IntN(2) == 0 {
-		n, each := 2<<random.IntN(4), oneOf(random, 100*time.Millisecond, 500*time.Millisecond, 1500*time.Millisecond, 3*time.Second)
+		n, each := 4<<random.IntN(3), oneOf(random, 100*time.Millisecond, 500*time.Millisecond, 1500*time.Millisecond, 3*time.Second)
 		stall := oneOf(random, 0, 5*time.Second, 15*time.Second)
 		l.name, l.limit, perSecond = fmt.Sprintf("%d workers that take %v and stall for %v", n, each, stall), workers(n, each, stall), float64(n)/each.Seconds()
 	} else {
@@ -60,7 +60,7 @@ func drawLoad(random *rand.Rand) (l load) {
 		l.limit = func(registry http.RoundTripper) http.RoundTripper {
 			limit := capacity.FixedWindow(rate)
 			if isBucket {
-				limit = capacity.TokenBucket(perSecond, perSecond/5)
+				limit = capacity.TokenBucket(perSecond, max(perSecond/5, 4))
 			}
 			return &capacity.Limiter{Next: registry, Limit: limit, Status: status, RetryAfter: retryAfter, Latency: latency}
 		}

@@ -157,6 +157,7 @@ func (a *Attempt) timeLeft() time.Duration { return flight.TimeLeft(a.ctx) }
 func (a *Attempt) patience() patience {
 	p := a.monitor.settings.patience(a.timeLeft())
 	// At a registry that has lately been slow, a wait of about that length shows a queue, and opens no circuit.
-	p.total = min(max(p.total, 2*a.backend().slowest), a.monitor.settings.ResponseTimeout)
+	manifests := getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, Manifest})
+	p.total = min(max(p.total, 2*a.backend().slowest, 2*manifests.slowest), a.monitor.settings.ResponseTimeout)
 	return p
 }

@@ -126,12 +126,13 @@ func (x *exchange) watch(ctx context.Context) *outcome {
 	return result
 }
 
-// mayCopy takes a copy from the service's ration, if a later request has overtaken this one, which so is not just
-// in a queue. Otherwise it waits in case another request's copy shows that the pooled connections are dead.
+// mayCopy takes a copy from the service's ration, unless a queue or a slow backend would explain the silence.
+// Otherwise it waits in case another request's copy shows that the pooled connections are dead.
 func (x *exchange) mayCopy(ctx context.Context) bool {
 	m, s := x.attempt.monitor, x.services[0].service
 	m.mu.Lock()
-	allowed := !s.newestAnswered.Before(x.sent) && s.copies.take(m.settings)
+	overtaken, unusuallySlow := !s.newestAnswered.Before(x.sent), time.Since(x.sent) >= 2*x.backend.slowest
+	allowed := overtaken && unusuallySlow && s.copies.take(m.settings)
 	m.mu.Unlock()
 	return allowed || x.connection.AwaitDrop(ctx)
 }
