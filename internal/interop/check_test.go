@@ -7,10 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -60,33 +57,15 @@ func flipDigit(data []byte) []byte {
 	return data
 }
 
-// twoRegistries have one login and one file of CAs for both, and an environment for programs that use them.
+// twoRegistries have one login and one file of CAs for both.
 type twoRegistries struct {
-	both       []*realRegistry
-	secret, ca []byte
-	home       string
-	env        []string
+	*workstation
+	both []*realRegistry
 }
 
 func startTwoRegistries(t *testing.T) *twoRegistries {
-	proxy := httptest.NewServer(http.NotFoundHandler())
-	t.Cleanup(proxy.Close)
 	a, b := startRegistry(t, "127.0.0.1"), startRegistry(t, "127.0.0.1")
-	s := &twoRegistries{both: []*realRegistry{a, b}, ca: slices.Concat(a.ca, b.ca), home: t.TempDir()}
-	s.secret = must(registryclient.MergePullSecrets(secretFor(a.host, password), secretFor(b.host, password)))
-	s.env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + s.home, "HTTPS_PROXY=" + proxy.URL, "HTTP_PROXY=" + proxy.URL,
-		"SSL_CERT_FILE=" + writeFile(t, s.home, "ca.pem", s.ca),
-	}
-	writeFile(t, s.home, "secret.json", s.secret)
-	return s
-}
-
-func (s *twoRegistries) run(t *testing.T, path string, args ...string) (output string, status int) {
-	command := exec.CommandContext(t.Context(), path, args...) //nolint:gosec // The test's own arguments.
-	command.Env, command.Dir = s.env, s.home
-	combined, _ := command.CombinedOutput()
-	return string(combined), command.ProcessState.ExitCode()
+	return &twoRegistries{newWorkstation(t, slices.Concat(a.ca, b.ca), a.host, b.host), []*realRegistry{a, b}}
 }
 
 // partsOf returns the digests of an image's manifests and blobs, the top manifest first.

@@ -26,7 +26,7 @@ import (
 
 // diskWriters runs the programs that copy from one real registry to disk.
 type diskWriters struct {
-	*twoRegistries
+	*workstation
 	t        *testing.T
 	registry *realRegistry
 }
@@ -37,7 +37,7 @@ func newDiskWriters(t *testing.T) diskWriters {
 	registry, home := startRegistry(t, "127.0.0.1"), t.TempDir()
 	writeFile(t, home, "secret.json", secretFor(registry.host, password))
 	env := []string{"HOME=" + home, "HTTPS_PROXY=" + proxy.URL, "HTTP_PROXY=" + proxy.URL, "SSL_CERT_FILE=" + writeFile(t, home, "ca.pem", registry.ca)}
-	return diskWriters{&twoRegistries{home: home, env: env}, t, registry}
+	return diskWriters{&workstation{home: home, env: env}, t, registry}
 }
 
 func (w diskWriters) mustRun(name string, args ...string) {

@@ -14,7 +14,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -76,22 +75,21 @@ type realRegistry struct {
 	host   string
 	ca     []byte
 	config string
-	kill   func()
+	// env overrides config: the registry takes REGISTRY_* variables for settings.
+	env  []string
+	kill func()
 }
 
-func startRegistry(t *testing.T, loopbackIP string) *realRegistry {
+func startRegistry(t *testing.T, loopbackIP string, env ...string) *realRegistry {
 	return startRegistryWith(t, loopbackIP, func(dir string) string {
 		return fmt.Sprintf("htpasswd: {realm: interop, path: %q}", writeFile(t, dir, "htpasswd", []byte(user+":"+passwordHash+"\n")))
-	})
+	}, env...)
 }
 
 // startRegistryWith takes a function that returns the registry's auth setting, and may put files in dir.
-func startRegistryWith(t *testing.T, loopbackIP string, auth func(dir string) string) *realRegistry {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", net.JoinHostPort(loopbackIP, "0"))
-	NewWithT(t).Expect(err).To(Succeed())
-	listener.Close()
+func startRegistryWith(t *testing.T, loopbackIP string, auth func(dir string) string, env ...string) *realRegistry {
 	dir, pair := t.TempDir(), must(selfsigned.New(loopbackIP, mirrorName))
-	r := &realRegistry{t: t, host: listener.Addr().String(), ca: pair.CertPEM}
+	r := &realRegistry{t: t, host: freeAddress(t, loopbackIP), ca: pair.CertPEM, env: env}
 	r.config = writeFile(t, dir, "config.yml", fmt.Appendf(nil, `version: 0.1
 storage: {filesystem: {rootdirectory: %q}}
 http: {addr: %q, secret: interop, tls: {certificate: %q, key: %q}}
@@ -101,25 +99,13 @@ auth: {%s}
 	return r
 }
 
-func (r *realRegistry) start() {
-	g := NewWithT(r.t)
-	ctx, cancel := context.WithCancel(r.t.Context())
-	process := exec.CommandContext(ctx, program(r.t, "docker-registry"), "serve", r.config) //nolint:gosec // The test's own file.
-	process.Env = []string{}                                                                // It takes REGISTRY_* variables for settings.
-	g.Expect(process.Start()).To(Succeed())
-	r.kill = func() {
-		cancel()
-		_ = process.Wait()
-	}
-	r.t.Cleanup(r.kill)
-	g.Eventually(func() error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", r.host)
-		if err == nil {
-			conn.Close()
-		}
-		return err
-	}).WithTimeout(30 * time.Second).Should(Succeed())
+func (r *realRegistry) command(subcommand string) *exec.Cmd {
+	command := exec.CommandContext(r.t.Context(), program(r.t, "docker-registry"), subcommand, r.config) //nolint:gosec // The test's own file.
+	command.Env = append([]string{}, r.env...)
+	return command
 }
+
+func (r *realRegistry) start() { r.kill = serve(r.t, r.command("serve"), r.host) }
 
 // push has go-containerregistry copy tags, with all that they list, from the fake to the same names here.
 func (r *realRegistry) push(from *fake.Registry, tags ...string) {
