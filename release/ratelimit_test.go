@@ -3,80 +3,34 @@ package release_test
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"sync"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 
-	"github.com/releasemeta/releasemeta/registryclient"
+	"github.com/releasemeta/releasemeta/internal/capacity"
 	"github.com/releasemeta/releasemeta/release"
 )
 
-// limiter reports whether a request may pass now.
-type limiter func() bool
-
-func tokenBucket(perSecond, burst float64) limiter {
-	tokens, last := burst, time.Now()
-	return func() bool {
-		tokens, last = min(tokens+time.Since(last).Seconds()*perSecond, burst), time.Now()
-		if tokens < 1 {
-			return false
-		}
-		tokens--
-		return true
-	}
-}
-
-func fixedWindow(perSecond int) limiter {
-	var window int64
-	var used int
-	return func() bool {
-		if now := time.Now().Unix(); now != window {
-			window, used = now, 0
-		}
-		used++
-		return used <= perSecond
-	}
-}
-
-type roundTripFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
 func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
-	for _, perSecond := range []int{50, 100, 300} {
-		for kind, newLimiter := range map[string]func() limiter{
-			"in each second": func() limiter { return fixedWindow(perSecond) },
-			"with no burst":  func() limiter { return tokenBucket(float64(perSecond), 1) },
-		} {
-			for _, retryAfter := range []string{"", "1"} {
-				inBubble(t, fmt.Sprintf("of %d %s and Retry-After %q finds it whole", perSecond, kind, retryAfter), func(t *testing.T, g *WithT) {
-					f, allow := newFleet(t, 1, numbered(190)...), newLimiter()
-					var limiting sync.Mutex
-					limited := 0
-					client := f.Client(registryclient.WithTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
-						limiting.Lock()
-						allowed := allow()
-						if !allowed {
-							limited++
-						}
-						limiting.Unlock()
-						if allowed {
-							return f.Transport().RoundTrip(req)
-						}
-						time.Sleep(latency)
-						w := httptest.NewRecorder()
-						w.Header().Set("Retry-After", retryAfter)
-						w.WriteHeader(http.StatusTooManyRequests)
-						return w.Result(), nil
-					})))
-					report := must(release.Check(t.Context(), client, nil, m1+":v1", f.secrets[0], release.CheckOptions{}))
-					g.Expect(findings(report)).To(And(HaveLen(191), HaveEach("present")))
-					g.Expect(limited).To(BeNumerically(">", 0))
-				})
-			}
+	limits := map[string]func() capacity.Limit{
+		"100 a second after a burst of 20": func() capacity.Limit { return capacity.TokenBucket(100, 20) },
+		"10 at once":                       func() capacity.Limit { return capacity.AtOnce(10) },
+	}
+	for _, n := range []int{50, 100, 300} {
+		limits[fmt.Sprint(n, " in each second")] = func() capacity.Limit { return capacity.FixedWindow(n) }
+		limits[fmt.Sprint(n, " a second with no burst")] = func() capacity.Limit { return capacity.TokenBucket(float64(n), 1) }
+	}
+	for name, newLimit := range limits {
+		for _, refusal := range []struct {
+			status     int
+			retryAfter string
+		}{{http.StatusTooManyRequests, ""}, {http.StatusTooManyRequests, "1"}, {http.StatusServiceUnavailable, ""}} {
+			inBubble(t, fmt.Sprintf("of %s, then %d with Retry-After %q, finds it whole", name, refusal.status, refusal.retryAfter), func(t *testing.T, g *WithT) {
+				f := newFleet(t, 1, numbered(190)...)
+				limiter := &capacity.Limiter{Next: f.Transport(), Limit: newLimit(), Status: refusal.status, RetryAfter: refusal.retryAfter, Latency: latency}
+				g.Expect(findings(f.check(t, limiter, release.CheckOptions{}))).To(And(HaveLen(191), HaveEach("present")))
+				g.Expect(limiter.Refused.Load()).To(BeNumerically(">", 0))
+			})
 		}
 	}
 }
