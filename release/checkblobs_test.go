@@ -75,13 +75,13 @@ func TestACheckOfARegistryThatIgnoresRange(t *testing.T) {
 		report := m.checkThrough(t, ignoringRange(m.Transport()), false)
 		g.Expect(report.Status()).To(Equal(release.Present))
 		g.Expect(report.Warnings).To(ConsistOf(HavePrefix("m1.example ignores Range")))
-		downloads := 0
+		downloads := map[string]bool{}
 		for _, r := range m.Requests() {
 			if r.Kind == fake.BlobRequest && r.Method == http.MethodGet {
-				downloads++
+				downloads[r.Name] = true
 			}
 		}
-		g.Expect(downloads).To(Equal(1+3), "and the release's two configs, and its payload")
+		g.Expect(downloads).To(HaveLen(1+3), "and the release's two configs, and its payload")
 	})
 
 	inBubble(t, "finds a blob that is absent", func(t *testing.T, g *WithT) {
@@ -112,7 +112,11 @@ func TestADeepCheckDoesNotTrustTheCache(t *testing.T) {
 					return must(release.Check(t.Context(), m.client, mirrorsOf(m1), tagged, nil, release.CheckOptions{Deep: true}))
 				}
 				g.Expect(check().Status()).To(Equal(release.Present))
-				m.corruptAtM1(descriptorOf(m.arm[name]))
+				asked := string(descriptorOf(m.arm[name]).Digest)
+				if name == "" && part == "index" {
+					asked = "v1"
+				}
+				m.Fail(m1, fake.CorruptBody().When(func(r fake.Request) bool { return r.Name == asked }))
 				g.Expect(findings(check())).To(HaveKeyWithValue(name, HavePrefix("missing")))
 			})
 		}

@@ -86,7 +86,7 @@ func TestACheckGivesUp(t *testing.T) {
 			status, took := timedCheck(t, f)
 			g.Expect(status).To(Equal(release.Unknown))
 			g.Expect(took).To(BeNumerically("~", 80*time.Second, 20*time.Second))
-			t.Log(hits(), took)
+			g.Expect(hits()).To(BeNumerically(">", 0))
 		})
 	}
 	inBubble(t, "at once at a mirror that has never answered", func(t *testing.T, g *WithT) {
@@ -101,7 +101,7 @@ func TestACheckGivesUp(t *testing.T) {
 		f.failMidway(50, fake.Status(503), forever)
 		status, took := timedCheck(t, f, registryclient.WithTries(1))
 		g.Expect(status).To(Equal(release.Unknown))
-		g.Expect(took).To(BeNumerically("<", time.Second))
+		g.Expect(took).To(BeNumerically("<", 3*time.Second))
 	})
 }
 

@@ -54,6 +54,16 @@ func (j *Job) host(name string) *host {
 	return j.hosts[name]
 }
 
+// Answered records that a registry is there, though it has settled nothing yet. The job may be nil.
+func (j *Job) Answered(registry string) {
+	if j == nil {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.host(registry).answered = true
+}
+
 // Progress records that a registry has settled a question, even if with "no". The job may be nil.
 func (j *Job) Progress(registry string) {
 	if j == nil {

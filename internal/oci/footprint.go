@@ -17,10 +17,16 @@ const (
 // Footprint estimates the heap that c takes.
 func (c *Content) Footprint() int {
 	text := len(c.Digest) + cap(c.Raw) + len(c.Raw) // The parsed form holds the text again.
-	if c.Config != nil {
+	switch {
+	case c.Config != nil:
 		return text + configFootprint(c.Config)
+	case c.Manifest != nil:
+		return text + manifestFootprint(c.Manifest)
 	}
-	return text + manifestFootprint(c.Manifest)
+	for _, tag := range c.Tags {
+		text += stringBytes + len(tag)
+	}
+	return text
 }
 
 func manifestFootprint(m *Manifest) int {

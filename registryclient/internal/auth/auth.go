@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/budget"
 	"github.com/releasemeta/releasemeta/internal/cause"
 	"github.com/releasemeta/releasemeta/internal/flight"
@@ -97,6 +98,9 @@ func (c *Client) Do(attempt *health.Attempt, credential *pullsecret.Credential, 
 	call := &call{client: c, attempt: attempt, accessKey: accessKey{credential.ID, place}, hop: hop, own: logins}
 	if resp, err := call.findChallenge(ctx); call.sentAnonymously && !call.confirmed {
 		return resp, err
+	}
+	if call.confirmed {
+		batch.From(ctx).Answered(place.Host)
 	}
 	return call.logIn(ctx)
 }

@@ -34,7 +34,6 @@ type Cache struct {
 	routes      *budget.Table[routeKey, *route]
 	contents    *budget.Table[contentKey, *oci.Content]
 	grants      *budget.Table[grantKey, grant]
-	tagLists    *budget.Table[grantKey, tagList]
 	absences    *budget.Table[grantKey, absence]
 	// missing has the cached content for which its place later gave a credential a 404. That credential
 	// does not inherit it.
@@ -44,9 +43,8 @@ type Cache struct {
 	generations    *budget.Table[generationKey, uint64]
 	lastGeneration atomic.Uint64
 
-	fetches  flight.Group[fetchKey, *fetch]
-	listings flight.Group[fetchKey, *listing]
-	stats    flight.Group[statKey, *stat]
+	fetches flight.Group[fetchKey, *fetch]
+	stats   flight.Group[statKey, *stat]
 
 	// self returns the cache. Results hold it in place of a pointer, which a test library that
 	// prints a result would follow to every tenant's secrets.
@@ -61,13 +59,12 @@ func New(config Config, memory *budget.Budget) *Cache {
 		routes:      budget.NewCheapTable[routeKey, *route](memory),
 		contents:    budget.NewTable[contentKey, *oci.Content](memory),
 		grants:      budget.NewTable[grantKey, grant](memory),
-		tagLists:    budget.NewTable[grantKey, tagList](memory),
 		absences:    budget.NewCheapTable[grantKey, absence](memory),
 		missing:     budget.NewTable[missingKey, struct{}](memory),
 		generations: budget.NewTable[generationKey, uint64](memory),
 	}
 	maxAge := config.Failover.Health.Settings().ResponseTimeout
-	c.fetches.MaxAge, c.listings.MaxAge, c.stats.MaxAge = maxAge, maxAge, maxAge
+	c.fetches.MaxAge, c.stats.MaxAge = maxAge, maxAge
 	c.self = func() *Cache { return c }
 	return c
 }

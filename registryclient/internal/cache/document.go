@@ -13,7 +13,7 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 )
 
-// document is a manifest or a config, with the grant that entitles the caller to it.
+// document is a manifest, a config or a tag list, with the grant that entitles the caller to it.
 type document struct {
 	view
 	// parent is the document that lists it, or nil.
@@ -87,7 +87,7 @@ func (v *view) sticky(target failover.Target, parent *document) (failover.Candid
 // record stores the document's grant. A config from the same place as its manifest needs none:
 // nobody can ask for it by name, and it can always inherit.
 func (d *document) record(target failover.Target) {
-	if target.Kind == health.Manifest || d.grant.rank != d.parent.grant.rank {
+	if target.Kind != health.Blob || d.grant.rank != d.parent.grant.rank {
 		d.view.record(target, d.grant)
 	} else {
 		d.cache.grants.Remove(d.grantKey(target))

@@ -37,6 +37,7 @@ type fetch struct {
 	// lastDigest is what the target was last time, if that is known.
 	lastDigest digest.Digest
 	search     *failover.Search
+	listing    remote.TagListing
 
 	// result is nil if the fetch has failed.
 	result *document
@@ -100,7 +101,7 @@ func (v *view) stale(target failover.Target, parent *document) *document {
 // served it, if one did.
 func (v *view) order(target failover.Target, parent *document) []failover.Candidate {
 	var preferred []failover.Candidate
-	if sticky, ok := v.sticky(target, parent); ok && target.Tag == "" {
+	if sticky, ok := v.sticky(target, parent); ok && target.Digest != "" {
 		preferred = append(preferred, sticky)
 	}
 	// The rest of an image is looked for beside its parent. If that is at the source the mirrors come
@@ -125,7 +126,7 @@ func (f *fetch) Run(ctx context.Context) {
 		f.hurried = inAHurry && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Remembered })
 		return
 	}
-	f.hurried = inAHurry && f.target.Tag != "" && from.Rank > 0
+	f.hurried = inAHurry && f.target.Digest == "" && from.Rank > 0
 	// If the mirror that served the tag last time has the same digest, the location stays there.
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
@@ -173,6 +174,9 @@ func (f *fetch) readAt(ctx context.Context, repository *remote.Repository) (got 
 	held := f.content(repository.Place(), cmp.Or(t.Digest, f.lastDigest), t.Kind)
 	got = answer{held, time.Now()}
 	switch {
+	case t.Kind == health.TagList:
+		got.content, err = f.listing.Read(ctx, repository)
+		return got, err
 	case t.Kind == health.Blob && held != nil:
 		return got, repository.StatConfig(ctx, t.Digest, int64(len(held.Raw)))
 	case t.Kind == health.Blob:

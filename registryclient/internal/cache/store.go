@@ -86,6 +86,20 @@ func (s *Store) Resolve(ctx context.Context, query resolve.Query) (resolve.Docum
 	return nil, err
 }
 
+// Tags implements [resolve.Store].
+func (s *Store) Tags(ctx context.Context, query resolve.Query) (resolve.TagList, *metadata.Error) {
+	v, err := s.viewWithPlaces(ctx, query)
+	if err != nil {
+		return resolve.TagList{}, err
+	}
+	list, err := v.get(ctx, failover.Target{Kind: health.TagList}, nil)
+	if err != nil {
+		err.DigestOnlyRule = v.route.digestOnlyRule
+		return resolve.TagList{}, err
+	}
+	return resolve.TagList{Tags: list.Content().Tags, Origin: list.Origin()}, nil
+}
+
 // Unmoved implements [resolve.Store].
 func (s *Store) Unmoved(ctx context.Context, query resolve.Query) (metadata.Reference, bool) {
 	v, err := s.view(ctx, query)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
@@ -50,7 +51,7 @@ type tagPages struct {
 
 // Read returns all of the repository's tags, sorted and each once, or an error: never some of its pages.
 // It asks for no page size, since registries cut or refuse large ones.
-func (l *TagListing) Read(ctx context.Context, r *Repository) ([]string, error) {
+func (l *TagListing) Read(ctx context.Context, r *Repository) (*oci.Content, error) {
 	pages := &tagPages{tags: []string{}, read: map[string]bool{}}
 	if earlier, ok := l.unfinished.LoadAndDelete(r.Place()); ok {
 		pages = earlier.(*tagPages)
@@ -73,8 +74,7 @@ func (l *TagListing) Read(ctx context.Context, r *Repository) ([]string, error) 
 			return nil, err
 		}
 	}
-	slices.Sort(pages.tags)
-	return slices.Clone(slices.Compact(pages.tags)), nil // Cloning drops spare capacity, which the cache's budget does not count.
+	return oci.NewTagList(pages.tags), nil
 }
 
 func (p *tagPages) add(page tagPage) error {
