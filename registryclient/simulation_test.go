@@ -19,6 +19,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -37,7 +38,7 @@ const (
 )
 
 // simulation is a site drawn from a seed: a preferred mirror, perhaps a second that lags behind it,
-// and a forbidden source. Tenants make calls while faults come and go.
+// and a forbidden source. Tenants make calls while faults come and go. Some sites churn instead.
 type simulation struct {
 	*fake.Registry
 	client  *registryclient.Client
@@ -45,9 +46,11 @@ type simulation struct {
 	hosts   []string
 	latency time.Duration
 	secrets [][]byte
-	// newest has each repository's index at the preferred mirror, and versions every index's label.
-	newest   []digest.Digest
+	// indexes has each repository's two versions, the older first, and versions every index's label.
+	indexes  [][2]digest.Digest
 	versions map[digest.Digest]string
+	// churn is nil unless the site churns.
+	churn *churn
 
 	mu     sync.Mutex
 	faults []*simFault
@@ -61,6 +64,8 @@ type simCall struct {
 	tenant, repository int
 	imageRef           string
 	deadline           time.Duration
+	// isCancelled says that it is cancelled at its deadline, of which the client is not told.
+	isCancelled bool
 	// depth is how much it reads.
 	depth depth
 	fresh bool
@@ -82,14 +87,12 @@ func repositoryAt(host string, n int) string { return fmt.Sprintf("%s/tenant-%d"
 
 func storeOf(host string) string { return "store." + host }
 
-func newSimulation(t *testing.T, random *rand.Rand) *simulation {
+func newSimulation(t *testing.T, random *rand.Rand, hosts []string, opts ...registryclient.Option) *simulation {
 	s := &simulation{
-		Registry: fake.NewRegistry(), hosts: []string{m1Host, m2Host}[:1+random.IntN(2)], latency: time.Duration(5+random.IntN(100)) * time.Millisecond,
+		Registry: fake.NewRegistry(), hosts: hosts, latency: time.Duration(5+random.IntN(100)) * time.Millisecond,
 		versions: map[digest.Digest]string{}, tenantOf: map[string]int{},
 	}
-	rule := mirror.Rule{Source: sourceHost, NeverContactSource: true}
 	for _, host := range s.hosts {
-		rule.Mirrors = append(rule.Mirrors, mirror.Mirror{Location: host})
 		s.RedirectBlobs(host, storeOf(host))
 		s.Delay(host, s.latency)
 	}
@@ -108,22 +111,40 @@ func newSimulation(t *testing.T, random *rand.Rand) *simulation {
 	s.network = &pipeNetwork{registry: s, connectTime: 2 * s.latency, swallowed: s.noteSwallowed}
 	transport := s.network.start(t, noTLS)
 	transport.DialTLSContext = s.dial
-	s.client = s.Client(registryclient.WithTransport(transport), registryclient.WithMirrors(must(mirror.New(rule))), registryclient.WithTTL(simTTL))
+	s.client = s.Client(append(opts, registryclient.WithTransport(transport), registryclient.WithTTL(simTTL))...)
+	s.setMirrors(hosts)
+	return s
+}
+
+func (s *simulation) setMirrors(hosts []string) {
+	rule := mirror.Rule{Source: sourceHost, NeverContactSource: true}
+	for _, host := range hosts {
+		rule.Mirrors = append(rule.Mirrors, mirror.Mirror{Location: host})
+	}
+	s.client.SetMirrors(must(mirror.New(rule)))
+}
+
+// newFaultySimulation returns a site with up to four faults, each in one part of it and for a time.
+func newFaultySimulation(t *testing.T, random *rand.Rand) *simulation {
+	s := newSimulation(t, random, []string{m1Host, m2Host}[:1+random.IntN(2)])
+	for range 1 + random.IntN(4) {
+		s.schedule(s.drawFault(random))
+	}
 	return s
 }
 
 // addRepository gives a repository two versions everywhere. If it lags, the second mirror's tag is
 // still on the older.
 func (s *simulation) addRepository(n int, lags bool) {
-	var indexes []digest.Digest
+	var indexes [2]digest.Digest
 	for v := range 2 {
 		version := fmt.Sprintf("%d.%d", n, v)
 		image := fake.Image{Platform: "arm64", Labels: map[string]string{"version": version}, Files: map[string]string{"version": version}}
 		index := s.AddIndex(repositoryAt(m1Host, n)+":v1", image, fake.Image{Platform: "s390x"})
-		indexes, s.versions[index] = append(indexes, index), version
+		indexes[v], s.versions[index] = index, version
 	}
-	s.newest = append(s.newest, indexes[1])
-	for _, host := range []string{m2Host, sourceHost} {
+	s.indexes = append(s.indexes, indexes)
+	for _, host := range []string{m2Host, m3Host, sourceHost} {
 		s.Copy(repositoryAt(m1Host, n), repositoryAt(host, n))
 	}
 	if lags {
@@ -147,9 +168,10 @@ func (s *simulation) runTenant(tenant int, random *rand.Rand) {
 		for range []int{1, 1, 1, 4}[random.IntN(4)] {
 			c := simCall{tenant: tenant, deadline: usual, depth: depth(random.IntN(3)), fresh: random.IntN(5) == 0}
 			c.repository = []int{tenant, tenant, tenant, simShared, simShared, random.IntN(simTenants)}[random.IntN(6)]
-			c.imageRef = repositoryAt(sourceHost, c.repository) + []string{":v1", ":v1", "@" + string(s.newest[c.repository])}[random.IntN(3)]
+			c.imageRef = repositoryAt(sourceHost, c.repository) + []string{":v1", ":v1", "@" + string(s.indexes[c.repository][1])}[random.IntN(3)]
 			if random.IntN(5) == 0 {
 				c.deadline = deadlines[random.IntN(len(deadlines))]
+				c.isCancelled = c.deadline > 0 && random.IntN(2) == 0
 			}
 			running.Go(func() { s.makeCall(c) })
 		}
@@ -158,12 +180,15 @@ func (s *simulation) runTenant(tenant int, random *rand.Rand) {
 }
 
 func (s *simulation) makeCall(c simCall) {
-	ctx, opts := context.Background(), []metadata.Option{}
-	if c.deadline > 0 {
-		var cancel context.CancelFunc
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if c.isCancelled {
+		defer timer.AfterFunc(c.deadline, cancel).Stop()
+	} else if c.deadline > 0 {
 		ctx, cancel = context.WithTimeout(ctx, c.deadline)
 		defer cancel()
 	}
+	var opts []metadata.Option
 	if c.fresh {
 		opts = append(opts, metadata.Fresh())
 	}
@@ -194,6 +219,18 @@ func (s *simulation) readImage(ctx context.Context, c simCall, opts []metadata.O
 	return image.Index, checkBytes(s.versions, image, c.imageRef, string(files["version"])), err
 }
 
+// checkBytes returns an error unless an image and a file from it are all of the version that was asked for.
+func checkBytes(versions map[digest.Digest]string, image *metadata.Image, imageRef, file string) error {
+	index, manifest, asked := image.Index, image.Manifest, must(metadata.ParseReference(imageRef))
+	version := versions[digest.FromBytes(index.Raw)]
+	if version == "" || image.Config.Config.Labels["version"] != version || file != version || image.Config.Architecture != "arm64" ||
+		asked.Digest != "" && asked.Digest != index.Ref.Digest || "tenant-"+version[:1] != asked.Repository ||
+		digest.FromBytes(manifest.Raw) != manifest.Ref.Digest || digest.FromBytes(image.RawConfig) != manifest.Config.Digest {
+		return fmt.Errorf("wrong bytes for %s", imageRef)
+	}
+	return nil
+}
+
 // judge returns what is wrong with a call, and whether it was held to the promise for calls that no
 // fault touches.
 func (s *simulation) judge(c simCall) (untouched bool, wrong error) {
@@ -205,8 +242,10 @@ func (s *simulation) judge(c simCall) (untouched bool, wrong error) {
 		return false, errors.New("it was given another tenant's image")
 	case c.index != nil && !strings.HasPrefix(s.versions[digest.FromBytes(c.index.Raw)], fmt.Sprint(c.repository, ".")):
 		return false, errors.New("it was given wrong bytes")
-	case c.err != nil && (lookupError(c.err) == nil || errors.Is(c.err, context.Canceled)):
+	case c.err != nil && (lookupError(c.err) == nil || errors.Is(c.err, context.Canceled) && (!c.isCancelled || c.ended.Sub(c.started) < c.deadline)):
 		return false, fmt.Errorf("its error is not its own: %w", c.err)
+	case mayRead && s.churn != nil:
+		return false, s.churn.judge(c)
 	case !mayRead, c.deadline > 0 && c.deadline < workable, slices.ContainsFunc(s.faults, func(f *simFault) bool { return f.touches(c) }):
 		return false, nil
 	}
@@ -217,7 +256,7 @@ func (s *simulation) judge(c simCall) (untouched bool, wrong error) {
 		return true, fmt.Errorf("it failed: %w", c.err)
 	case c.index.Stale:
 		return true, errors.New("it was stale")
-	case c.index.Ref.Digest != s.newest[c.repository]:
+	case c.index.Ref.Digest != s.indexes[c.repository][1]:
 		return true, errors.New("it got the lagging mirror's digest")
 	case took > healthy+2*hedgeDelay:
 		return true, fmt.Errorf("it took %v", took)
@@ -229,7 +268,7 @@ func simulationSeeds() uint64 {
 	if *full {
 		return 1000
 	}
-	return 9
+	return 12
 }
 
 // TestSimulation generates what the other tests sample. It runs in a bubble, which fails it if a
@@ -239,10 +278,11 @@ func TestSimulation(t *testing.T) {
 	for seed := range simulationSeeds() {
 		inBubble(t, fmt.Sprint("seed ", seed), func(t *testing.T, g *WithT) {
 			random, epoch := rand.New(rand.NewPCG(seed, 0)), time.Now()
-			s := newSimulation(t, random)
-			for range 1 + random.IntN(4) {
-				s.schedule(s.drawFault(random))
+			newSite := newFaultySimulation
+			if seed%4 == 3 {
+				newSite = newChurningSimulation
 			}
+			s := newSite(t, random)
 			parallel.For(simTenants, simTenants, func(tenant int) { s.runTenant(tenant, rand.New(rand.NewPCG(seed, uint64(tenant)+1))) }) //nolint:gosec // It is not negative.
 
 			s.mu.Lock()
@@ -260,6 +300,10 @@ func TestSimulation(t *testing.T) {
 				}
 			}
 			g.Expect(hostsOf(s.Requests())).NotTo(ContainElement(sourceHost), "the forbidden source was asked")
+			if s.churn != nil {
+				g.Expect(s.Requests()).To(ContainElements(HaveField("Status", 0), HaveField("Status", 429), HaveField("Status", 503)), "the faults did happen")
+				g.Expect(slices.ContainsFunc(s.calls, func(c simCall) bool { return c.err == nil })).To(BeTrue(), "some calls were served")
+			}
 		})
 	}
 	t.Logf("%d calls were untouched during a fault, and %d were unavailable or stale", untouchedDuringAFault, spoiled)
