@@ -38,6 +38,10 @@ type loadCall struct {
 // loadResult is how one client fared under a load.
 type loadResult struct{ failed, requests, connections int }
 
+func (r *loadResult) add(other loadResult) {
+	*r = loadResult{r.failed + other.failed, r.requests + other.requests, r.connections + other.connections}
+}
+
 func workers(n int, each, stall time.Duration) func(http.RoundTripper) http.RoundTripper {
 	return func(registry http.RoundTripper) http.RoundTripper {
 		w := capacity.NewWorkers(n, each, registry)
@@ -135,25 +139,37 @@ func (l load) offer(t *testing.T, registry *fake.Registry, newClient func(*http.
 	return loadResult{int(failed.Load()), int(requests.Load()), connections}
 }
 
-func expectNoWorseThanPlain(g Gomega, l load, ours, plain loadResult) {
-	both := fmt.Sprintf("%s: ours %+v, plain %+v", l.name, ours, plain)
-	// Where the load is too much for both, chance decides about a call or two that end near their deadline.
-	g.Expect(ours.failed).To(BeNumerically("<=", plain.failed+min(plain.failed, 2)), both)
-	// A call that only we complete may take the requests that the plain client saved by giving up.
-	completedOnlyByUs := max(plain.failed-ours.failed, 0)
-	g.Expect(ours.requests).To(BeNumerically("<=", plain.requests+plain.requests/20+completedOnlyByUs), both)
+func expectNoWorseThanPlain(g Gomega, name string, ours, plain loadResult) {
+	both := fmt.Sprintf("%s: ours %+v, plain %+v", name, ours, plain)
+	g.Expect(ours.failed).To(BeNumerically("<=", plain.failed), both)
+	g.Expect(ours.requests).To(BeNumerically("<=", plain.requests+plain.requests/20), both)
+}
+
+// withMargin allows for what one run of 200 calls leaves to chance, since both clients retry with jitter. Where the
+// load is too much for the plain client, a call that gets further also sends more, and a queue that is longer than
+// the response timeout opens our circuit.
+func withMargin(plain loadResult) loadResult {
+	if plain.failed > 0 {
+		plain.requests += plain.requests / 10
+	}
+	plain.failed += 3 + plain.failed/5
+	return plain
 }
 
 // TestSimulationOfLoad compares the client with a plain one, under loads that are drawn from seeds.
 func TestSimulationOfLoad(t *testing.T) {
+	var allOurs, allPlain loadResult
 	for seed := range simulationSeeds() {
 		inBubble(t, fmt.Sprint("seed ", seed), func(t *testing.T, g *WithT) {
 			l := drawLoad(rand.New(rand.NewPCG(seed, 0)))
 			ours, plain := l.compare(t)
 			t.Logf("%s: ours %+v, plain %+v", l.name, ours, plain)
-			expectNoWorseThanPlain(g, l, ours, plain)
+			expectNoWorseThanPlain(g, l.name, ours, withMargin(plain))
+			allOurs.add(ours)
+			allPlain.add(plain)
 		})
 	}
+	expectNoWorseThanPlain(NewWithT(t), "in all", allOurs, allPlain)
 }
 
 func TestABusyRegistryIsNotOverloaded(t *testing.T) {
@@ -167,7 +183,7 @@ func TestABusyRegistryIsNotOverloaded(t *testing.T) {
 		inBubble(t, l.name, func(t *testing.T, g *WithT) {
 			ours, plain := l.compare(t)
 			t.Logf("ours %+v, plain %+v", ours, plain)
-			expectNoWorseThanPlain(g, l, ours, plain)
+			expectNoWorseThanPlain(g, l.name, ours, plain)
 			g.Expect(ours.failed).To(BeZero())
 			g.Expect(ours.connections).To(BeNumerically("<=", plain.connections+10))
 		})

@@ -303,3 +303,31 @@ func TestARefusedHostCanBeToldFromBadContent(t *testing.T) {
 		g.Expect(errorOf(s.client.GetMetadata(t.Context(), tagged, nil))).To(And(MatchError(metadata.ErrInvalidContent), Not(MatchError(metadata.ErrHostRefused))))
 	})
 }
+
+func TestAProxyThatRefusesPlainHTTP(t *testing.T) {
+	for _, c := range []struct {
+		name        string
+		status      int
+		contentType string
+		want        OmegaMatcher
+	}{
+		{"with 407 is named", 407, "text/html", And(MatchError(metadata.ErrUnavailable), MatchError(ContainSubstring("the proxy answered 407")))},
+		{"with 403 is named", 403, "text/html", And(MatchError(metadata.ErrUnavailable), MatchError(ContainSubstring("the proxy answered 403")))},
+		{"is not blamed for the registry's own 403", 403, "application/json", And(MatchError(metadata.ErrUnauthorized), Not(MatchError(ContainSubstring("proxy"))))},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+				if req.Method == http.MethodConnect {
+					w.WriteHeader(http.StatusBadGateway) // The registry has no TLS.
+					return
+				}
+				w.Header().Set("Content-Type", c.contentType)
+				w.WriteHeader(c.status)
+			}))
+			defer proxy.Close()
+			address := proxy.Listener.Addr().String()
+			NewWithT(t).Expect(reach(t, "registry.example:5000", registryclient.WithTransport(dialling(map[string]string{address: address})),
+				registryclient.WithProxy(proxy.URL, ""), registryclient.WithInsecureHosts("registry.example:5000"), registryclient.WithTries(1))).To(c.want)
+		})
+	}
+}

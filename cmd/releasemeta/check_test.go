@@ -215,3 +215,13 @@ func FuzzImageList(f *testing.F) {
 		}
 	})
 }
+
+func TestTheConcurrencyFlag(t *testing.T) {
+	g, s := NewWithT(t), newSite(t)
+	for _, n := range []string{"1", "512"} {
+		g.Expect(s.run("release", "check", tagged, "--concurrency", n)).To(HaveField("Status", 0))
+	}
+	for _, n := range []string{"0", "-1", "513", "many", ""} {
+		g.Expect(s.run("check", tagged, "--concurrency="+n)).To(And(HaveField("Status", 2), HaveField("Stderr", ContainSubstring("want a number from 1 to 512"))))
+	}
+}

@@ -59,7 +59,8 @@ func (p *progress) draw() {
 	case p.bar != nil:
 	case p.waitingFor != "":
 		// The cause leaves no room for a bar, and there may be no total yet.
-		p.bar = p.newBar(-1, progressbar.OptionSetDescription(p.waitingFor), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetElapsedTime(false))
+		p.bar = p.newBar(-1, progressbar.OptionSetDescription(p.waitingFor), progressbar.OptionSetRenderBlankState(true),
+			progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetElapsedTime(false))
 	case p.total > 0:
 		p.bar = p.newBar(p.total, progressbar.OptionSetDescription(p.description), progressbar.OptionShowBytes(p.inBytes), progressbar.OptionShowCount())
 	default:
