@@ -96,7 +96,7 @@ type activeFault struct {
 
 // Fail applies a fault to the requests under scope, which is host[:port][/path], until
 // [Registry.Heal]. Where several apply, the first that was added wins. A client remembers a host
-// that refuses or hangs: see [registryclient.WithPassOverFor].
+// that hangs: see [registryclient.WithPassOverFor].
 func (r *Registry) Fail(scope string, fault Fault) {
 	hostName, scope := parseScope(scope)
 	r.mu.Lock()

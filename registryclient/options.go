@@ -158,8 +158,8 @@ func WithOvertakeAfter(silence time.Duration) Option {
 	}
 }
 
-// WithPassOverFor sets the circuit breakers' cooldown: how long a place that is silent or cannot be
-// reached is avoided before one caller probes it. The default is 30 seconds.
+// WithPassOverFor sets the circuit breakers' cooldown: how long a place that is silent or has timed
+// out is avoided before one caller probes it. One that fails at once is not avoided. The default is 30 seconds.
 func WithPassOverFor(period time.Duration) Option {
 	return func(c *config) error {
 		return setAtLeast(&c.health.Cooldown, period, 0, "the cooldown")
@@ -167,7 +167,7 @@ func WithPassOverFor(period time.Duration) Option {
 }
 
 // WithTries sets how often a place is asked after transient failures, the first time included.
-// The default is 3, and 1 turns retries off.
+// The default is 3. A check asks for longer, unless this is 1, which turns all retries off.
 func WithTries(tries int) Option {
 	return func(c *config) error { return setAtLeast(&c.tries, tries, 1, "the number of tries") }
 }

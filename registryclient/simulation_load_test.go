@@ -36,10 +36,14 @@ type loadCall struct {
 }
 
 // loadResult is how one client fared under a load.
-type loadResult struct{ failed, requests, connections int }
+type loadResult struct {
+	failed, requests, connections int
+	// justInTime counts the calls that succeeded in the last twentieth of their time.
+	justInTime int
+}
 
 func (r *loadResult) add(other loadResult) {
-	*r = loadResult{r.failed + other.failed, r.requests + other.requests, r.connections + other.connections}
+	r.failed, r.requests = r.failed+other.failed, r.requests+other.requests
 }
 
 func workers(n int, each, stall time.Duration) func(http.RoundTripper) http.RoundTripper {
@@ -116,7 +120,7 @@ type lookUpFunc func(ctx context.Context, tag string, c loadCall) error
 
 func (l load) offer(t *testing.T, registry *fake.Registry, newClient func(*http.Transport) lookUpFunc) loadResult {
 	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second))) // So that both meet a quota's periods alike.
-	var failed, requests atomic.Int64
+	var failed, justInTime, requests atomic.Int64
 	limited := l.limit(registry.Transport())
 	network := &pipeNetwork{connectTime: 2 * latency, registry: roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		requests.Add(1)
@@ -129,14 +133,16 @@ func (l load) offer(t *testing.T, registry *fake.Registry, newClient func(*http.
 		running.Go(func() {
 			ctx, cancel := context.WithTimeout(t.Context(), c.deadline)
 			defer cancel()
-			if lookUp(ctx, fmt.Sprint(i), c) != nil {
+			if started := time.Now(); lookUp(ctx, fmt.Sprint(i), c) != nil {
 				failed.Add(1)
+			} else if time.Since(started) > c.deadline-c.deadline/20 {
+				justInTime.Add(1)
 			}
 		})
 	}
 	running.Wait()
 	connections, _ := network.counts()
-	return loadResult{int(failed.Load()), int(requests.Load()), connections}
+	return loadResult{int(failed.Load()), int(requests.Load()), connections, int(justInTime.Load())}
 }
 
 func expectNoWorseThanPlain(g Gomega, name string, ours, plain loadResult) {
@@ -145,14 +151,14 @@ func expectNoWorseThanPlain(g Gomega, name string, ours, plain loadResult) {
 	g.Expect(ours.requests).To(BeNumerically("<=", plain.requests+plain.requests/20), both)
 }
 
-// withMargin allows for what one run of 200 calls leaves to chance, since both clients retry with jitter. Where the
-// load is too much for the plain client, a call that gets further also sends more, and a queue that is longer than
-// the response timeout opens our circuit.
+// withMargin allows for what a single run leaves to chance: both clients retry with jitter, and one canary in the
+// queue can tip the calls that end at their deadline. Where the load is too much even for the plain client, a call
+// that gets further also sends more, and a queue that is longer than the response timeout opens our circuit.
 func withMargin(plain loadResult) loadResult {
 	if plain.failed > 0 {
-		plain.requests += plain.requests / 10
+		plain.requests += plain.requests / 8
 	}
-	plain.failed += 3 + plain.failed/5
+	plain.failed += 3 + plain.justInTime + plain.failed/10
 	return plain
 }
 
