@@ -3,6 +3,7 @@
 package interop_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -42,4 +43,18 @@ func (w *workstation) run(t *testing.T, path string, args ...string) (output str
 	command.Env, command.Dir = w.env, w.home
 	combined, _ := command.CombinedOutput()
 	return string(combined), command.ProcessState.ExitCode()
+}
+
+// skopeoCopy returns an error unless skopeo gets from one place to another, each named with its transport.
+func (w *workstation) skopeoCopy(t *testing.T, from, to string) error {
+	output, status := w.run(t, program(t, "skopeo"), "--insecure-policy", "copy", "--preserve-digests", "--authfile=secret.json", from, to)
+	if status != 0 {
+		return fmt.Errorf("skopeo exited with %d: %s", status, output)
+	}
+	return nil
+}
+
+// pull is the judge of whether a node could pull an image, since skopeo shares that code with nodes.
+func (w *workstation) pull(t *testing.T, imageRef string) error {
+	return w.skopeoCopy(t, "docker://"+imageRef, "dir:"+t.TempDir())
 }
