@@ -74,7 +74,8 @@ func (p Problem) Missing() bool {
 }
 
 // Corrupt reports whether the place has the part, with the wrong length or the wrong bytes. Copying the
-// image again does not mend that until the part has been deleted from the registry.
+// image again does not mend that until the part's file is gone from the registry's storage, and from any cache
+// that lists it. A DELETE request may leave the file in place.
 func (p Problem) Corrupt() bool { return hasCause(p.Err, cause.ErrCorrupt) }
 
 func hasCause(err, why error) bool {

@@ -143,7 +143,7 @@ func TestTheRepairList(t *testing.T) {
 	got := s.run("release", "check", imageRef, "--deep", "--repair-list", list)
 	g.Expect(listed()).To(ConsistOf(lineFor(absent), lineFor(corrupt)))
 	g.Expect(got.Stdout).To(And(
-		ContainSubstring("first delete it from the registry:\n  %s@%s\n", s.mirrored, corrupt.Layers[1].Digest),
+		ContainSubstring("first remove it from the registry's storage:\n  %s@%s\n", s.mirrored, corrupt.Layers[1].Digest),
 		ContainSubstring(`  oc image mirror -f '%s/it'\''s missing.txt' --keep-manifest-list --force -a %s `, filepath.Dir(list), s.secret)))
 	g.Expect(s.run("release", "check", imageRef, "--deep", "--repair-list", list, "-o", "json")).To(And(
 		HaveField("Stdout", ContainSubstring(`"corrupt": true`)), HaveField("Stderr", ContainSubstring("oc image mirror"))))

@@ -10,17 +10,7 @@ import (
 
 // mirrorSteps says how to mend a mirror. command is empty if no repair list was written.
 func mirrorSteps(mend *repairs, command string) (steps []string) {
-	const maxCorruptShown = 5
-	if len(mend.corrupt) > 0 {
-		steps = append(steps, "oc does not replace what is corrupt, so first delete it from the registry:")
-	}
-	for _, name := range mend.corrupt[:min(len(mend.corrupt), maxCorruptShown)] {
-		steps = append(steps, "  "+name)
-	}
-	if more := len(mend.corrupt) - maxCorruptShown; more > 0 {
-		steps = append(steps, fmt.Sprintf("  and %d more, which -o json marks as corrupt", more))
-	}
-
+	steps = removalSteps(mend.corrupt)
 	if command == "" {
 		if len(mend.sources) > 0 {
 			steps = append(steps, "To mend the mirror, check again with --repair-list FILE.")
@@ -37,6 +27,27 @@ func mirrorSteps(mend *repairs, command string) (steps []string) {
 		steps = append(steps, "Not in the repair list, since only the mirror's name is known (use the source's, and --mirrors): "+printable.Some(mend.sourceless))
 	}
 	return steps
+}
+
+// removalSteps says how to make a registry take corrupt parts anew. A DELETE request would not do: it only
+// unlinks the file, and the registry drops the next upload for the file that it has. The check cannot tell
+// which registry it asked, so each step names the one that it is true of.
+func removalSteps(corrupt []string) []string {
+	const maxShown = 5
+	if len(corrupt) == 0 {
+		return nil
+	}
+	steps := []string{"Mirroring again does not replace what is corrupt, so first remove it from the registry's storage:"}
+	for _, name := range corrupt[:min(len(corrupt), maxShown)] {
+		steps = append(steps, "  "+name)
+	}
+	if more := len(corrupt) - maxShown; more > 0 {
+		steps = append(steps, fmt.Sprintf("  and %d more, which -o json marks as corrupt", more))
+	}
+	return append(steps,
+		"With HASH for a digest's hex digits:",
+		"  in distribution (docker-registry), remove blobs/sha256/*/HASH if it is there, and restart the registry if it has a cache",
+		"  in Gitea, remove packages/*/*/HASH")
 }
 
 // diskSteps says how to mend the files of --from. It gives no advice for a name that was not found at all, which

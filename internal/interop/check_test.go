@@ -191,23 +191,17 @@ func TestOCMendsAMirrorWithTheRepairList(t *testing.T) {
 		return s.run(t, releasemeta, "release", "check", name+":4.21.0", "--mirrors", rules, "--mirror-tags", "-a", "secret.json",
 			"--deep", "--require-signatures", "--repair-list", "to mend.txt")
 	}
-	mend := func(report string) {
-		output, status := s.run(t, "/bin/sh", "-c", regexp.MustCompile(`oc image mirror -f .*`).FindString(report))
-		g.Expect(status).To(BeZero(), output)
-	}
 	report, status := check()
 	t.Log(report)
 	g.Expect(report).To(HaveSuffix("1 of 7 images present, 6 missing, 0 unknown\n"))
 	g.Expect(status).To(Equal(3))
 
-	mend(report)
+	s.mirrorAsAdvised(t, report)
 	report, _ = check()
 	g.Expect(report).To(HaveSuffix("6 of 7 images present, 1 missing, 0 unknown\n"), "oc leaves what is corrupt")
-	named := regexp.MustCompile(`delete it from the registry:\s+\S+@(sha256:\w+)\n`).FindStringSubmatch(report)
-	g.Expect(named).NotTo(BeEmpty(), report)
-	g.Expect(os.Remove(mirrored.blobFile(digest.Digest(named[1])))).To(Succeed())
+	removeAsAdvised(t, report, "distribution", mirrored.storage())
 
-	mend(report)
+	s.mirrorAsAdvised(t, report)
 	report, status = check()
 	g.Expect(status).To(BeZero(), report)
 }

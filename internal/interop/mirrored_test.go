@@ -4,10 +4,14 @@ package interop_test
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	. "github.com/onsi/gomega"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -51,6 +55,14 @@ func newMirroredRelease(t *testing.T, ca []byte, sourceHost, mirrorHost string, 
 	return m
 }
 
+// fillMirror has skopeo copy each tag from the source.
+func (m *mirroredRelease) fillMirror(t *testing.T) {
+	for _, tag := range m.tags {
+		tag = strings.TrimPrefix(tag, releaseRepository)
+		must(0, m.skopeoCopy(t, "docker://"+m.source+tag, "docker://"+m.mirror+tag))
+	}
+}
+
 func dozenComponents() (names []string) {
 	for i := range 12 {
 		names = append(names, fmt.Sprint("component-", i))
@@ -81,6 +93,27 @@ func (m *mirroredRelease) checkWith(t *testing.T, releasemeta string, flags ...s
 	return m.run(t, releasemeta, append(args, flags...)...)
 }
 
+func (m *mirroredRelease) repairLineFor(t *testing.T, component string) string {
+	d := m.manifestOf(t, component).Descriptor.Digest
+	return fmt.Sprintf("%s@%s=%s:repair-%s", m.source, d, m.mirror, d.Encoded())
+}
+
 func (m *mirroredRelease) repairLines() []string {
 	return strings.Fields(string(must(os.ReadFile(filepath.Join(m.home, repairList)))))
+}
+
+func (m *mirroredRelease) blob(t *testing.T, component string, listed ocispec.Descriptor) []byte {
+	reader := must(m.manifestOf(t, component).Blobs.Open(t.Context(), listed))
+	defer reader.Close()
+	return must(io.ReadAll(reader))
+}
+
+// expectMended has a deep check pass the release, and skopeo pull the components that were damaged.
+func (m *mirroredRelease) expectMended(t *testing.T, releasemeta string, components ...string) {
+	g := NewWithT(t)
+	report, status := m.checkWith(t, releasemeta, "--deep")
+	g.Expect(status).To(BeZero(), report)
+	for _, component := range components {
+		g.Expect(m.pull(t, m.atMirror(t, component))).To(Succeed())
+	}
 }

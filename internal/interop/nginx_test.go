@@ -24,7 +24,7 @@ http {
 	scgi_temp_path temp;
 	uwsgi_temp_path temp;
 	log_format requests escape=json '{"Connection": $connection, "Status": $status, "Protocol": "$server_protocol", '
-		'"Request": "$request_method $request_uri", "Limits": "$limit_req_status$limit_conn_status"}';
+		'"Request": "$request_method $request_uri $http_range", "Limits": "$limit_req_status$limit_conn_status"}';
 	access_log access.log requests;
 	%s
 	server {

@@ -107,6 +107,11 @@ func (r *realRegistry) command(subcommand string) *exec.Cmd {
 
 func (r *realRegistry) start() { r.kill = serve(r.t, r.command("serve"), r.host) }
 
+func (r *realRegistry) restart() {
+	r.kill()
+	r.start()
+}
+
 // push has go-containerregistry copy tags, with all that they list, from the fake to the same names here.
 func (r *realRegistry) push(from *fake.Registry, tags ...string) {
 	pushThrough(r.t, r.host, r.ca, from, tags...)

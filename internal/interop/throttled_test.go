@@ -49,7 +49,7 @@ func TestAMirrorBehindNginxIsPresent(t *testing.T) {
 	}
 }
 
-func TestAQueueInNginxMakesTheCheckRepeatNoRequest(t *testing.T) {
+func TestTheCheckDoesNotLengthenAQueueInNginx(t *testing.T) {
 	m, proxy := startThrottledMirror(t)
 	for _, protocol := range protocols {
 		t.Run("over "+protocol, func(t *testing.T) {
@@ -59,14 +59,21 @@ func TestAQueueInNginxMakesTheCheckRepeatNoRequest(t *testing.T) {
 			t.Log(log)
 			g.Expect(report.Status()).To(Equal(release.Present), "%+v", report)
 			g.Expect(log.limits()).To(HaveKeyWithValue("DELAYED", BeNumerically(">", len(log)/2)))
-			t.Log(countBy(log, func(r loggedRequest) string { return r.Request }))
+
+			// Until one slow answer has come, a queue looks like a dead connection, so a request may be copied.
+			const copies = 2
+			distinct := len(countBy(log, func(r loggedRequest) string { return r.Request }))
+			g.Expect(len(log)-log.statuses()[http.StatusUnauthorized]).To(BeNumerically("<=", distinct+copies), "%+v", []loggedRequest(log))
+			// HTTP/1.1 needs a connection for each request in flight, and all blobs are asked for at once.
+			needed := map[string]int{"HTTP/1.1": log.statuses()[http.StatusPartialContent], "HTTP/2.0": 1}[protocol]
+			g.Expect(log.connections()).To(BeNumerically("<=", needed+copies))
 			g.Expect(m.pull(t, m.atMirror(t, "component-0"))).To(Succeed())
 		})
 	}
 }
 
 func TestTheCommandOutlastsARestartOfNginx(t *testing.T) {
-	const limits, outage = "limit_req_zone $server_port zone=all:1m rate=10r/s; limit_req zone=all burst=5 nodelay;", 3 * time.Second
+	const limits, outage = "limit_req_zone $server_port zone=all:1m rate=10r/s; limit_req zone=all burst=5 nodelay;", 2 * time.Second
 	m, proxy := startThrottledMirror(t)
 	releasemeta := newTools(t, m.secret, m.ca).releasemeta
 	blobsServed := func() int {
