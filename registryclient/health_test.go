@@ -182,7 +182,7 @@ func TestDeadHosts(t *testing.T) {
 	})
 
 	for _, outage := range []time.Duration{300 * time.Millisecond, 8 * time.Second, 2 * time.Minute} {
-		inBubble(t, fmt.Sprintf("a host that has refused connections for %v serves the next look-up", outage), func(t *testing.T, g *WithT) {
+		inBubble(t, fmt.Sprintf("a host that has refused connections for %v serves the next look-up", outage), func(_ *testing.T, g *WithT) {
 			s := newSite(onlyM1())
 			s.Fail(m1Host, fake.Refuse())
 			defer meanwhile(func() { every(100*time.Millisecond, outage, func() { s.get(tagged, nil, 0) }) })()

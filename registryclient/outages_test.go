@@ -77,7 +77,7 @@ func TestAPageOfTagsThatFailsIsAloneAskedAgain(t *testing.T) {
 
 func TestATricklingAnswerIsNotWaitedForByLaterCalls(t *testing.T) {
 	for _, kind := range []fake.RequestKind{fake.ManifestRequest, fake.BlobRequest} {
-		inBubble(t, string(kind), func(t *testing.T, g *WithT) {
+		inBubble(t, string(kind), func(_ *testing.T, g *WithT) {
 			s, trickled := newSite(onlyM1()), atomic.Bool{}
 			s.client = editing(s.Registry, func(req *http.Request, resp *http.Response) {
 				if strings.Contains(req.URL.Path, string(kind)) && trickled.CompareAndSwap(false, true) {
@@ -118,7 +118,7 @@ func (r *slowReader) Read(p []byte) (int, error) {
 
 func TestASlowMirrorIsNotLeftForTheSource(t *testing.T) {
 	for _, hanging := range []int{3, 8} {
-		inBubble(t, fmt.Sprintf("after %d tenants have hung in another repository", hanging), func(t *testing.T, g *WithT) {
+		inBubble(t, fmt.Sprintf("after %d tenants have hung in another repository", hanging), func(_ *testing.T, g *WithT) {
 			f := newFleet(onlyM1())
 			f.Delay(m1Host, 1200*time.Millisecond)
 			f.AddIndex(tagged, multiArch("2")...)
@@ -137,7 +137,7 @@ func TestASlowMirrorIsNotLeftForTheSource(t *testing.T) {
 
 func TestARestartIsOverWhenTheRegistryIsBack(t *testing.T) {
 	for name, fault := range map[string]fake.Fault{"refused connections": fake.Refuse(), "502": fake.Status(502), "503": fake.Status(503)} {
-		inBubble(t, "after 8 s of "+name, func(t *testing.T, g *WithT) {
+		inBubble(t, "after 8 s of "+name, func(_ *testing.T, g *WithT) {
 			f := newFleet(onlyM1())
 			tenants := f.tenants(10)
 			lookUpAll := func(check func(call)) {

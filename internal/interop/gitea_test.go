@@ -4,7 +4,6 @@ package interop_test
 
 import (
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -65,7 +64,9 @@ func startGitea(t *testing.T) *gitea {
 		// It may be installed in root's home, which is closed to others.
 		path = writeFile(t, dir, "gitea", must(os.ReadFile(path)))
 		must(0, os.Chmod(path, 0o700)) //nolint:gosec // It is a program.
-		must(0, filepath.WalkDir(dir, func(name string, _ fs.DirEntry, _ error) error { return os.Lchown(name, nobody, nobody) }))
+		for _, name := range append(must(filepath.Glob(filepath.Join(dir, "*"))), dir) {
+			must(0, os.Lchown(name, nobody, nobody))
+		}
 		attributes.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
 	command := func(args ...string) *exec.Cmd {
