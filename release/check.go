@@ -36,8 +36,8 @@ type CheckOptions struct {
 	// and an image without them is missing. By default their absence is a warning.
 	RequireSignatures bool
 
-	// Concurrency is the most requests that the check has in flight. The default is 64, of which 16 may be a Deep
-	// check's downloads. The provider may have a lower limit of its own.
+	// Concurrency is the most requests that the check has in flight. The default is 64. A quarter of them, or 16 if
+	// that is more, may be a Deep check's downloads. The provider may have a lower limit of its own.
 	Concurrency int
 
 	// Progress, if set, is called after each component. No two of these three functions are called concurrently.
@@ -166,10 +166,11 @@ func startChecker(ctx context.Context, p metadata.ImageMetadataProvider, rules *
 	if options.Concurrency < 0 {
 		return nil, nil, errors.New("the option Concurrency must not be negative")
 	}
+	concurrency := cmp.Or(options.Concurrency, checksInFlight)
 	c := &checker{
 		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, blobs: map[blobKey]*blobCheck{},
-		slots:     make(semaphore, cmp.Or(options.Concurrency, checksInFlight)),
-		downloads: make(semaphore, cmp.Or(options.Concurrency, downloadsInFlight)),
+		slots:     make(semaphore, concurrency),
+		downloads: make(semaphore, max(downloadsInFlight, concurrency/4)),
 		progress:  make(semaphore, 1),
 	}
 	ctx, c.job = batch.Start(ctx, c.reportWait)

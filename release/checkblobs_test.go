@@ -4,14 +4,21 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	. "github.com/onsi/gomega"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/capacity"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
@@ -121,4 +128,105 @@ func TestADeepCheckDoesNotTrustTheCache(t *testing.T) {
 			})
 		}
 	}
+}
+
+// failingOnce answers the first request that matches with a status.
+func failingOnce(status int, matches func(*http.Request) bool, registry http.RoundTripper) http.RoundTripper {
+	var failed atomic.Bool
+	return roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		if matches(req) && failed.CompareAndSwap(false, true) {
+			return &http.Response{StatusCode: status, Body: http.NoBody}, nil
+		}
+		return registry.RoundTrip(req)
+	})
+}
+
+func hasRange(req *http.Request) bool { return req.Header.Get("Range") != "" }
+
+func TestALostBlobIsFoundThough(t *testing.T) {
+	for name, front := range map[string]func(lost ocispec.Descriptor, registry http.RoundTripper) http.RoundTripper{
+		"the first range gets a 500": func(_ ocispec.Descriptor, registry http.RoundTripper) http.RoundTripper {
+			return failingOnce(http.StatusInternalServerError, hasRange, registry)
+		},
+		"its own range gets a 416": func(lost ocispec.Descriptor, registry http.RoundTripper) http.RoundTripper {
+			isLost := func(req *http.Request) bool { return strings.HasSuffix(req.URL.Path, string(lost.Digest)) }
+			return failingOnce(http.StatusRequestedRangeNotSatisfiable, isLost, registry)
+		},
+		"a rate limit lets no two requests through in a row": func(_ ocispec.Descriptor, registry http.RoundTripper) http.RoundTripper {
+			return &capacity.Limiter{Next: registry, Limit: capacity.TokenBucket(10, 1), Status: http.StatusServiceUnavailable, Latency: latency}
+		},
+	} {
+		inBubble(t, name, func(t *testing.T, g *WithT) {
+			m := newMirrored(t, numbered(20)...)
+			m.Delay("m1.example", latency)
+			last := numbered(20)[19]
+			lost := m.arm[last].Manifest.Layers[1]
+			report := m.checkThrough(t, front(lost, losing(lost, m.Transport())), false)
+			g.Expect(findings(report)).To(HaveKeyWithValue(last, HavePrefix("missing")))
+			g.Expect(report.Warnings).To(BeEmpty())
+		})
+	}
+}
+
+func TestAnOutageThatCutsEveryBlobMakesNoneMissing(t *testing.T) {
+	for _, c := range []struct {
+		fromBlob int
+		length   time.Duration
+		tries    int
+		want     release.Status
+	}{
+		{1, 10 * time.Second, 3, release.Present},
+		{20, 10 * time.Second, 3, release.Present},
+		{20, time.Hour, 3, release.Unknown},
+		{20, 10 * time.Second, 1, release.Unknown},
+	} {
+		for _, deep := range []bool{false, true} {
+			inBubble(t, fmt.Sprintf("%+v (deep: %v)", c, deep), func(t *testing.T, g *WithT) {
+				f := newFleet(t, 1, numbered(100)...)
+				var blobs atomic.Int64
+				var began atomic.Pointer[time.Time]
+				cutting := roundTripFunc(func(req *http.Request) (*http.Response, error) {
+					resp, err := f.Transport().RoundTrip(req)
+					if err != nil || !strings.Contains(req.URL.Path, "/blobs/") || blobs.Add(1) < int64(c.fromBlob) {
+						return resp, err
+					}
+					began.CompareAndSwap(nil, new(time.Now()))
+					if time.Since(*began.Load()) < c.length {
+						resp.Body = io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF))
+					}
+					return resp, nil
+				})
+				g.Expect(f.check(t, cutting, release.CheckOptions{Deep: deep}, registryclient.WithTries(c.tries)).Status()).To(Equal(c.want))
+			})
+		}
+	}
+}
+
+func TestAProxyThatRefusesEveryRangeIsAskedForThree(t *testing.T) {
+	m := newMirrored(t, numbered(20)...)
+	var mu sync.Mutex
+	askedByRange := map[string]bool{}
+	proxy := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme = "https" },
+		Transport: roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			mu.Lock()
+			defer mu.Unlock()
+			if hasRange(req) {
+				askedByRange[req.URL.Path] = true
+			}
+			if req.Method == http.MethodConnect || hasRange(req) {
+				return &http.Response{StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"text/html"}}, Body: http.NoBody}, nil
+			}
+			return m.Transport().RoundTrip(req)
+		}),
+	})
+	defer proxy.Close()
+	transport := &http.Transport{Proxy: http.ProxyURL(must(url.Parse(proxy.URL)))}
+	client := must(registryclient.New(registryclient.WithTransport(transport), registryclient.WithInsecureHosts("m1.example")))
+	defer client.CloseIdleConnections()
+
+	g, report := NewWithT(t), must(release.Check(t.Context(), client, mirrorsOf(m1), tagged, nil, release.CheckOptions{Concurrency: 1}))
+	g.Expect(report.Status()).To(Equal(release.Present))
+	g.Expect(report.Warnings).To(ConsistOf(HavePrefix("m1.example ignores Range")))
+	g.Expect(askedByRange).To(HaveLen(3))
 }

@@ -2,7 +2,10 @@ package release_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -143,4 +146,53 @@ func TestTheConcurrencyOfACheck(t *testing.T) {
 		f := newFleet(t, 1)
 		g.Expect(release.Check(t.Context(), f.client, nil, m1+":v1", nil, release.CheckOptions{Concurrency: -1})).Error().To(MatchError(ContainSubstring("Concurrency")))
 	})
+}
+
+// slowBody brings a byte each pause.
+type slowBody struct {
+	io.ReadCloser
+	pause   time.Duration
+	onClose func()
+}
+
+func (b *slowBody) Read(p []byte) (int, error) {
+	time.Sleep(b.pause)
+	return b.ReadCloser.Read(p[:min(1, len(p))])
+}
+
+func (b *slowBody) Close() error {
+	b.onClose()
+	return b.ReadCloser.Close()
+}
+
+func TestADeepCheckOfLayersThatTakeLongerThanItsPatience(t *testing.T) {
+	for _, c := range []struct{ concurrency, allowed, wantMost int }{{0, 10, 10}, {0, 99, 16}, {32, 99, 16}, {128, 99, 32}} {
+		inBubble(t, fmt.Sprintf("%+v", c), func(t *testing.T, g *WithT) {
+			f := newFleet(t, 1, numbered(60)...)
+			var mu sync.Mutex
+			open, most := 0, 0
+			limited := roundTripFunc(func(req *http.Request) (*http.Response, error) {
+				resp, err := f.Transport().RoundTrip(req)
+				if err != nil || resp.StatusCode != http.StatusOK || !strings.Contains(req.URL.Path, "/blobs/") {
+					return resp, err
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				if open == c.allowed {
+					return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody}, nil
+				}
+				open++
+				most = max(most, open)
+				resp.Body = &slowBody{resp.Body, 90 * time.Second / time.Duration(resp.ContentLength), sync.OnceFunc(func() {
+					mu.Lock()
+					defer mu.Unlock()
+					open--
+				})}
+				return resp, nil
+			})
+			report := f.check(t, limited, release.CheckOptions{Deep: true, Concurrency: c.concurrency}, registryclient.WithResponseTimeout(10*time.Minute))
+			g.Expect(findings(report)).To(HaveEach("present"))
+			g.Expect(most).To(Equal(c.wantMost))
+		})
+	}
 }

@@ -30,6 +30,8 @@ type host struct {
 	triesUsedUp bool
 
 	ranges rangeSupport
+	sample *Sample
+	losses map[Blob]Losses
 }
 
 type jobKey struct{}
@@ -49,7 +51,7 @@ func From(ctx context.Context) *Job {
 
 func (j *Job) host(name string) *host {
 	if j.hosts[name] == nil {
-		j.hosts[name] = &host{}
+		j.hosts[name] = &host{losses: map[Blob]Losses{}}
 	}
 	return j.hosts[name]
 }
@@ -64,7 +66,8 @@ func (j *Job) Answered(registry string) {
 	j.host(registry).answered = true
 }
 
-// Progress records that a registry has settled a question, even if with "no". The job may be nil.
+// Progress records that a registry has settled a question, even if with "no", or sent more of a blob.
+// The job may be nil.
 func (j *Job) Progress(registry string) {
 	if j == nil {
 		return

@@ -8,12 +8,29 @@ import (
 	"github.com/releasemeta/releasemeta/internal/timer"
 )
 
-// longestTrial is how long requests for a range go one at a time, at a registry that may ignore Range.
-const longestTrial = time.Second
+const (
+	// longestTrial is how long requests for a range go one at a time, at a registry that may ignore Range.
+	longestTrial = time.Second
+	// maxRefusals is how many ranges a registry that has honoured none may refuse before it is asked for no more.
+	maxRefusals = 3
+)
+
+// RangeAnswer is what a registry has made of a request for a range.
+type RangeAnswer int
+
+const (
+	// RangeHonoured means that it sent the range.
+	RangeHonoured RangeAnswer = iota
+	// RangeIgnored means that it sent the whole blob.
+	RangeIgnored
+	// RangeRefused means that it failed, and then sent the whole blob when asked for that. That may be chance.
+	RangeRefused
+)
 
 // rangeSupport is whether a registry honours the Range header.
 type rangeSupport struct {
-	ignored bool
+	honoured, ignored bool
+	refusals          int
 	// trial has room for one request until trialEnds, or until known is closed.
 	trial     chan struct{}
 	trialEnds time.Time
@@ -44,15 +61,22 @@ func (j *Job) AwaitRangeTrial(ctx context.Context, registry string) (done func()
 	return func() {}
 }
 
-// RecordRange records whether a registry has honoured a request for a range.
-func (j *Job) RecordRange(registry string, honoured bool) {
+// RecordRange records a registry's answer to a request for a range.
+func (j *Job) RecordRange(registry string, answer RangeAnswer) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	r := j.rangeSupport(registry)
-	r.ignored = r.ignored || !honoured
-	select {
-	case <-r.known:
-	default:
+	wasKnown := r.honoured || r.ignored
+	switch answer {
+	case RangeHonoured:
+		r.honoured = true
+	case RangeIgnored:
+		r.ignored = true
+	case RangeRefused:
+		r.refusals++
+		r.ignored = r.ignored || !r.honoured && r.refusals >= maxRefusals
+	}
+	if !wasKnown && (r.honoured || r.ignored) {
 		close(r.known)
 	}
 }

@@ -34,10 +34,13 @@ func (j *Job) Wait(registry string, cause error) (done func()) {
 
 // End stops the reports, since calls that were cancelled may still be ending.
 func (j *Job) End() {
-	j.waits.change(func([]*wait) []*wait { return nil })
-	j.waits.mu.Lock()
-	defer j.waits.mu.Unlock()
-	j.waits.report = nil
+	w := &j.waits
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.report != nil && len(w.pending) > 0 {
+		w.report("", nil)
+	}
+	w.report = nil
 }
 
 // change edits the list, and reports the oldest wait if that is now another.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -98,6 +99,9 @@ func (r *BlobReader) Read(p []byte) (int, error) {
 	defer r.mu.Unlock()
 	for r.err == nil {
 		n, err := r.verifier.Read(r.body, p)
+		if n > 0 {
+			batch.From(r.ctx).Progress(r.body.from.Host)
+		}
 		if r.verifier.Offset() > r.body.offset && !slices.Contains(r.suppliers, r.body.from) {
 			r.suppliers = append(r.suppliers, r.body.from)
 		}

@@ -59,10 +59,8 @@ func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) boo
 	switch {
 	case s.search.plan.NoRetry, limit == 1:
 		return false
-	case s.job == nil, f.Err.RetryAfter > batch.Patience:
+	case s.job == nil, f.Err.RetryAfter > batch.Patience, !metadata.Retryable(f.Err):
 		return lookupWouldRetry
-	case !metadata.Retryable(f.Err):
-		return f.Err.Transient && tries < 2*limit // This failure will be the check's verdict, so it must be sure.
 	}
 	askedToWait := f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
 	return s.job.ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: started, AskedToWait: askedToWait, LookupWouldRetry: lookupWouldRetry})

@@ -76,16 +76,20 @@ func (r *Repository) readConfigFrom(ctx context.Context, d digest.Digest, offset
 
 // openAt returns a blob's bytes from offset on. For a check it makes sure that there are any, which tells a blob
 // that is lost from a download that breaks off.
-func (r *Repository) openAt(ctx context.Context, d digest.Digest, offset int64, minRate int) (*blobBody, error) {
-	body, err := r.getBlob(ctx, d, offset, minRate)
-	if err != nil || batch.From(ctx) == nil {
-		return body, err
+func (r *Repository) openAt(ctx context.Context, d digest.Digest, offset int64, minRate int) (body *blobBody, err error) {
+	if batch.From(ctx) == nil {
+		return r.getBlob(ctx, d, offset, minRate)
 	}
-	if err := body.awaitFirstByte(); err != nil {
-		_ = body.Close()
-		return nil, err
-	}
-	return body, nil
+	err = r.detectLoss(ctx, d, func() (err error) {
+		if body, err = r.getBlob(ctx, d, offset, minRate); err != nil {
+			return err
+		}
+		if err = r.takeSample(ctx, d, body); err != nil {
+			_ = body.Close()
+		}
+		return err
+	})
+	return body, err
 }
 
 func checkLength(d digest.Digest, length, size int64) *failure.Error {

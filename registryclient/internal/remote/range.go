@@ -10,19 +10,13 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/cause"
-	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
 // unknownLength is the length of a blob whose response does not state one.
 const unknownLength = -1
-
-// errBytesLost is what a registry does when its database lists a blob whose file is gone or cut short. A
-// connection that breaks looks the same, so it is transient, and the blob is missing only if every try ends so.
-var errBytesLost = &failure.Error{
-	Class: metadata.ErrNotFound, Cause: cause.ErrCorrupt, Text: "it lists the blob, but does not send all of its bytes", PastRegistry: true, Transient: true,
-}
 
 // blobBody is a blob's bytes from an offset on.
 type blobBody struct {
@@ -32,6 +26,7 @@ type blobBody struct {
 	offset, length int64
 	// toSkip is how much must still be dropped, since the server sends all of the blob.
 	toSkip int64
+	answer batch.RangeAnswer
 }
 
 // getBlob asks for a blob's bytes from offset on. If the server will not send that range, it asks for them all.
@@ -43,19 +38,23 @@ func (r *Repository) getBlob(ctx context.Context, d digest.Digest, offset int64,
 		first.header = http.Header{"Range": {fmt.Sprintf("bytes=%d-", offset)}}
 	}
 	resp, err := r.send(ctx, first)
+	refused := offset > 0 && mayBeAboutRange(err)
 	if err == nil && resp.StatusCode == http.StatusPartialContent {
 		if start, length, ok := parseContentRange(resp.Header.Get("Content-Range")); ok && start == offset {
-			return &blobBody{Reader: resp.Body, Closer: resp.Body, offset: offset, length: length}, nil
+			return &blobBody{Reader: resp.Body, Closer: resp.Body, offset: offset, length: length, answer: batch.RangeHonoured}, nil
 		}
 		_ = resp.Body.Close()
-		resp, err = r.send(ctx, whole)
-	} else if offset > 0 && mayBeAboutRange(err) {
+		refused = true
+	}
+	answer := batch.RangeIgnored
+	if refused {
+		answer = batch.RangeRefused
 		resp, err = r.send(ctx, whole)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &blobBody{Reader: resp.Body, Closer: resp.Body, offset: offset, length: declaredLength(resp), toSkip: offset}, nil
+	return &blobBody{Reader: resp.Body, Closer: resp.Body, offset: offset, length: declaredLength(resp), toSkip: offset, answer: answer}, nil
 }
 
 // mayBeAboutRange reports whether a request that has failed might succeed without its Range. A node sends
@@ -71,7 +70,7 @@ func mayBeAboutRange(err error) bool {
 	case http.StatusInternalServerError, http.StatusNotImplemented:
 		return true
 	}
-	return !f.Transient
+	return !f.Transient || errors.Is(f, cause.ErrProxyRefused)
 }
 
 // parseContentRange parses "bytes start-end/length", where the length may be "*".
@@ -107,8 +106,8 @@ func (b *blobBody) awaitFirstByte() error {
 	switch nothingWasDue := b.offset == b.length || b.offset == 0 && b.length == unknownLength; {
 	case ended && nothingWasDue:
 		return nil
-	case ended, errors.Is(err, failure.ErrCutShort):
-		return errBytesLost
+	case ended:
+		return failure.ErrCutShort
 	}
 	return err
 }

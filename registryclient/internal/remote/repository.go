@@ -26,17 +26,18 @@ type Repository struct {
 	auth       *auth.Client
 	attempt    *health.Attempt
 	credential *pullsecret.Credential
+	place      transport.Place
 	// failedBefore says that this is a retry, or that the caller already takes the place to be down.
 	failedBefore bool
 }
 
 // NewRepository returns the repository at the attempt's place.
 func NewRepository(client *auth.Client, attempt *health.Attempt, credential *pullsecret.Credential, failedBefore bool) *Repository {
-	return &Repository{client, attempt, credential, failedBefore}
+	return &Repository{client, attempt, credential, attempt.Place(), failedBefore}
 }
 
 // Place returns where the repository is.
-func (r *Repository) Place() transport.Place { return r.attempt.Place() }
+func (r *Repository) Place() transport.Place { return r.place }
 
 // request is a request for a path under /v2/<repository>/.
 type request struct {
@@ -47,14 +48,14 @@ type request struct {
 }
 
 func (r *Repository) send(ctx context.Context, request request) (*http.Response, error) {
-	place := r.Place()
+	place := r.place
 	target := &url.URL{Scheme: "https", Host: address.APIHost(place.Host), Path: "/v2/" + place.Repository + "/" + request.path, RawQuery: request.query}
 	req, err := transport.NewRequest(ctx, request.method, target)
 	if err != nil {
 		return nil, err
 	}
 	maps.Copy(req.Header, request.header)
-	return r.auth.Do(r.attempt, r.credential, transport.Hop{Request: req, Purpose: request.purpose, MinRate: request.minRate})
+	return r.auth.Do(r.attempt, place, r.credential, transport.Hop{Request: req, Purpose: request.purpose, MinRate: request.minRate})
 }
 
 // needsGet reports whether the failure of a HEAD must be confirmed with a GET. Nodes never send a HEAD,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -40,15 +41,25 @@ func (r *Repository) StatConfig(ctx context.Context, d digest.Digest, size int64
 
 // blobLength asks with HEAD, except in a check. Many registries answer HEAD from a database, which may list a blob
 // whose file is gone, so a check asks for the last byte wherever that does not bring the whole blob.
-func (r *Repository) blobLength(ctx context.Context, d digest.Digest, size int64) (int64, error) {
-	job, registry := batch.From(ctx), r.Place().Host
-	if job == nil {
+func (r *Repository) blobLength(ctx context.Context, d digest.Digest, size int64) (length int64, err error) {
+	if batch.From(ctx) == nil {
 		return r.lengthByHead(ctx, d, size)
 	}
+	err = r.detectLoss(ctx, d, func() (err error) {
+		length, err = r.lengthByLastByte(ctx, d, size)
+		return err
+	})
+	return length, err
+}
+
+func (r *Repository) lengthByLastByte(ctx context.Context, d digest.Digest, size int64) (int64, error) {
+	job, registry := batch.From(ctx), r.place.Host
+	ignoresRange := func() bool { return slices.Contains(job.IgnoringRange(), registry) }
 	resume := r.attempt.Pause()
-	defer job.AwaitRangeTrial(ctx, registry)()
+	endTrial := sync.OnceFunc(job.AwaitRangeTrial(ctx, registry))
+	defer endTrial()
 	resume()
-	if slices.Contains(job.IgnoringRange(), registry) {
+	if ignoresRange() {
 		return r.lengthByHead(ctx, d, size)
 	}
 
@@ -58,13 +69,17 @@ func (r *Repository) blobLength(ctx context.Context, d digest.Digest, size int64
 		return 0, err
 	}
 	defer body.Close()
-	if lastByte > 0 && checkLength(d, body.length, size) == nil {
-		job.RecordRange(registry, body.toSkip == 0)
-	}
-	if body.toSkip > 0 {
+	if checkLength(d, body.length, size) != nil {
 		return body.length, nil
 	}
-	return body.length, body.awaitFirstByte()
+	if lastByte > 0 {
+		job.RecordRange(registry, body.answer)
+	}
+	endTrial()
+	if body.toSkip > 0 && ignoresRange() {
+		return body.length, nil
+	}
+	return body.length, r.takeSample(ctx, d, body)
 }
 
 // lengthByHead believes a HEAD that succeeds with the expected size. It confirms anything else with a GET.

@@ -1,0 +1,73 @@
+package remote
+
+import (
+	"context"
+	"errors"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/batch"
+	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
+)
+
+// emptyAnswersNeeded is how often a blob's bytes must fail to come before it counts as lost.
+const emptyAnswersNeeded = 5
+
+// errBytesLost is a blob that a registry's database lists, and whose file is gone or cut short.
+var errBytesLost = &failure.Error{
+	Class: metadata.ErrNotFound, Cause: cause.ErrCorrupt, Text: "it lists the blob, but does not send all of its bytes", PastRegistry: true,
+}
+
+// detectLoss calls ask, and tells a lost blob from an outage if that fails with [failure.ErrCutShort]. Both look
+// alike, so a blob is lost only if it keeps failing while, in between, the registry sends a blob that it has sent before.
+func (r *Repository) detectLoss(ctx context.Context, d digest.Digest, ask func() error) error {
+	job, registry, blob := batch.From(ctx), r.place.Host, batch.Blob{Repository: r.place.Repository, Digest: d}
+	for losses := job.Losses(registry, blob); ; job.RecordLosses(registry, blob, losses) {
+		if losses.Samples == losses.Empty {
+			if err := ask(); !errors.Is(err, failure.ErrCutShort) {
+				return err
+			}
+			losses.Empty++
+			if losses.Empty == emptyAnswersNeeded {
+				return errBytesLost
+			}
+			continue
+		}
+		switch err := r.readSample(ctx); {
+		case err == nil:
+			losses.Samples++
+		case failure.Of(err).MayBeRateLimit():
+			return err
+		default:
+			job.RecordLosses(registry, blob, batch.Losses{})
+			return failure.ErrCutShort
+		}
+	}
+}
+
+func (r *Repository) readSample(ctx context.Context) error {
+	sample := batch.From(ctx).Sample(r.place.Host)
+	if sample == nil {
+		return failure.ErrCutShort
+	}
+	other := *r
+	other.place.Repository = sample.Repository
+	body, err := other.getBlob(ctx, sample.Digest, sample.Offset, 0)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return body.awaitFirstByte()
+}
+
+// takeSample waits for a body's first byte, and records it as the registry's sample.
+func (r *Repository) takeSample(ctx context.Context, d digest.Digest, body *blobBody) error {
+	sample := batch.Sample{Blob: batch.Blob{Repository: r.place.Repository, Digest: d}, Offset: body.offset - body.toSkip}
+	err := body.awaitFirstByte()
+	if isEmpty := body.length == body.offset; err == nil && !isEmpty {
+		batch.From(ctx).RecordSample(r.place.Host, sample)
+	}
+	return err
+}
