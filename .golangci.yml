@@ -22,7 +22,7 @@ linters:
     forbidigo:
       forbid:
         - pattern: ^time\.(After|AfterFunc|NewTimer)$
-          msg: use internal/timer, which is safe under synctest and -race
+          msg: use the timers in internal/async, which are safe under synctest and -race
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -48,7 +48,7 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - path: ^internal/timer/|_test\.go
+      - path: ^internal/async/timer\.go|^cmd/|_test\.go
         linters: [forbidigo]
       - path: _test\.go
         text: "G101:" # The tests' passwords are made up.

@@ -22,7 +22,7 @@ lint:
 # Against docker-registry, skopeo, oc, gpg and cosign, and the example operator against an API server.
 interop:
 	tools=$$(bash .ci/tools interop); \
-	PATH="$$PATH:$$tools" go test -race -count=1 -timeout 30m -tags interop ./internal/interop
+	PATH="$$PATH:$$tools" go test -race -count=1 -timeout 30m -tags interop ./test/interop
 	assets=$$(bash .ci/tools kubernetes); \
 	cd examples/operator && KUBEBUILDER_ASSETS="$$assets" go test -race -count=1 -tags interop ./...
 

@@ -12,7 +12,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/oci"
 )
 
@@ -53,7 +53,7 @@ func (b *blobs) copies(ctx context.Context, d *ocispec.Descriptor) ([]file, erro
 
 func (b *blobs) Stat(ctx context.Context, d ocispec.Descriptor) error {
 	_, err := b.copies(ctx, &d)
-	if errors.Is(err, cause.ErrCorrupt) && b.isConfig(&d) {
+	if errors.Is(err, errclass.ErrCorrupt) && b.isConfig(&d) {
 		if _, readErr := b.manifest.readConfig(ctx, d.Digest); readErr == nil {
 			return nil
 		}

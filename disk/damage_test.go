@@ -11,7 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -202,7 +202,7 @@ func TestManifestsThatAreOfNoUse(t *testing.T) {
 		raw  string
 		want OmegaMatcher
 	}{
-		"one that is not JSON":  {"<html>", MatchError(cause.ErrUnreadManifest)},
+		"one that is not JSON":  {"<html>", MatchError(errclass.ErrUnreadManifest)},
 		"one of schema 1":       {`{"schemaVersion":1}`, MatchError(ContainSubstring("schema 1"))},
 		"one past a size limit": {strings.Repeat(" ", 4<<20+1), MatchError(ContainSubstring("limit of 4 MiB"))},
 	} {
@@ -230,7 +230,7 @@ func TestReadingABlob(t *testing.T) {
 	manifestIn := func(f files) *metadata.Manifest {
 		return must(f.open(t).GetManifest(t.Context(), "example.com/app:v1", nil))
 	}
-	isCorrupt := And(MatchError(metadata.ErrInvalidContent), HaveField("Attempts", ConsistOf(HaveField("Err", MatchError(cause.ErrCorrupt)))))
+	isCorrupt := And(MatchError(metadata.ErrInvalidContent), HaveField("Attempts", ConsistOf(HaveField("Err", MatchError(errclass.ErrCorrupt)))))
 
 	t.Run("a corrupt one never gives its last byte, and is not opened again", func(t *testing.T) {
 		g, m := NewWithT(t), manifestIn(asStorage(app).changed(app.layer, flipped))

@@ -8,7 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/resolve"
@@ -28,7 +28,7 @@ func (l lookup) manifest(ctx context.Context, d digest.Digest) (resolve.Document
 	}
 	parsed, err := oci.ParseManifest(raw, "") // No format stores the type that it was served as.
 	if err != nil {
-		return nil, l.fail(&failure{metadata.ErrInvalidContent, cause.ErrUnreadManifest, fmt.Sprint(cause.ErrUnreadManifest, ": ", err)})
+		return nil, l.fail(&failure{metadata.ErrInvalidContent, errclass.ErrUnreadManifest, fmt.Sprint(errclass.ErrUnreadManifest, ": ", err)})
 	}
 	return &document{l, oci.Content{Digest: d, Raw: raw, Manifest: parsed}}, nil
 }

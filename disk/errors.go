@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sentinel"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
 var (
-	errSentEarlier = sentinel.New("SentEarlier", "sent in an earlier archive")
-	errUnreadable  = sentinel.New("Unreadable", "unreadable")
+	errSentEarlier = errclass.New("SentEarlier", "sent in an earlier archive")
+	errUnreadable  = errclass.New("Unreadable", "unreadable")
 )
 
 // failure is why something on disk is of no use. Its text names the tar or the directory that was
@@ -37,11 +36,11 @@ func invalid(format string, args ...any) error {
 }
 
 func mismatch(what string, in tree) error {
-	return &failure{metadata.ErrInvalidContent, cause.ErrCorrupt, fmt.Sprintf("the %s in %s does not match its digest", what, nameOf(in))}
+	return &failure{metadata.ErrInvalidContent, errclass.ErrCorrupt, fmt.Sprintf("the %s in %s does not match its digest", what, nameOf(in))}
 }
 
 func wrongLength(in tree) error {
-	return &failure{metadata.ErrNotFound, cause.ErrCorrupt, fmt.Sprintf("the blob in %s has the wrong length", nameOf(in))}
+	return &failure{metadata.ErrNotFound, errclass.ErrCorrupt, fmt.Sprintf("the blob in %s has the wrong length", nameOf(in))}
 }
 
 func tooLarge(what string, in tree, limit int64) error {

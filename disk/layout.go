@@ -10,8 +10,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/budget"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -83,11 +83,11 @@ type layoutNames struct {
 
 // parseLayoutIndex does not use [oci.ParseManifest], whose limit on entries is meant for one image.
 func parseLayoutIndex(raw []byte) (layoutNames, error) {
-	if err := oci.CheckValueCount("index", raw); err != nil {
+	if err := budget.CheckValues("index", raw); err != nil {
 		return layoutNames{}, err
 	}
 	var index ocispec.Index
-	if json.Unmarshal(userfile.TrimBOM(raw), &index) != nil || index.SchemaVersion != 2 {
+	if json.Unmarshal(sitefile.TrimBOM(raw), &index) != nil || index.SchemaVersion != 2 {
 		return layoutNames{}, errors.New("it is not an OCI index")
 	}
 	names := layoutNames{tags: map[string]map[string]digest.Digest{}}

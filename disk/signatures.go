@@ -9,9 +9,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/kubeobject"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/signing"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -38,7 +38,7 @@ func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (_ [][]byte,
 	if d.Validate() != nil {
 		return nil, fmt.Errorf("%w: %s is not a digest", metadata.ErrInvalidReference, printable.Quote(string(d)))
 	}
-	var all simplesigning.Distinct
+	var all signing.Distinct
 	room := int64(maxSignatureBytes)
 	for _, f := range p.store.signatures {
 		entries, err := f.list()
@@ -62,26 +62,26 @@ func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (_ [][]byte,
 // readSignatures returns a digest's signatures in one file, if its name says that it may have any. The file's size
 // is subtracted from room.
 func readSignatures(ctx context.Context, in folder, name string, d digest.Digest, room *int64) ([][]byte, error) {
-	isConfigMap := simplesigning.IsConfigMapFile(name, d)
-	if !isConfigMap && (!strings.HasSuffix(name, simplesigning.Key(d)) || strings.HasPrefix(name, ".")) {
+	isConfigMap := signing.IsConfigMapFile(name, d)
+	if !isConfigMap && (!strings.HasSuffix(name, signing.DigestKey(d)) || strings.HasPrefix(name, ".")) {
 		return nil, nil
 	}
 	f, err := in.stat(name)
 	if err != nil {
 		return nil, err
 	}
-	*room -= min(f.size, kubeobject.MaxFileSize)
+	*room -= min(f.size, sitefile.MaxFileSize)
 	if *room < 0 {
 		return nil, errTooManySignatureBytes
 	}
 	if !isConfigMap {
-		signature, err := f.read("signature", simplesigning.MaxSize)
+		signature, err := f.read("signature", signing.MaxSignatureSize)
 		if err != nil {
 			return nil, err
 		}
 		return [][]byte{signature}, nil
 	}
-	text, err := f.read("ConfigMap", kubeobject.MaxFileSize)
+	text, err := f.read("ConfigMap", sitefile.MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
@@ -90,11 +90,11 @@ func readSignatures(ctx context.Context, in folder, name string, d digest.Digest
 
 // parseConfigMaps leaves out empty values. With an error, it returns the signatures that it could read.
 func parseConfigMaps(ctx context.Context, text []byte, d digest.Digest) ([][]byte, error) {
-	objects, err := kubeobject.Parse(text)
+	objects, err := sitefile.ParseObjects(text)
 	if err != nil {
 		return nil, invalid("%s", reason(err))
 	}
-	configMaps, readErr := simplesigning.ReadConfigMaps(objects)
+	configMaps, readErr := signing.ReadConfigMaps(objects)
 	signatures, err := configMaps.Signatures(ctx, d)
 	if readErr != nil {
 		err = invalid("%s", reason(readErr))

@@ -11,7 +11,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/disk"
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 	"github.com/releasemeta/releasemeta/signature"
@@ -79,7 +79,7 @@ func TestSigstoreSignaturesAreFoundBesideTheirImages(t *testing.T) {
 	images := pullRelease(origin, fake.Release{Version: "4.18.3", Files: map[string]string{"release-manifests/policy.yaml": policy}})
 	for i, source := range []string{releases, components, components} {
 		origin.AddSignatures(source+"@"+string(images[i].top), signer)
-		tag := sigstore.Tag(images[i].top)
+		tag := signing.SigstoreTag(images[i].top)
 		images = append(images, pull(origin, source+":"+tag, images[i].repository, tag))
 	}
 	last := images[5]

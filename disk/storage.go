@@ -12,7 +12,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -217,5 +217,5 @@ func readLinkFile(repository folder, name string) (target, error) {
 }
 
 func corruptLink(in tree) error {
-	return &failure{metadata.ErrInvalidContent, cause.ErrCorrupt, "its link file in " + nameOf(in) + " is corrupt"}
+	return &failure{metadata.ErrInvalidContent, errclass.ErrCorrupt, "its link file in " + nameOf(in) + " is corrupt"}
 }

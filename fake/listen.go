@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/selfsigned"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 )
 
 // Server is a [Registry] on a real address.
@@ -33,7 +33,7 @@ func (r *Registry) Listen(address string, names ...string) (*Server, error) {
 	}
 	hostPort := listener.Addr().String()
 	ip, _, _ := net.SplitHostPort(hostPort)
-	pair, err := selfsigned.New(append([]string{ip}, names...)...)
+	pair, err := testnet.SelfSigned(append([]string{ip}, names...)...)
 	if err != nil {
 		_ = listener.Close()
 		return nil, err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/signing"
 )
 
 // These numbers are from RFC 4880 and RFC 6637. The packets are written here so that a test which
@@ -44,7 +44,7 @@ func (s *Signer) OpenPGPKey() []byte {
 // OpenPGPSignature returns a signature which says that the image named identity has a digest. It is
 // what a store holds as signature-1, and a ConfigMap in its binaryData.
 func (s *Signer) OpenPGPSignature(identity string, d digest.Digest) []byte {
-	content := claim(simplesigning.Atomic, identity, d)
+	content := claim(signing.Atomic, identity, d)
 	return slices.Concat(
 		pgpPacket(pgpOnePass, []byte{3, pgpOfDocument, pgpSHA256, pgpECDSA}, s.keyID(), []byte{1}),
 		pgpPacket(pgpLiteral, []byte{'b', 0}, pgpTime, content),

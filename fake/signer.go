@@ -12,7 +12,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/signing"
 )
 
 // Signer is a key for tests, which makes OpenPGP and sigstore signatures. The same name always gives
@@ -41,7 +41,7 @@ func (s *Signer) sign(data []byte) (sum [sha256.Size]byte, signature []byte) {
 	return sum, must(s.key.Sign(nil, sum[:], crypto.SHA256))
 }
 
-func claim(claimType simplesigning.Type, identity string, d digest.Digest) []byte {
+func claim(claimType signing.ClaimType, identity string, d digest.Digest) []byte {
 	must(0, d.Validate())
 	return fmt.Appendf(nil, `{"critical":{"identity":{"docker-reference":%s},"image":{"docker-manifest-digest":%q},"type":%q},"optional":{}}`,
 		must(json.Marshal(identity)), d, claimType)

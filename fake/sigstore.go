@@ -10,8 +10,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/sigstore"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -56,7 +55,7 @@ func (r *Registry) AddSignatures(ref string, signer *Signer, identities ...strin
 			identities = append(identities, n.repository()+":"+n.tag)
 		}
 	}
-	r.attach(name{host: n.host, path: n.path, tag: sigstore.Tag(d)}, signer, identities, d)
+	r.attach(name{host: n.host, path: n.path, tag: signing.SigstoreTag(d)}, signer, identities, d)
 }
 
 func (r *Registry) attach(at name, signer *Signer, identities []string, d digest.Digest) {
@@ -68,11 +67,11 @@ func (r *Registry) attach(at name, signer *Signer, identities []string, d digest
 		must(0, json.Unmarshal(existing.raw, &attachment))
 	}
 	for _, identity := range identities {
-		signed := claim(simplesigning.Cosign, identity, d)
+		signed := claim(signing.Cosign, identity, d)
 		_, signature := signer.sign(signed)
 		attachment.Layers = append(attachment.Layers, signatureLayerJSON{
-			describe(r.AddBlob(at.repository(), sigstore.LayerType, signed)),
-			map[string]string{sigstore.SignatureAnnotation: base64.StdEncoding.EncodeToString(signature)},
+			describe(r.AddBlob(at.repository(), signing.LayerType, signed)),
+			map[string]string{signing.SignatureAnnotation: base64.StdEncoding.EncodeToString(signature)},
 		})
 	}
 	r.AddManifest(at.reference(), attachment.MediaType, must(json.Marshal(attachment)))

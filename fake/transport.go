@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 )
 
 // transport is the registry's only way in: the listener hands its requests to it too.
@@ -71,7 +71,7 @@ func (f *activeFault) hold(ctx context.Context, delay time.Duration) error {
 		}
 	}
 	if delay > 0 {
-		return await(ctx, timer.After(delay))
+		return await(ctx, async.After(delay))
 	}
 	return ctx.Err()
 }
@@ -124,7 +124,7 @@ func (r *slowReader) Read(p []byte) (int, error) {
 	}
 	if r.ready == 0 {
 		select {
-		case <-timer.After(time.Second):
+		case <-async.After(time.Second):
 			r.ready = min(r.fault.bytes, len(r.body))
 		case <-r.fault.healed:
 			r.ready = len(r.body)

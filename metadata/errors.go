@@ -9,34 +9,34 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sentinel"
 )
 
 // The classes of failure. Test for them with [errors.Is].
 var (
 	// ErrInvalidReference means that the image reference does not parse.
-	ErrInvalidReference = sentinel.New("InvalidReference", "invalid image reference")
+	ErrInvalidReference = errclass.New("InvalidReference", "invalid image reference")
 	// ErrInvalidPullSecret means that the pull secret does not parse, or that its entry for a
 	// place that was to be asked is broken.
-	ErrInvalidPullSecret = sentinel.New("InvalidPullSecret", "invalid pull secret")
+	ErrInvalidPullSecret = errclass.New("InvalidPullSecret", "invalid pull secret")
 	// ErrNotFound means that every place said that it lacks the image, or that the rules leave
 	// no place to ask.
-	ErrNotFound = sentinel.New("NotFound", "not found")
+	ErrNotFound = errclass.New("NotFound", "not found")
 	// ErrUnauthorized means that access was refused. Some registries say so of a repository
 	// that does not exist.
-	ErrUnauthorized = sentinel.New("Unauthorized", "unauthorized")
+	ErrUnauthorized = errclass.New("Unauthorized", "unauthorized")
 	// ErrTLS means that a host's certificate is not trusted, or that the handshake failed.
-	ErrTLS = sentinel.New("TLS", "TLS failure")
+	ErrTLS = errclass.New("TLS", "TLS failure")
 	// ErrRateLimited means that a registry wants fewer requests. See [Error.RetryAfter].
-	ErrRateLimited = sentinel.New("RateLimited", "rate limited")
+	ErrRateLimited = errclass.New("RateLimited", "rate limited")
 	// ErrUnavailable means that a place that may have the image is down, silent or failing.
-	ErrUnavailable = sentinel.New("Unavailable", "registry unavailable")
+	ErrUnavailable = errclass.New("Unavailable", "registry unavailable")
 	// ErrNoMatchingPlatform means that the image exists, but not for the platform.
-	ErrNoMatchingPlatform = sentinel.New("NoMatchingPlatform", "no matching platform")
+	ErrNoMatchingPlatform = errclass.New("NoMatchingPlatform", "no matching platform")
 	// ErrInvalidContent means that a registry's answer is corrupt, unsupported or past a limit.
 	// It also covers a refused redirect, and any 4xx status without a class of its own.
-	ErrInvalidContent = sentinel.New("InvalidContent", "invalid content")
+	ErrInvalidContent = errclass.New("InvalidContent", "invalid content")
 )
 
 // ErrHostRefused means that the client refused to contact a host, because of its host filter or a link-local
@@ -110,7 +110,7 @@ func Retryable(err error) bool {
 // the class without "Err" (such as "NotFound"), "DeadlineExceeded", "Canceled" or "Unknown".
 // It is empty for nil.
 func Reason(err error) string {
-	class, isClassed := errors.AsType[*sentinel.Error](err)
+	class, isClassed := errors.AsType[*errclass.Class](err)
 	switch {
 	case err == nil:
 		return ""

@@ -11,9 +11,7 @@ import (
 	"github.com/containerd/platforms"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/indexwalk"
 	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
@@ -27,7 +25,7 @@ func ParsePlatform(s string) (ocispec.Platform, error) {
 	full := s
 	// containerd knows which single words are architectures, and takes the others for an OS.
 	word, _, _ := strings.Cut(s, "/")
-	if known, err := platforms.Parse(word); err == nil && known.Architecture == platform.Normalize(ocispec.Platform{Architecture: word}).Architecture {
+	if known, err := platforms.Parse(word); err == nil && known.Architecture == oci.NormalizePlatform(ocispec.Platform{Architecture: word}).Architecture {
 		full = "linux/" + s
 	}
 	parts := platformPattern.FindStringSubmatch(full)
@@ -35,11 +33,11 @@ func ParsePlatform(s string) (ocispec.Platform, error) {
 		return ocispec.Platform{}, fmt.Errorf(
 			"invalid platform %s: want os/architecture[/variant], or an architecture such as arm64 or x86_64", printable.Quote(s))
 	}
-	return platform.Normalize(ocispec.Platform{OS: parts[1], OSVersion: parts[2], Architecture: parts[3], Variant: parts[4]}), nil
+	return oci.NormalizePlatform(ocispec.Platform{OS: parts[1], OSVersion: parts[2], Architecture: parts[3], Variant: parts[4]}), nil
 }
 
 // FormatPlatform is the reverse of [ParsePlatform]. Its result is normalised, such as "linux/arm64".
-func FormatPlatform(p ocispec.Platform) string { return platform.Format(p) }
+func FormatPlatform(p ocispec.Platform) string { return oci.FormatPlatform(p) }
 
 // Platforms returns the platforms that imageRef has an image for: normalised, each once, in the
 // order of its index. Attestations do not count. A platform that the index lists is returned
@@ -52,8 +50,8 @@ func Platforms(ctx context.Context, p ImageMetadataProvider, imageRef string, pu
 		return nil, err
 	}
 	var distinct []ocispec.Platform
-	for _, found := range indexwalk.Walk(ctx, root, lister) {
-		found = platform.Normalize(found)
+	for _, found := range oci.WalkIndex(ctx, root, lister) {
+		found = oci.NormalizePlatform(found)
 		isSame := func(other ocispec.Platform) bool {
 			return other.OS == found.OS && other.Architecture == found.Architecture && other.Variant == found.Variant && other.OSVersion == found.OSVersion
 		}
@@ -103,7 +101,7 @@ func (l *platformLister) Select(entries []*ocispec.Descriptor) []*ocispec.Descri
 // Fetch first tries the repository that served the index. A tag-only mirror rule does not apply to digests, so a
 // normal look-up could miss that mirror.
 func (l *platformLister) Fetch(ctx context.Context, index namedManifest, entry *ocispec.Descriptor) (namedManifest, error) {
-	if platform.Declared(entry) {
+	if oci.DeclaresPlatform(entry) {
 		return namedManifest{}, nil
 	}
 	beside, named := index.Location, index.Ref
@@ -114,7 +112,7 @@ func (l *platformLister) Fetch(ctx context.Context, index namedManifest, entry *
 	return l.get(ctx, named.String(), index.opts)
 }
 
-func (l *platformLister) Visit(ctx context.Context, leaf indexwalk.Leaf[namedManifest]) (found []ocispec.Platform, stop bool) {
+func (l *platformLister) Visit(ctx context.Context, leaf oci.IndexLeaf[namedManifest]) (found []ocispec.Platform, stop bool) {
 	err := leaf.FetchErr
 	switch image := leaf.Manifest; {
 	case err != nil:

@@ -6,7 +6,7 @@ import (
 	. "github.com/onsi/gomega"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -37,7 +37,7 @@ func FuzzParsePlatform(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if p, err := metadata.ParsePlatform(text); err == nil {
-			NewWithT(t).Expect(platform.Runs(p, p)).To(BeTrue())
+			NewWithT(t).Expect(oci.RunsOn(p, p)).To(BeTrue())
 		}
 	})
 }

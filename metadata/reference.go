@@ -81,6 +81,9 @@ func explainSyntax(s string, err error) error {
 	return errors.New("want [host[:port]/]repository[:tag][@digest]")
 }
 
+// Name returns registry/repository, with no tag or digest.
+func (r Reference) Name() string { return r.Registry + "/" + r.Repository }
+
 // String returns the reference in full. [ParseReference] reads it back.
 func (r Reference) String() string {
 	var slash, colon, at string

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/imagename"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -67,7 +67,7 @@ func (s *Set) Candidates(ref metadata.Reference) []Candidate { return s.Explain(
 
 // Explain returns ref's candidates, with the rule that matched and what was left out.
 func (s *Set) Explain(ref metadata.Reference) Explanation {
-	ref = imagename.AsPulled(ref)
+	ref = resolve.AsPulled(ref)
 	var forced, plain []match[*entry]
 	if s != nil {
 		forced, plain = matches(s.forced, ref), matches(s.rules, ref)
@@ -162,7 +162,7 @@ func (x *Explanation) omit(e *entry, l location, reason OmissionReason) {
 // Direct returns ref itself as a candidate, without rewriting it. The rules only set its flags: Mirror says whether
 // ref is under one of their mirrors, and Insecure whether that place is declared insecure.
 func (s *Set) Direct(ref metadata.Reference) Candidate {
-	direct := Candidate{Ref: imagename.AsPulled(ref)}
+	direct := Candidate{Ref: resolve.AsPulled(ref)}
 	if s == nil {
 		return direct
 	}

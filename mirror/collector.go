@@ -11,7 +11,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 const (
@@ -75,8 +75,8 @@ func (p position) in(format string, args ...any) position {
 }
 
 // inObject is [position.in] for a Kubernetes object.
-func (p position) inObject(kind string, object value) position {
-	if name := object.field("metadata").field("name").text(); name != "" {
+func (p position) inObject(kind string, object sitefile.Value) position {
+	if name := object.Name(); name != "" {
 		return p.in("%s %s", printable.Short(kind), printable.Quote(name))
 	}
 	return p.in("%s", printable.Short(kind))
@@ -127,7 +127,7 @@ func (p position) addFile(data []byte) error {
 	if len(data) > maxFileSize {
 		return unreadableError{fmt.Errorf("larger than the limit of %d MiB", maxFileSize>>20)}
 	}
-	data = userfile.Text(data)
+	data = sitefile.Text(data)
 	before := p.recognized
 	var err error
 	switch {
@@ -157,7 +157,7 @@ func (f *file) isRegistriesConf() bool {
 }
 
 func (p position) add(rule Rule) {
-	if p.depth > 0 && rule.standing == own {
+	if p.depth > 0 && rule.mergeMode == mustAgree {
 		p.wrapped = append(p.wrapped, wrappedRule{rule, p})
 	} else {
 		p.objects = append(p.objects, rule)
@@ -196,7 +196,7 @@ func (c *collector) withWrapped(rules []Rule) []Rule {
 	for _, w := range c.wrapped {
 		if err := agree(w.Rule); err != nil {
 			w.from.warnf("source %q %v; both rules' mirrors are used, and a ban on the source holds", w.Source, err)
-			w.standing = joining
+			w.mergeMode = additive
 		}
 		rules = append(rules, w.Rule)
 	}

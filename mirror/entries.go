@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 // ruleList describes a list of {source, mirrors} entries in an object.
@@ -35,8 +37,8 @@ var (
 	}
 )
 
-func (l ruleList) read(p position, field value) error {
-	entries, ok := field.list()
+func (l ruleList) read(p position, field sitefile.Value) error {
+	entries, ok := field.List()
 	if !ok {
 		return p.refuse(fmt.Errorf("%s is not a list", l.field))
 	}
@@ -48,9 +50,9 @@ func (l ruleList) read(p position, field value) error {
 	return nil
 }
 
-func (l ruleList) readEntry(p position, entry value) error {
-	strays := entry.keysBut("source", "mirrors", l.policy)
-	mirrors, isList := entry.field("mirrors").list()
+func (l ruleList) readEntry(p position, entry sitefile.Value) error {
+	strays := keysBut(entry, "source", "mirrors", l.policy)
+	mirrors, isList := entry.Field("mirrors").List()
 	if len(strays) > 0 && isList && len(mirrors) == 0 {
 		p.lose(fmt.Errorf("it has %s, and no mirrors", strings.Join(strays, ", ")))
 		return nil
@@ -59,7 +61,7 @@ func (l ruleList) readEntry(p position, entry value) error {
 		p.warnf("the key %s is unknown here, and has no effect", stray)
 	}
 
-	rule := Rule{Source: l.tidy(entry.field("source").text())}
+	rule := Rule{Source: l.tidy(entry.Field("source").Text())}
 	if err := checkSource(rule.Source); err != nil {
 		return l.leaveOut(p, rule.Source, err)
 	}
@@ -69,12 +71,12 @@ func (l ruleList) readEntry(p position, entry value) error {
 	}
 	skipped := !isList
 	if !isList {
-		if err := p.refuse(badValue("mirrors", entry.field("mirrors").text(), errors.New("it is not a list"))); err != nil {
+		if err := p.refuse(badValue("mirrors", entry.Field("mirrors").Text(), errors.New("it is not a list"))); err != nil {
 			return err
 		}
 	}
 	for _, m := range mirrors {
-		location := l.tidy(m.text())
+		location := l.tidy(m.Text())
 		if fault := checkLocation("mirror", location); fault == nil {
 			rule.Mirrors = append(rule.Mirrors, Mirror{Location: location, Mode: l.mode})
 		} else if err := l.leaveOut(p, location, fault); err != nil {
@@ -95,11 +97,11 @@ func (l ruleList) readEntry(p position, entry value) error {
 	return nil
 }
 
-func (l ruleList) readPolicy(p position, entry value) (neverContact bool, err error) {
+func (l ruleList) readPolicy(p position, entry sitefile.Value) (neverContact bool, err error) {
 	if l.policy == "" {
 		return false, nil
 	}
-	policy := cmp.Or(entry.field(l.policy).text(), "AllowContactingSource")
+	policy := cmp.Or(entry.Field(l.policy).Text(), "AllowContactingSource")
 	if policy == "AllowContactingSource" || policy == "NeverContactSource" {
 		return policy == "NeverContactSource", nil
 	}

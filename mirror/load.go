@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 const dropInDirectory = "registries.conf.d"
@@ -51,7 +51,7 @@ func (r *Reader) Load(paths ...string) ([]Rule, error) {
 }
 
 func (c *collector) loadFile(path string) error {
-	data, err := userfile.Read(path, maxFileSize)
+	data, err := sitefile.Read(path, maxFileSize)
 	if err != nil {
 		return err
 	}
@@ -100,11 +100,11 @@ func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
 
 // loadIfRules loads a file of rules. It skips an unrelated file, but a broken file of rules is an error.
 func (p position) loadIfRules(amongDropIns bool) error {
-	data, err := userfile.Read(p.file.path, maxFileSize)
+	data, err := sitefile.Read(p.file.path, maxFileSize)
 	if err != nil {
 		return err
 	}
-	text, extension := userfile.Text(data), filepath.Ext(p.file.path)
+	text, extension := sitefile.Text(data), filepath.Ext(p.file.path)
 	if amongDropIns && extension != ".conf" && isTOML(text) {
 		if mentionsRules.Match(text) {
 			p.warnf("beside *.conf files, a registries.conf under any other name is not read")
@@ -146,8 +146,8 @@ func fileMentionsRules(path string) bool {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	data, err := userfile.Read(path, maxFileSize)
-	return err == nil && textMentionsRules(userfile.Text(data))
+	data, err := sitefile.Read(path, maxFileSize)
+	return err == nil && textMentionsRules(sitefile.Text(data))
 }
 
 // textMentionsRules reports whether text seems to hold rules. It is false for a file too large to be rules, such

@@ -20,7 +20,7 @@ type agreement struct {
 // source's name.
 func (a *agreement) add(rule Rule) error {
 	switch {
-	case rule.standing != own:
+	case rule.mergeMode != mustAgree:
 		return nil
 	case a.hasPolicy && rule.NeverContactSource != a.blocked:
 		return errors.New("has two policies: NeverContactSource and AllowContactingSource")

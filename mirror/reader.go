@@ -1,9 +1,8 @@
 package mirror
 
 import (
-	"encoding/json"
-
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 // Reader reads rules like this package's functions of the same names, and also collects a warning for each thing
@@ -55,16 +54,15 @@ func (r *Reader) Parse(data []byte) ([]Rule, error) {
 // unstructured, single objects or lists, with or without their kind. It takes whatever marshals
 // to the JSON that [Parse] reads, and skips objects that hold no rules.
 func FromObjects[T any](objects ...T) ([]Rule, error) {
-	// Marshalling the slice makes its elements addressable, which Unstructured's method needs.
 	return new(Reader).FromObjects(objects)
 }
 
 // FromObjects is [FromObjects] with warnings. An argument may also be a slice of objects.
 func (r *Reader) FromObjects(objects ...any) ([]Rule, error) {
 	c := &collector{reader: r}
-	data, err := json.Marshal(objects)
+	list, err := sitefile.FromGo(objects)
 	if err == nil {
-		err = c.inFile("").addDocuments(data, 0)
+		err = c.inFile("").addObjects(list)
 	}
 	return c.result(err)
 }

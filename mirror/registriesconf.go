@@ -77,7 +77,7 @@ func replaceEntries(byPrefix, later map[string]Rule) {
 // the two spellings as different hosts, so it would still block the replaced one.
 func withBanOf(kept, dropped Rule) Rule {
 	if dropped.NeverContactSource && dropped.Source != kept.Source {
-		kept.NeverContactSource, kept.standing = true, joining
+		kept.NeverContactSource, kept.mergeMode = true, additive
 	}
 	return kept
 }
@@ -114,10 +114,10 @@ func (p position) parseRegistriesConf(data []byte, about confFile) (map[string]R
 	}
 	p.recognized++
 	p.warnOfUnknownKeys(keys)
-	if search, _ := (value{c.Search}).list(); len(search)+len(v1.Search.Registries) > 0 {
+	if search, _ := c.Search.([]any); len(search)+len(v1.Search.Registries) > 0 {
 		p.warnOfShortNames("the list of search registries")
 	}
-	if len(value{c.Aliases}.fields()) > 0 {
+	if aliases, _ := c.Aliases.(map[string]any); len(aliases) > 0 {
 		p.warnOfShortNames("[aliases]")
 	}
 

@@ -13,12 +13,12 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sentinel"
 )
 
 // ErrInvalidRules is wrapped by every error about the content of rules or their files.
-var ErrInvalidRules = sentinel.New("InvalidRules", "invalid mirror rules")
+var ErrInvalidRules = errclass.New("InvalidRules", "invalid mirror rules")
 
 // Mode says which references a mirror serves.
 type Mode int
@@ -61,7 +61,7 @@ type Rule struct {
 	// the set is made [Set.WithMirrorsFirst].
 	Forced bool
 
-	standing standing
+	mergeMode mergeMode
 	// afterMirrors makes a forced rule replace only the source, so that other rules' mirrors are asked first. See
 	// [Set.WithMirrorsFirst].
 	afterMirrors bool
@@ -70,17 +70,17 @@ type Rule struct {
 	invalidLocation bool
 }
 
-// standing is how a rule combines with others.
-type standing int
+// mergeMode is how a rule combines with others.
+type mergeMode int
 
 const (
-	// own rules are ordinary ones: those for one source must agree on its policy and its location.
-	own standing = iota
-	// joining rules add their mirrors, and any ban, to the others for their source, and conflict with none.
-	joining
-	// spreading rules are joining rules whose blocked and insecure flags also apply to every name under their
+	// mustAgree rules are ordinary ones: those for one source must agree on its policy and its location.
+	mustAgree mergeMode = iota
+	// additive rules add their mirrors, and any ban, to the others for their source, and conflict with none.
+	additive
+	// recursive rules are additive rules whose blocked and insecure flags also apply to every name under their
 	// source.
-	spreading
+	recursive
 )
 
 func (r *Rule) check() error {

@@ -121,7 +121,7 @@ func (s *Set) Rules() []Rule {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.rules)) {
-		forTags := Rule{Source: s.rules[key].source, standing: joining}
+		forTags := Rule{Source: s.rules[key].source, mergeMode: additive}
 		for _, l := range s.tagLocations(s.rules[key]) {
 			if l.key != key || !strings.HasPrefix(key, "*.") { // A wildcard cannot be a mirror, and comes last anyway.
 				forTags.Mirrors = append(forTags.Mirrors, Mirror{Location: l.prefix, Mode: TagsOnly, Insecure: l.insecure})

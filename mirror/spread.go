@@ -21,7 +21,7 @@ func spread(rules []Rule) ([]Rule, error) {
 	scopes, withMirrors := map[string]Rule{}, map[string][]Rule{}
 	for _, rule := range rules {
 		key := address.CanonicalPrefix(rule.Source)
-		if rule.standing == spreading {
+		if rule.mergeMode == recursive {
 			scopes[key] = Rule{NeverContactSource: scopes[key].NeverContactSource || rule.NeverContactSource, Insecure: scopes[key].Insecure || rule.Insecure}
 		}
 		if len(rule.Mirrors) > 0 {
@@ -42,10 +42,10 @@ func spread(rules []Rule) ([]Rule, error) {
 	inheritedMirrors := 0
 	for _, rule := range rules {
 		if flags := flagsAt(rule.Source); !rule.Forced && (flags.NeverContactSource || flags.Insecure) {
-			flags.Source, flags.standing = rule.Source, joining
+			flags.Source, flags.mergeMode = rule.Source, additive
 			added = append(added, flags)
 		}
-		if rule.standing != spreading {
+		if rule.mergeMode != recursive {
 			continue
 		}
 		for _, copied := range inherited(rule.Source, withMirrors) {
@@ -80,7 +80,7 @@ func inherited(scope string, withMirrors map[string][]Rule) (rules []Rule) {
 		rest = rest[len("/"+path):]
 	}
 	for _, source := range withMirrors[around[broadest]] {
-		rule := Rule{Source: scope, standing: joining}
+		rule := Rule{Source: scope, mergeMode: additive}
 		for _, m := range source.Mirrors {
 			// If the source lists itself as a mirror, adding the path turns that mirror into the scope.
 			m.Location += rest

@@ -3,13 +3,13 @@ package mirror
 import (
 	"bytes"
 	"encoding/base64"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 const (
@@ -32,23 +32,22 @@ var (
 
 // warnOfUnread warns of everything in an object that looks like rules, however it is nested. It is
 // called after the object's reader has taken out what it has read.
-func (p position) warnOfUnread(object value) {
+func (p position) warnOfUnread(object sitefile.Value) {
 	// These fields are copies of the object, and would be reported as unread rules.
-	object.field("metadata").take("managedFields")
-	object.field("metadata").field("annotations").take("kubectl.kubernetes.io/last-applied-configuration")
+	object.Field("metadata").Take("managedFields")
+	object.Annotations().Take("kubectl.kubernetes.io/last-applied-configuration")
 	p.searchForRules(object, nil)
 }
 
-func (p position) searchForRules(v value, keys []string) {
+func (p position) searchForRules(v sitefile.Value, keys []string) {
 	if p.file.warnings > maxWarnings {
 		return
 	}
-	elements, _ := v.list()
-	mirrors, _ := v.field("mirrors").list()
-	text, _ := v.decoded.(string)
+	elements, _ := v.List()
+	mirrors, _ := v.Field("mirrors").List()
 	isNamedList := len(elements) > 0 && len(keys) > 0 && isListKey.MatchString(keys[len(keys)-1][1:])
-	isNodesFile := strings.HasPrefix(v.field("path").text(), nodesConf) && v.field("contents").isSet()
-	if isNamedList || isNodesFile || len(mirrors) > 0 && v.field("source").isSet() || p.holdsRules(text) {
+	isNodesFile := strings.HasPrefix(v.Field("path").Text(), nodesConf) && v.Field("contents").IsSet()
+	if isNamedList || isNodesFile || len(mirrors) > 0 && v.Field("source").IsSet() || p.holdsRules(v.AsString()) {
 		if len(keys) > 0 {
 			p = p.in("%s", printable.Short(strings.TrimPrefix(strings.Join(keys, ""), ".")))
 		}
@@ -58,9 +57,8 @@ func (p position) searchForRules(v value, keys []string) {
 	for i, element := range elements {
 		p.searchForRules(element, append(keys, "["+strconv.Itoa(i)+"]"))
 	}
-	fields := v.fields()
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		p.searchForRules(value{fields[name]}, append(keys, "."+name))
+	for _, name := range v.Keys() {
+		p.searchForRules(v.Field(name), append(keys, "."+name))
 	}
 }
 
@@ -79,4 +77,14 @@ func (p position) holdsRules(text string) bool {
 		p.file.searched += len(data)
 	}
 	return mentionsRules.Match(data)
+}
+
+// keysBut returns an object's keys other than the known ones, sorted and quoted.
+func keysBut(object sitefile.Value, known ...string) (quoted []string) {
+	for _, name := range object.Keys() {
+		if !slices.Contains(known, name) {
+			quoted = append(quoted, printable.Quote(name))
+		}
+	}
+	return quoted
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 const (
@@ -36,17 +36,17 @@ func (p position) unwrap(size int) (inside position, ok bool) {
 }
 
 // readConfigMap reads each value that is a file of rules, such as a NodePool's "config".
-func (p position) readConfigMap(object value) error {
-	data := object.field("data")
-	for _, key := range slices.Sorted(maps.Keys(data.fields())) {
-		text, isText := data.field(key).decoded.(string)
+func (p position) readConfigMap(object sitefile.Value) error {
+	data := object.Field("data")
+	for _, key := range data.Keys() {
+		text := data.Field(key).AsString()
 		var err error
 		switch {
-		case key == "registries.conf" && data.field(key).isSet():
+		case key == "registries.conf" && data.Field(key).IsSet():
 			// The installers and HyperShift read this key, and refuse a fault in it.
-			err = p.addConfigMapsConf([]byte(data.take(key).text()))
-		case isText && (mentionsRules.MatchString(text) || strings.Contains(text, "/registries.conf")):
-			p.in("%s", printable.Quote(key)).readWrappedFile(userfile.Text([]byte(data.take(key).text())))
+			err = p.addConfigMapsConf([]byte(data.Take(key).Text()))
+		case mentionsRules.MatchString(text) || strings.Contains(text, "/registries.conf"):
+			p.in("%s", printable.Quote(key)).readWrappedFile(sitefile.Text([]byte(data.Take(key).Text())))
 		}
 		if err != nil {
 			return err
@@ -78,13 +78,13 @@ func (p position) readWrappedFile(data []byte) {
 }
 
 // readMachineConfig reads the registries.conf, and the drop-ins, that a MachineConfig writes.
-func (p position) readMachineConfig(object value) error {
-	files, _ := object.field("spec").field("config").field("storage").field("files").list()
-	byPath := map[string]value{}
+func (p position) readMachineConfig(object sitefile.Value) error {
+	files, _ := object.Field("spec", "config", "storage", "files").List()
+	byPath := map[string]sitefile.Value{}
 	for _, f := range files {
-		name := path.Clean(f.field("path").text())
+		name := path.Clean(f.Field("path").Text())
 		if name == nodesConf || path.Dir(name) == nodesConf+".d" && path.Ext(name) == ".conf" {
-			byPath[name] = f.take("contents")
+			byPath[name] = f.Take("contents")
 		}
 	}
 	byPrefix := map[string]Rule{}
@@ -94,13 +94,13 @@ func (p position) readMachineConfig(object value) error {
 		replaceEntries(byPrefix, p.in("%s", printable.Quote(name)).readIgnitionFile(byPath[name], path.Base(path.Dir(name)) == dropInDirectory))
 	}
 	for _, rule := range sortedRules(byPrefix) {
-		rule.standing = joining
+		rule.mergeMode = additive
 		p.add(rule)
 	}
 	return nil
 }
 
-func (p position) readIgnitionFile(contents value, isDropIn bool) map[string]Rule {
+func (p position) readIgnitionFile(contents sitefile.Value, isDropIn bool) map[string]Rule {
 	data, err := ignitionContents(contents, maxFileSize-p.file.unwrapped)
 	p, ok := p.unwrap(len(data))
 	if !ok {
@@ -108,7 +108,7 @@ func (p position) readIgnitionFile(contents value, isDropIn bool) map[string]Rul
 	}
 	var rules map[string]Rule
 	if err == nil {
-		rules, err = p.parseRegistriesConf(userfile.Text(data), confFile{certain: true, isDropIn: isDropIn})
+		rules, err = p.parseRegistriesConf(sitefile.Text(data), confFile{certain: true, isDropIn: isDropIn})
 	}
 	if err != nil {
 		p.warnf("it is not read: %v", err)
@@ -117,15 +117,15 @@ func (p position) readIgnitionFile(contents value, isDropIn bool) map[string]Rul
 }
 
 // ignitionContents returns up to limit+1 bytes of a file in an Ignition config, or in Butane's form of one.
-func ignitionContents(contents value, limit int) ([]byte, error) {
-	if contents.field("local").isSet() {
+func ignitionContents(contents sitefile.Value, limit int) ([]byte, error) {
+	if contents.Field("local").IsSet() {
 		return nil, errors.New("its content is in another file: name that one")
 	}
-	if !contents.field("source").isSet() {
-		return []byte(contents.field("inline").text()), nil
+	if !contents.Field("source").IsSet() {
+		return []byte(contents.Field("inline").Text()), nil
 	}
-	data, err := decodeDataURL(contents.field("source").text())
-	if err != nil || contents.field("compression").text() != "gzip" {
+	data, err := decodeDataURL(contents.Field("source").Text())
+	if err != nil || contents.Field("compression").Text() != "gzip" {
 		return data, err
 	}
 	return gunzip(data, limit)

@@ -12,7 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
@@ -63,7 +63,7 @@ func TestOneTenantsTroubleIsItsOwn(t *testing.T) {
 				f.AddImage(fmt.Sprint(stuck, ":v", i), fake.Image{Labels: map[string]string{"n": fmt.Sprint(i)}})
 			}
 			hang(f, unlucky)
-			defer meanwhile(func() { parallel.For(190, 190, func(i int) { f.get(fmt.Sprint(stuck, ":v", i), unlucky, 0) }) })()
+			defer meanwhile(func() { async.For(190, 190, func(i int) { f.get(fmt.Sprint(stuck, ":v", i), unlucky, 0) }) })()
 			for range 50 {
 				time.Sleep(2 * time.Second)
 				g.Expect(f.get(tagged, f.tenant(), 0)).To(beFreshWithin(hedgeDelay))

@@ -10,7 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/selfsigned"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
@@ -54,7 +54,7 @@ func TestConnections(t *testing.T) {
 		})
 
 		inBubble(t, fmt.Sprintf("on %s, no connection stays after SetTrust during a request, and then CloseIdleConnections", p), func(t *testing.T, g *WithT) {
-			network, ca := &pipeNetwork{}, must(selfsigned.New("ca.example")).CertPEM
+			network, ca := &pipeNetwork{}, must(testnet.SelfSigned("ca.example")).CertPEM
 			f := newPipedFleet(t, network, p, registryclient.WithCABundle(ca))
 			time.AfterFunc(latency/2, func() { must(0, f.client.SetTrust(registryclient.Trust{CABundle: ca})) })
 			g.Expect(f.get(tagged, nil, 0).Err).To(Succeed())

@@ -12,7 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -41,7 +41,7 @@ func newHostedFleet(tenants int, opts ...registryclient.Option) *hostedFleet {
 // reconcileAll reads both images for every tenant, and returns how many did not get both.
 func (f *hostedFleet) reconcileAll() int {
 	var failed atomic.Int32
-	parallel.For(len(f.secrets), 100, func(i int) {
+	async.For(len(f.secrets), 100, func(i int) {
 		_, err := f.releases.Lookup(context.Background(), fleetRelease, f.secrets[i])
 		if err != nil || f.get(fleetOperator, f.secrets[i], 0).Err != nil {
 			failed.Add(1)

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
@@ -134,7 +134,7 @@ func (s *site) get(imageRef string, pullSecret []byte, deadline time.Duration, o
 func (s *site) pass(tenants [][]byte, deadline time.Duration) (calls []call, took time.Duration) {
 	calls = make([]call, len(tenants))
 	took = timed(func() {
-		parallel.For(len(tenants), 10, func(i int) { calls[i] = s.get(tagged, tenants[i], deadline) })
+		async.For(len(tenants), 10, func(i int) { calls[i] = s.get(tagged, tenants[i], deadline) })
 	})
 	return calls, took
 }

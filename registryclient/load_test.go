@@ -11,7 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
@@ -20,7 +20,7 @@ func TestSlots(t *testing.T) {
 	// hang starts 190 look-ups that hang, and returns how many were sent.
 	hang := func(f *fleet, tenant []byte, running *sync.WaitGroup) int {
 		f.TakeRequests()
-		running.Go(func() { parallel.For(190, 190, func(i int) { f.get(fmt.Sprint(stuck, ":v", i), tenant, 0) }) })
+		running.Go(func() { async.For(190, 190, func(i int) { f.get(fmt.Sprint(stuck, ":v", i), tenant, 0) }) })
 		time.Sleep(hedgeDelay / 2)
 		return len(ofKind(fake.ManifestRequest, f.Requests()))
 	}
@@ -41,7 +41,7 @@ func TestSlots(t *testing.T) {
 		s := newSite(onlyM1())
 		blobs, blob := s.withBlob(t)
 		s.Fail(m1, fake.Hang().When(forKind(fake.BlobRequest)))
-		defer meanwhile(func() { parallel.For(100, 100, func(int) { _, _ = readBlob(t.Context(), blobs, blob) }) })()
+		defer meanwhile(func() { async.For(100, 100, func(int) { _, _ = readBlob(t.Context(), blobs, blob) }) })()
 		time.Sleep(hedgeDelay / 2)
 		g.Expect(s.Requests()).To(HaveLen(32))
 	})

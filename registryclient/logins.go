@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -59,7 +59,7 @@ func WithLocalLogins() Option {
 		c.ambient = append(c.ambient, func(ctx context.Context, host, repository string) ([]pullsecret.Login, error) {
 			logins, err := pullsecret.LocalLogins(ctx, host, repository)
 			if err != nil {
-				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Cause: cause.ErrUnreadableLogins, Text: "it wants a login, and " + err.Error()}
+				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Cause: errclass.ErrUnreadableLogins, Text: "it wants a login, and " + err.Error()}
 			}
 			return logins, nil
 		})

@@ -7,7 +7,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -44,7 +44,7 @@ func correctArchImage(ctx context.Context, imageRef string, pullSecret []byte, p
 		if !named.IsIndex() {
 			return imageRef, nil
 		}
-		opts = append(slices.Clip(opts), metadata.ForPlatform(platform.Default()))
+		opts = append(slices.Clip(opts), metadata.ForPlatform(oci.DefaultPlatform()))
 	}
 	// By the name as given: the index's digest may not lead to the mirror that its tag does.
 	pinned, err := metadata.Pin(ctx, p, imageRef, pullSecret, opts...)

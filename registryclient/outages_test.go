@@ -14,9 +14,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/capacity"
-	"github.com/releasemeta/releasemeta/internal/parallel"
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
@@ -42,7 +41,7 @@ func TestACheckThroughAQueue(t *testing.T) {
 				return int(sent.Load()), connections
 			}
 			needed, _ := check(r.Transport())
-			requests, connections := check(capacity.NewWorkers(1, time.Second/time.Duration(perSecond), r.Transport()))
+			requests, connections := check(testnet.NewWorkers(1, time.Second/time.Duration(perSecond), r.Transport()))
 			g.Expect(requests).To(BeNumerically("<=", needed+needed/100))
 			g.Expect(connections).To(BeNumerically("<=", 64+needed/100), "one for each request in flight")
 		})
@@ -51,15 +50,15 @@ func TestACheckThroughAQueue(t *testing.T) {
 
 func TestAPageOfTagsThatFailsIsAloneAskedAgain(t *testing.T) {
 	const pages = 150
-	oneIn := func(n int) capacity.Limit {
+	oneIn := func(n int) testnet.Limit {
 		seen := 0
 		return func(int) bool { seen++; return seen%n != 0 }
 	}
-	for name, newLimiter := range map[string]func() *capacity.Limiter{
-		"one request in forty is a 502": func() *capacity.Limiter { return &capacity.Limiter{Limit: oneIn(40), Status: 502} },
-		"one request in three is a 500": func() *capacity.Limiter { return &capacity.Limiter{Limit: oneIn(3), Status: 500} },
-		"over five a second get 429":    func() *capacity.Limiter { return &capacity.Limiter{Limit: capacity.FixedWindow(5), Status: 429} },
-		"over five a second get 503":    func() *capacity.Limiter { return &capacity.Limiter{Limit: capacity.FixedWindow(5), Status: 503} },
+	for name, newLimiter := range map[string]func() *testnet.Limiter{
+		"one request in forty is a 502": func() *testnet.Limiter { return &testnet.Limiter{Limit: oneIn(40), Status: 502} },
+		"one request in three is a 500": func() *testnet.Limiter { return &testnet.Limiter{Limit: oneIn(3), Status: 500} },
+		"over five a second get 429":    func() *testnet.Limiter { return &testnet.Limiter{Limit: testnet.FixedWindow(5), Status: 429} },
+		"over five a second get 503":    func() *testnet.Limiter { return &testnet.Limiter{Limit: testnet.FixedWindow(5), Status: 503} },
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {
 			s, limiter := newSite(), newLimiter()
@@ -109,7 +108,7 @@ type slowReader struct {
 
 func (r *slowReader) Read(p []byte) (int, error) {
 	select {
-	case <-timer.After(r.pause):
+	case <-async.After(r.pause):
 		return r.from.Read(p[:1])
 	case <-r.ctx.Done():
 		return 0, r.ctx.Err()
@@ -125,7 +124,7 @@ func TestASlowMirrorIsNotLeftForTheSource(t *testing.T) {
 			f.AddIndex(stuck+":v1", multiArch("1")...)
 			f.Fail(stuck, fake.Hang())
 			tenants := f.tenants(hanging + 3)
-			parallel.For(hanging, hanging, func(i int) { g.Expect(f.get(stuck+":v1", tenants[i], 0).Err).To(MatchError(metadata.ErrUnavailable)) })
+			async.For(hanging, hanging, func(i int) { g.Expect(f.get(stuck+":v1", tenants[i], 0).Err).To(MatchError(metadata.ErrUnavailable)) })
 			every(10*time.Second, 3*ttl, func() {
 				for _, tenant := range tenants {
 					g.Expect(f.get(tagged, tenant, 0, metadata.Fresh()).Host()).To(Equal(m1Host))
@@ -141,7 +140,7 @@ func TestARestartIsOverWhenTheRegistryIsBack(t *testing.T) {
 			f := newFleet(onlyM1())
 			tenants := f.tenants(10)
 			lookUpAll := func(check func(call)) {
-				parallel.For(len(tenants), len(tenants), func(i int) { check(f.get(tagged, tenants[i], timeout, metadata.Fresh())) })
+				async.For(len(tenants), len(tenants), func(i int) { check(f.get(tagged, tenants[i], timeout, metadata.Fresh())) })
 			}
 			lookUpAll(func(c call) { g.Expect(c.Err).To(Succeed()) })
 			f.Fail(m1Host, fault)

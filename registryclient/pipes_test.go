@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/selfsigned"
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 )
 
 // pipeNetwork is a network in memory between a real http.Transport and a real http.Server, so that
@@ -78,7 +78,7 @@ func (n *pipeNetwork) start(t *testing.T, p protocol) *http.Transport {
 		go func() { _ = server.Serve(n) }()
 	} else {
 		transport.DialContext, transport.TLSClientConfig = n.dial, &tls.Config{InsecureSkipVerify: true} //nolint:gosec // The certificate is not valid on synctest's clock.
-		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{must(selfsigned.New("any.example")).TLS}, MinVersion: tls.VersionTLS12}
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{must(testnet.SelfSigned("any.example")).TLS}, MinVersion: tls.VersionTLS12}
 		go func() { _ = server.ServeTLS(n, "", "") }()
 	}
 	t.Cleanup(func() {
@@ -93,7 +93,7 @@ func (n *pipeNetwork) start(t *testing.T, p protocol) *http.Transport {
 
 func (n *pipeNetwork) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	select {
-	case <-timer.After(n.connectTime):
+	case <-async.After(n.connectTime):
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

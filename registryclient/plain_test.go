@@ -12,7 +12,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 )
 
 // plainClient is what the client must never do worse than: net/http with three tries. It backs off with jitter
@@ -39,7 +39,7 @@ func (p *plainClient) get(ctx context.Context, url string) ([]byte, error) {
 		}
 		backoff := 50 * time.Millisecond << try
 		select {
-		case <-timer.After(max(retryAfter, backoff+rand.N(backoff))):
+		case <-async.After(max(retryAfter, backoff+rand.N(backoff))):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

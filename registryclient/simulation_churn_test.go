@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
 
@@ -37,7 +37,7 @@ func newChurningSimulation(t *testing.T, random *rand.Rand) *simulation {
 	for at := time.Duration(0); at < simLength; at += time.Duration(random.Int64N(int64(5 * time.Second))) {
 		order, repository, version := slices.Clone(s.hosts), random.IntN(simShared+1), random.IntN(2)
 		random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
-		timer.AfterFunc(at, oneOf(random, func() { s.setMirrors(order) }, func() { s.moveTag(repository, version) }))
+		async.AfterFunc(at, oneOf(random, func() { s.setMirrors(order) }, func() { s.moveTag(repository, version) }))
 	}
 	return s
 }

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 )
 
 type faultScope string
@@ -93,7 +93,7 @@ func (s *simulation) drawFault(random *rand.Rand) *simFault {
 func (s *simulation) schedule(f *simFault) {
 	if f.scope == inConnection {
 		// It touches only the tenants who are then given such a connection: see noteSwallowed.
-		timer.AfterFunc(time.Until(f.start), func() { s.network.forget(f.host) })
+		async.AfterFunc(time.Until(f.start), func() { s.network.forget(f.host) })
 		return
 	}
 	s.faults = append(s.faults, f)

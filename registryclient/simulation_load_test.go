@@ -14,8 +14,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/capacity"
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
 
@@ -48,8 +48,8 @@ func (r *loadResult) add(other loadResult) {
 
 func workers(n int, each, stall time.Duration) func(http.RoundTripper) http.RoundTripper {
 	return func(registry http.RoundTripper) http.RoundTripper {
-		w := capacity.NewWorkers(n, each, registry)
-		timer.AfterFunc(10*time.Second, func() { w.Stall(stall) })
+		w := testnet.NewWorkers(n, each, registry)
+		async.AfterFunc(10*time.Second, func() { w.Stall(stall) })
 		return w
 	}
 }
@@ -66,11 +66,11 @@ func drawLoad(random *rand.Rand) (l load) {
 		status, retryAfter := oneOf(random, http.StatusTooManyRequests, http.StatusServiceUnavailable), oneOf(random, "", "", "1")
 		l.name, perSecond = fmt.Sprintf("%d a second (bucket: %v), then %d with Retry-After %q", rate, isBucket, status, retryAfter), float64(rate)
 		l.limit = func(registry http.RoundTripper) http.RoundTripper {
-			limit := capacity.FixedWindow(rate)
+			limit := testnet.FixedWindow(rate)
 			if isBucket {
-				limit = capacity.TokenBucket(perSecond, max(perSecond/5, 4))
+				limit = testnet.TokenBucket(perSecond, max(perSecond/5, 4))
 			}
-			return &capacity.Limiter{Next: registry, Limit: limit, Status: status, RetryAfter: retryAfter, Latency: latency}
+			return &testnet.Limiter{Next: registry, Limit: limit, Status: status, RetryAfter: retryAfter, Latency: latency}
 		}
 	}
 

@@ -18,8 +18,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/parallel"
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -183,7 +182,7 @@ func (s *simulation) makeCall(c simCall) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	if c.isCancelled {
-		defer timer.AfterFunc(c.deadline, cancel).Stop()
+		defer async.AfterFunc(c.deadline, cancel).Stop()
 	} else if c.deadline > 0 {
 		ctx, cancel = context.WithTimeout(ctx, c.deadline)
 		defer cancel()
@@ -283,7 +282,7 @@ func TestSimulation(t *testing.T) {
 				newSite = newChurningSimulation
 			}
 			s := newSite(t, random)
-			parallel.For(simTenants, simTenants, func(tenant int) { s.runTenant(tenant, rand.New(rand.NewPCG(seed, uint64(tenant)+1))) }) //nolint:gosec // It is not negative.
+			async.For(simTenants, simTenants, func(tenant int) { s.runTenant(tenant, rand.New(rand.NewPCG(seed, uint64(tenant)+1))) }) //nolint:gosec // It is not negative.
 
 			s.mu.Lock()
 			defer s.mu.Unlock()

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
@@ -42,7 +42,7 @@ func WithTrust(trust Trust) Option {
 			return fmt.Errorf("CA bundle: %w", err)
 		}
 		t := &c.trust
-		t.CABundle = slices.Concat(t.CABundle, []byte("\n"), userfile.Text(trust.CABundle))
+		t.CABundle = slices.Concat(t.CABundle, []byte("\n"), sitefile.Text(trust.CABundle))
 		t.CertsDirs = append(t.CertsDirs, trust.CertsDirs...)
 		t.InsecureHosts = append(t.InsecureHosts, trust.InsecureHosts...)
 		if t.HostCABundles == nil {

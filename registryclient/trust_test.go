@@ -21,8 +21,7 @@ import (
 	xhttp2 "golang.org/x/net/http2"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/selfsigned"
-	"github.com/releasemeta/releasemeta/internal/tunnel"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -87,7 +86,7 @@ func trusting(trust registryclient.Trust) registryclient.Option {
 
 func TestAuthorities(t *testing.T) {
 	_, server := listening(t)
-	host, ca, other := server.Host, server.CABundle, must(selfsigned.New("other.example")).CertPEM
+	host, ca, other := server.Host, server.CABundle, must(testnet.SelfSigned("other.example")).CertPEM
 	windows := []byte("\ufeff" + strings.ReplaceAll(string(ca), "\n", "\r\n") + "\r\n")
 	untrusted := And(MatchError(metadata.ErrTLS), MatchError(HaveSuffix("signed by an unknown authority")))
 	certsDirs := func(dirs ...string) registryclient.Option { return trusting(registryclient.Trust{CertsDirs: dirs}) }
@@ -146,7 +145,7 @@ func TestATransportWithItsOwnHTTP2PoolSharesNoUnverifiedConnection(t *testing.T)
 }
 
 func TestClientCertificates(t *testing.T) {
-	own, client := must(selfsigned.New("127.0.0.1")), must(selfsigned.New("client"))
+	own, client := must(testnet.SelfSigned("127.0.0.1")), must(testnet.SelfSigned("client"))
 	clients := x509.NewCertPool()
 	clients.AppendCertsFromPEM(client.CertPEM)
 	host := serving(t, &tls.Config{ //nolint:gosec // In TLS 1.3 the refusal races with the request.
@@ -205,7 +204,7 @@ func proxyTo(t *testing.T, address string) (host string, tunnelled func() []stri
 		mu.Lock()
 		targets = append(targets, req.Host)
 		mu.Unlock()
-		tunnel.To(address)(w, req)
+		testnet.Tunnel(address)(w, req)
 	}))
 	t.Cleanup(proxy.Close)
 	return proxy.Listener.Addr().String(), func() []string {
@@ -257,7 +256,7 @@ func TestAClosedPortGivesAStableError(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
-	pair := must(selfsigned.New("x"))
+	pair := must(testnet.SelfSigned("x"))
 	opaque := registryclient.WithTransport(roundTripFunc(nil))
 	for want, opts := range map[string][]registryclient.Option{
 		"the TTL must be at least 0s":          {registryclient.WithTTL(-1)},

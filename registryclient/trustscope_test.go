@@ -19,7 +19,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/selfsigned"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -40,7 +40,7 @@ type splitSite struct {
 }
 
 func newSplitSite(t *testing.T, othersUsePlainHTTP bool) *splitSite {
-	r, pair := fake.NewRegistry(), must(selfsigned.New("127.0.0.1"))
+	r, pair := fake.NewRegistry(), must(testnet.SelfSigned("127.0.0.1"))
 	s, scheme := &splitSite{ca: pair.CertPEM, shown: map[string]bool{}, loggedIn: map[string]bool{}}, "https://"
 	if othersUsePlainHTTP {
 		scheme = "http://"
@@ -122,7 +122,7 @@ func TestTrustFollowsARegistry(t *testing.T) {
 
 	t.Run("its client certificate goes to the token service, and not to the blob store", func(t *testing.T) {
 		g, s := NewWithT(t), newSplitSite(t, false)
-		certificates := map[string]tls.Certificate{s.registry: must(selfsigned.New("client")).TLS}
+		certificates := map[string]tls.Certificate{s.registry: must(testnet.SelfSigned("client")).TLS}
 		g.Expect(s.read(t, realClient(t, hostCA(s), trusting(registryclient.Trust{ClientCertificates: certificates})))).To(Succeed())
 		g.Expect(s.shown).To(Equal(map[string]bool{s.registry: true, s.tokens: true, s.store: false}))
 	})
@@ -162,7 +162,7 @@ func TestTrustFollowsARegistry(t *testing.T) {
 
 func TestABadFileInCertsDAffectsOnlyItsHost(t *testing.T) {
 	_, server := listening(t)
-	pair := must(selfsigned.New("x"))
+	pair := must(testnet.SelfSigned("x"))
 	for name, test := range map[string]struct {
 		file    string
 		content []byte

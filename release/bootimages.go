@@ -6,15 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sentinel"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // ErrNoBootImages means that a release has no boot images for a stream or an architecture.
-var ErrNoBootImages = sentinel.New("NoBootImages", "no boot images")
+var ErrNoBootImages = errclass.New("NoBootImages", "no boot images")
 
 // BootImages are the CoreOS images that one architecture's machines boot from. Any part may be empty.
 type BootImages struct {
@@ -147,7 +147,7 @@ func (r *Release) BootImages(stream, architecture string) (*BootImages, error) {
 	if err != nil {
 		return nil, err
 	}
-	if name, ok := platform.FindArchitecture(slices.Sorted(maps.Keys(chosen.Architectures)), architecture); ok {
+	if name, ok := oci.FindArchitecture(slices.Sorted(maps.Keys(chosen.Architectures)), architecture); ok {
 		return r.parseBootImages(chosen.Architectures[name])
 	}
 	return nil, r.errorf(ErrNoBootImages, "want the architecture %s, have %s", printable.Quote(architecture), listKeys(chosen.Architectures))

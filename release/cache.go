@@ -10,8 +10,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/budget"
-	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -27,8 +27,8 @@ type payloadCache struct {
 	grants   *budget.Table[grantKey, digest.Digest]
 
 	// reads deduplicates concurrent calls with the same pull secret, and downloads does so across tenants.
-	reads     flight.Group[grantKey, *tenantRead]
-	downloads flight.Group[grantKey, *download]
+	reads     async.Group[grantKey, *tenantRead]
+	downloads async.Group[grantKey, *download]
 }
 
 // grantKey says that a payload may be served for a manifest that came from a repository. Without the
@@ -106,7 +106,7 @@ type tenantRead struct {
 	err    error
 }
 
-// Run implements [flight.Job]. It tries the shared download twice before it downloads alone, so that when one
+// Run implements [async.Job]. It tries the shared download twice before it downloads alone, so that when one
 // tenant's download fails, the others share a second one and do not each start their own.
 func (r *tenantRead) Run(ctx context.Context) {
 	// If the first download stalls, the registry may just be slow, so the second gets at least as long as this
@@ -125,7 +125,7 @@ func (r *tenantRead) join(ctx context.Context, maxSilence time.Duration) bool {
 	shared, err := r.cache.downloads.Do(ctx, r.key.forEveryone(), &download{cache: r.cache, key: r.key, manifest: r.manifest, maxSilence: maxSilence})
 	if err != nil {
 		r.err = err
-		return !errors.Is(err, flight.ErrDisbanded)
+		return !errors.Is(err, async.ErrUnshared)
 	}
 	r.result, r.err = shared.result, shared.err
 	return true

@@ -11,7 +11,7 @@ import (
 
 	"github.com/blang/semver/v4"
 
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -56,7 +56,7 @@ func Catalogs(ctx context.Context, p metadata.ImageMetadataProvider, version str
 		}
 	}
 	catalogs, errs := make([]Catalog, len(repositories)), make([]error, len(repositories))
-	parallel.For(len(repositories), len(repositories), func(i int) {
+	async.For(len(repositories), len(repositories), func(i int) {
 		catalogs[i], errs[i] = newestCatalog(ctx, p, repositories[i], newest, pullSecret)
 	})
 	return slices.DeleteFunc(catalogs, func(c Catalog) bool { return c.Tag == "" }), errors.Join(errs...)

@@ -9,10 +9,10 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/parallel"
-	"github.com/releasemeta/releasemeta/internal/platform"
-	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -145,7 +145,7 @@ type checker struct {
 	rules      *mirror.Set
 	pullSecret []byte
 	// policies are the payload's ClusterImagePolicies that are in force, and warnings are the caveats about them.
-	policies sigstore.Policies
+	policies signing.Policies
 	warnings []string
 	job      *batch.Job
 	// slots bounds the requests in flight, and downloads those of them that read a blob for a deep check.
@@ -196,17 +196,17 @@ func (s semaphore) acquire() (release func()) {
 }
 
 func (c *checker) locateAll(ctx context.Context, images []*subject) {
-	parallel.For(len(images), c.workers(), func(i int) { c.locate(ctx, images[i]) })
+	async.For(len(images), c.workers(), func(i int) { c.locate(ctx, images[i]) })
 }
 
 // checkContents checks the blobs and signatures of images that have been located. release may be nil.
 func (c *checker) checkContents(ctx context.Context, release *subject, components []*subject) {
 	images := withRelease(release, components)
 	c.bytesTotal = c.bytesToRead(images)
-	parallel.For(len(images), c.workers(), func(i int) {
+	async.For(len(images), c.workers(), func(i int) {
 		s := images[i]
 		var ofBlobs, ofSignatures []Problem
-		parallel.Do(func() { ofBlobs = c.checkBlobs(ctx, s) }, func() { ofSignatures = c.checkSignatures(ctx, s) })
+		async.All(func() { ofBlobs = c.checkBlobs(ctx, s) }, func() { ofSignatures = c.checkSignatures(ctx, s) })
 		s.problems = slices.Concat(s.problems, ofBlobs, ofSignatures)
 		if s != release && c.Progress != nil {
 			defer c.progress.acquire()()
@@ -226,7 +226,7 @@ func withRelease(release *subject, components []*subject) []*subject {
 func (c *checker) newReport(release *subject, components []*subject) *Report {
 	report := &Report{Warnings: slices.Concat(c.warnings, c.rangeWarnings(), imageWarnings(c.rules, withRelease(release, components)))}
 	for _, wanted := range c.Platforms {
-		report.Platforms = append(report.Platforms, platform.Normalize(wanted))
+		report.Platforms = append(report.Platforms, oci.NormalizePlatform(wanted))
 	}
 	for _, component := range components {
 		report.Components = append(report.Components, component.report())

@@ -8,7 +8,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -63,7 +63,7 @@ func (s *subject) blobs() (blobs []listedBlob) {
 func (c *checker) checkBlobs(ctx context.Context, s *subject) []Problem {
 	blobs := s.blobs()
 	problems := make([]Problem, len(blobs))
-	parallel.For(len(blobs), c.workers(), func(i int) {
+	async.For(len(blobs), c.workers(), func(i int) {
 		problems[i] = c.problem(blobs[i].key().at, blobs[i].part, c.checkBlob(ctx, blobs[i]))
 	})
 	return slices.DeleteFunc(problems, func(p Problem) bool { return p.Err == nil })

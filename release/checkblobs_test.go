@@ -18,7 +18,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/capacity"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
@@ -153,7 +153,7 @@ func TestALostBlobIsFoundThough(t *testing.T) {
 			return failingOnce(http.StatusRequestedRangeNotSatisfiable, isLost, registry)
 		},
 		"a rate limit lets no two requests through in a row": func(_ ocispec.Descriptor, registry http.RoundTripper) http.RoundTripper {
-			return &capacity.Limiter{Next: registry, Limit: capacity.TokenBucket(10, 1), Status: http.StatusServiceUnavailable, Latency: latency}
+			return &testnet.Limiter{Next: registry, Limit: testnet.TokenBucket(10, 1), Status: http.StatusServiceUnavailable, Latency: latency}
 		},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {

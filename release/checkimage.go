@@ -7,8 +7,7 @@ import (
 	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/cause"
-	"github.com/releasemeta/releasemeta/internal/imagename"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -106,7 +105,7 @@ func (c *checker) locate(ctx context.Context, s *subject) {
 			s.root = root
 			s.images, s.problems = c.walk(ctx, root)
 			return
-		case hasCause(err, cause.ErrCorrupt), hasCause(err, cause.ErrUnreadManifest):
+		case hasCause(err, errclass.ErrCorrupt), hasCause(err, errclass.ErrUnreadManifest):
 			// A node commits to a mirror before it verifies or parses the manifest, so it would not try the next.
 			s.problems = []Problem{c.problem(place, "image", err)}
 			return
@@ -134,7 +133,7 @@ func (c *checker) placesOf(ref metadata.Reference) ([]metadata.Reference, error)
 }
 
 func repositoryOf(ref metadata.Reference) string {
-	return address.CanonicalPrefix(imagename.Repository(ref))
+	return address.CanonicalPrefix(ref.Name())
 }
 
 func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
@@ -156,7 +155,7 @@ func (c *checker) directly(place metadata.Reference) metadata.Option {
 
 // problem returns a part's failure. In a deep check, a corrupt part is as good as absent.
 func (c *checker) problem(at metadata.Reference, part string, err error) Problem {
-	if c.Deep && hasCause(err, cause.ErrCorrupt) {
+	if c.Deep && hasCause(err, errclass.ErrCorrupt) {
 		absent := about(at.String(), err)
 		absent.Err = metadata.ErrNotFound
 		err = absent

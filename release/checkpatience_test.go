@@ -12,7 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/capacity"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
@@ -133,7 +133,7 @@ func TestTheConcurrencyOfACheck(t *testing.T) {
 			inBubble(t, fmt.Sprintf("%d has up to %d requests in flight (deep: %v)", concurrency, want, deep), func(t *testing.T, g *WithT) {
 				f := newFleet(t, 1, numbered(100)...)
 				most := 0
-				counter := &capacity.Limiter{Next: f.Transport(), Limit: func(serving int) bool {
+				counter := &testnet.Limiter{Next: f.Transport(), Limit: func(serving int) bool {
 					most = max(most, serving+1)
 					return true
 				}}

@@ -9,12 +9,12 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/layers"
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -31,7 +31,7 @@ type payloads struct {
 
 type platformPayload struct {
 	*Release
-	policies    sigstore.Policies
+	policies    signing.Policies
 	policiesErr error
 }
 
@@ -41,7 +41,7 @@ func (c *checker) readPayloads(ctx context.Context, release *subject) (*payloads
 	places := c.payloadPlaces(release)
 	choices, listingErr := c.platformChoices(ctx, places)
 	read, firstErrs := make([]*platformPayload, len(choices)), make([]error, len(choices))
-	parallel.For(len(choices), c.workers(), func(i int) {
+	async.For(len(choices), c.workers(), func(i int) {
 		read[i], _, firstErrs[i] = firstOf(places, func(place metadata.Reference) (*platformPayload, error) {
 			return c.readPayload(ctx, place, choices[i])
 		})
@@ -126,7 +126,7 @@ func (c *checker) readPayload(ctx context.Context, place metadata.Reference, cho
 		c.noteWhole(keyOf(m, &m.Layers[len(m.Layers)-1]))
 	}
 	read := &platformPayload{Release: r}
-	read.policies, read.policiesErr = sigstore.PoliciesIn(asFS(withinDirectory(files)))
+	read.policies, read.policiesErr = signing.PoliciesIn(asFS(withinDirectory(files)))
 	return read, nil
 }
 
@@ -167,7 +167,7 @@ func (p *payloads) describeIn(report *Report, release *subject) {
 	for _, r := range p.read {
 		report.Version, report.Digest = r.Version(), r.Ref().Digest
 		if !wereAskedFor {
-			report.Platforms = append(report.Platforms, platform.Normalize(r.Image.Config.Platform))
+			report.Platforms = append(report.Platforms, oci.NormalizePlatform(r.Image.Config.Platform))
 		}
 	}
 }

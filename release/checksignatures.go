@@ -8,15 +8,15 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sentinel"
-	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
 
-var errNoPolicy = sentinel.New("NoPolicy", "signatures cannot be required")
+var errNoPolicy = errclass.New("NoPolicy", "signatures cannot be required")
 
 // adoptPolicies sets c.policies from the payload's ClusterImagePolicies. It fails if signatures are required, but
 // no usable policy covers any of the images.
@@ -106,12 +106,12 @@ func (c *checker) checkSignatures(ctx context.Context, s *subject) (problems []P
 		return nil
 	}
 	errs := make([]error, len(s.images))
-	parallel.For(len(s.images), c.workers(), func(i int) {
+	async.For(len(s.images), c.workers(), func(i int) {
 		defer c.slots.acquire()()
 		if c.RequireSignatures {
-			_, errs[i] = sigstore.Verify(ctx, c.manifestInSlot, s.pulledAs, s.images[i].manifest, policies)
+			_, errs[i] = signing.VerifySigstore(ctx, c.manifestInSlot, s.pulledAs, s.images[i].manifest, policies)
 		} else {
-			errs[i] = sigstore.Present(ctx, c.manifestInSlot, s.images[i].manifest)
+			errs[i] = signing.FindSigstore(ctx, c.manifestInSlot, s.images[i].manifest)
 		}
 	})
 	if !c.RequireSignatures {
@@ -121,7 +121,7 @@ func (c *checker) checkSignatures(ctx context.Context, s *subject) (problems []P
 	for i, image := range s.images {
 		err, at := errs[i], image.manifest.Location
 		if err != nil {
-			at.Tag, at.Digest = sigstore.Tag(at.Digest), ""
+			at.Tag, at.Digest = signing.SigstoreTag(at.Digest), ""
 			problems = append(problems, c.problem(at, image.label+"signature", about(at.String(), err)))
 		}
 	}

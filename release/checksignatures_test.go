@@ -13,7 +13,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/release"
@@ -91,7 +91,7 @@ func TestCheckingSignatures(t *testing.T) {
 	inBubble(t, "a release that is named at the mirror needs its signature too", func(t *testing.T, g *WithT) {
 		s := newSignedSite(imagePolicy("source.example"), allSigned)
 		s.imageRef = m1 + ":v1"
-		s.Delete(m1 + ":" + sigstore.Tag(must(s.Client().GetManifest(t.Context(), s.imageRef, nil, onARM())).Descriptor.Digest))
+		s.Delete(m1 + ":" + signing.SigstoreTag(must(s.Client().GetManifest(t.Context(), s.imageRef, nil, onARM())).Descriptor.Digest))
 		g.Expect(findings(must(s.check(t, true)))).To(HaveKeyWithValue("", "missing, linux/arm64 signature at m1.example"))
 	})
 
@@ -104,7 +104,7 @@ func TestCheckingSignatures(t *testing.T) {
 	} {
 		inBubble(t, "a node refuses one that "+name, func(t *testing.T, g *WithT) {
 			s := newSignedSite(imagePolicy(source), allSigned)
-			at := m1 + ":" + sigstore.Tag(must(s.Client().GetManifest(t.Context(), m1+":4.21.0-b", nil, onARM())).Descriptor.Digest)
+			at := m1 + ":" + signing.SigstoreTag(must(s.Client().GetManifest(t.Context(), m1+":4.21.0-b", nil, onARM())).Descriptor.Digest)
 			var attachment ocispec.Manifest
 			must(0, json.Unmarshal(must(s.Client().GetManifest(t.Context(), at, nil)).Raw, &attachment))
 			change(s, &attachment)

@@ -7,9 +7,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/indexwalk"
 	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -27,16 +25,16 @@ type platformImage struct {
 
 // mayRunOn reports whether the image runs on a platform, or its own platform is unknown.
 func (i platformImage) mayRunOn(want ocispec.Platform) bool {
-	return i.platform == nil || platform.Runs(*i.platform, want)
+	return i.platform == nil || oci.RunsOn(*i.platform, want)
 }
 
 // walk returns the images at or under root that a node may pull, and the problems in reading them.
 func (c *checker) walk(ctx context.Context, root *metadata.Manifest) (images []platformImage, problems []Problem) {
-	found := indexwalk.Concurrently(ctx, root, imageFinder{c, root}, c.workers())
+	found := oci.WalkIndexConcurrently(ctx, root, imageFinder{c, root}, c.workers())
 	absent := func(part string) {
 		err := &metadata.Error{Ref: root.Location.String(), Err: metadata.ErrNoMatchingPlatform, Detail: "the index does not list it"}
 		if !root.IsIndex() {
-			err.Detail = "it is a single image, for " + printable.Short(platform.Format(*found[0].platform))
+			err.Detail = "it is a single image, for " + printable.Short(oci.FormatPlatform(*found[0].platform))
 		}
 		problems = append(problems, Problem{root.Location, part, err})
 	}
@@ -45,7 +43,7 @@ func (c *checker) walk(ctx context.Context, root *metadata.Manifest) (images []p
 	}
 	for _, want := range c.Platforms {
 		if !slices.ContainsFunc(found, func(image platformImage) bool { return image.mayRunOn(want) }) {
-			absent(platform.Format(want) + " manifest")
+			absent(oci.FormatPlatform(want) + " manifest")
 		}
 	}
 	for _, image := range found {
@@ -69,7 +67,7 @@ type imageFinder struct {
 func (f imageFinder) Entries(m *metadata.Manifest) ([]ocispec.Descriptor, bool) {
 	entries := oci.CloneDescriptors(m.Manifests)
 	for i := range entries {
-		if platform.Declared(&entries[i]) {
+		if oci.DeclaresPlatform(&entries[i]) {
 			entries[i].ArtifactType = ""
 			delete(entries[i].Annotations, oci.AttestationAnnotation)
 		}
@@ -83,7 +81,7 @@ func (f imageFinder) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor
 	}
 	chosen, anyUnlisted := map[*ocispec.Descriptor]bool{}, false
 	for _, want := range f.Platforms {
-		if choice := platform.NodesChoice(entries, want); choice >= 0 {
+		if choice := oci.NodesEntry(entries, want); choice >= 0 {
 			chosen[entries[choice]] = true
 		} else {
 			anyUnlisted = true
@@ -91,7 +89,7 @@ func (f imageFinder) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor
 	}
 	// If no entry matches some wanted platform, keep the entries that state none, since one of them may be for it.
 	return slices.DeleteFunc(entries, func(entry *ocispec.Descriptor) bool {
-		return !chosen[entry] && (!anyUnlisted || platform.Declared(entry))
+		return !chosen[entry] && (!anyUnlisted || oci.DeclaresPlatform(entry))
 	})
 }
 
@@ -99,11 +97,11 @@ func (f imageFinder) Fetch(ctx context.Context, index *metadata.Manifest, entry 
 	return f.manifest(ctx, beside(index, entry))
 }
 
-func (f imageFinder) Visit(ctx context.Context, leaf indexwalk.Leaf[*metadata.Manifest]) (found []platformImage, stop bool) {
+func (f imageFinder) Visit(ctx context.Context, leaf oci.IndexLeaf[*metadata.Manifest]) (found []platformImage, stop bool) {
 	m := leaf.Manifest
 	image := platformImage{manifest: m}
-	if leaf.Entry != nil && platform.Declared(leaf.Entry) {
-		image.platform, image.label = leaf.Entry.Platform, printable.Short(platform.Format(*leaf.Entry.Platform))+" "
+	if leaf.Entry != nil && oci.DeclaresPlatform(leaf.Entry) {
+		image.platform, image.label = leaf.Entry.Platform, printable.Short(oci.FormatPlatform(*leaf.Entry.Platform))+" "
 	}
 	switch {
 	case leaf.FetchErr != nil:

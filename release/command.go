@@ -12,16 +12,16 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/layers"
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sentinel"
-	"github.com/releasemeta/releasemeta/internal/stamp"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/release/internal/stamp"
 )
 
 // ErrNoCommand means that a release has no such program, or none for the platform.
-var ErrNoCommand = sentinel.New("NoCommand", "no such command")
+var ErrNoCommand = errclass.New("NoCommand", "no such command")
 
 // Command is a program to take out of a release.
 type Command struct {
@@ -47,7 +47,7 @@ type Extracted struct {
 //
 // r must come from a provider like p, and opts apply to the look-up of the component that has the program.
 func (p *Provider) ExtractCommand(ctx context.Context, r *Release, pullSecret []byte, command Command, dir string, opts ...metadata.Option) (*Extracted, error) {
-	target := platform.Normalize(ocispec.Platform{OS: cmp.Or(command.Platform.OS, runtime.GOOS), Architecture: cmp.Or(command.Platform.Architecture, runtime.GOARCH)})
+	target := oci.NormalizePlatform(ocispec.Platform{OS: cmp.Or(command.Platform.OS, runtime.GOOS), Architecture: cmp.Or(command.Platform.Architecture, runtime.GOARCH)})
 	program, within, err := r.findProgram(command.Name, target)
 	if err == nil && osAndArchitecture(within) != osAndArchitecture(r.Image.Config.Platform) {
 		r, err = p.Lookup(ctx, r.Ref().String(), pullSecret, append(slices.Clip(opts), metadata.ForPlatform(within))...)
@@ -72,7 +72,7 @@ func (p *Provider) ExtractCommand(ctx context.Context, r *Release, pullSecret []
 	})
 	if layers.IsNoFile(err) {
 		return nil, r.errorf(ErrNoCommand, "its component %s has no /%s, so it has no %s for %s; its components may have %s",
-			program.component, program.path, command.Name, platform.Format(target), r.commands())
+			program.component, program.path, command.Name, oci.FormatPlatform(target), r.commands())
 	} else if err != nil {
 		return nil, err
 	}

@@ -11,10 +11,10 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/stamp"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
+	"github.com/releasemeta/releasemeta/release/internal/stamp"
 )
 
 var allMarkers = fmt.Sprintf("%s-%s-%s", stamp.Image.Bytes(), stamp.Version.Bytes(), stamp.Architecture.Bytes())

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/payload"
 )
 
@@ -36,7 +36,7 @@ type Change[T any] struct {
 func Diff(ctx context.Context, from, to *Release) (*Difference, error) {
 	releases := []*Release{from, to}
 	manifests, errs := make([]map[string][]byte, 2), make([]error, 2)
-	parallel.For(2, 2, func(i int) { manifests[i], errs[i] = releases[i].manifestFiles(ctx) })
+	async.For(2, 2, func(i int) { manifests[i], errs[i] = releases[i].manifestFiles(ctx) })
 	for _, err := range errs {
 		if err != nil {
 			return nil, err

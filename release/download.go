@@ -9,10 +9,9 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -40,10 +39,10 @@ type download struct {
 	err    error
 }
 
-// Run implements [flight.Job].
+// Run implements [async.Job].
 func (d *download) Run(ctx context.Context) {
 	var forEveryone bool
-	stopSharing := func() { flight.Disband(ctx) }
+	stopSharing := func() { async.Unshare(ctx) }
 	d.result, forEveryone, d.err = d.read(ctx, stopSharing)
 	if !forEveryone {
 		stopSharing()
@@ -54,7 +53,7 @@ func (d *download) read(ctx context.Context, stopSharing func()) (read *parsedPa
 	if cached, forEveryone := d.cache.granted(d.key); cached != nil {
 		return cached, forEveryone, nil
 	}
-	blobs := &watchedBlobs{Blobs: d.manifest.Blobs, stopSharing: stopSharing, maxSilence: d.maxSilence, silence: timer.AfterFunc(d.maxSilence, stopSharing)}
+	blobs := &watchedBlobs{Blobs: d.manifest.Blobs, stopSharing: stopSharing, maxSilence: d.maxSilence, silence: async.AfterFunc(d.maxSilence, stopSharing)}
 	image := &metadata.Image{Manifest: &metadata.Manifest{Ref: d.manifest.Ref, Layers: d.manifest.Layers, Blobs: blobs}}
 	files, err := layers.Read(ctx, image, []string{payload.ReferencesPath}, []string{payload.MetadataPath, payload.BootImagesPath})
 	blobs.silence.Stop()
@@ -90,7 +89,7 @@ type watchedBlobs struct {
 	metadata.Blobs
 	stopSharing func()
 	// silence calls stopSharing after maxSilence without progress.
-	silence    *timer.Timer
+	silence    *async.Timer
 	maxSilence time.Duration
 	// fromElsewhere says that some layer is not known to come from its manifest's location.
 	fromElsewhere bool

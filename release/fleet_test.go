@@ -12,7 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -57,7 +57,7 @@ func (f *fleet) downloads() (n int) {
 // lookUpAtOnce has every tenant look the release up, each through the provider that it is given.
 func (f *fleet) lookUpAtOnce(ctx context.Context, providerFor func(tenant int) *release.Provider) error {
 	errs := make([]error, len(f.secrets))
-	parallel.For(len(errs), len(errs), func(i int) { errs[i] = errorOf(providerFor(i).Lookup(ctx, tagged, f.secrets[i])) })
+	async.For(len(errs), len(errs), func(i int) { errs[i] = errorOf(providerFor(i).Lookup(ctx, tagged, f.secrets[i])) })
 	return errors.Join(errs...)
 }
 

@@ -11,10 +11,10 @@ import (
 	"github.com/blang/semver/v4"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/anyplatform"
-	"github.com/releasemeta/releasemeta/internal/parallel"
+	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -49,8 +49,8 @@ func (p *Provider) ListVersions(ctx context.Context, repository, prefix string, 
 		return nil, &metadata.Error{Ref: repository, Err: metadata.ErrInvalidContent, Detail: detail}
 	}
 	releases, errs := make([]*Release, len(tags)), make([]error, len(tags))
-	parallel.For(len(tags), listingInFlight, func(i int) {
-		releases[i], errs[i] = anyplatform.LookUp(ctx, p.images, p.Lookup, repository+":"+tags[i], pullSecret, opts...)
+	async.For(len(tags), listingInFlight, func(i int) {
+		releases[i], errs[i] = resolve.AnyPlatform(ctx, p.images, p.Lookup, repository+":"+tags[i], pullSecret, opts...)
 		if errors.Is(errs[i], ErrNotRelease) || errors.Is(errs[i], metadata.ErrNoMatchingPlatform) {
 			errs[i] = nil
 		}
@@ -74,7 +74,7 @@ func releaseTags(all []string, prefix string, wanted *ocispec.Platform) (tags []
 		case !payload.IsReleaseTag(tag), !hasPrefix, prefix != "" && rest != "" && rest[0] != '.' && rest[0] != '-':
 		case parsed.Multi && parsed.Architecture != "" && hasTag(parsed.Version.String()+"-multi"):
 			// It is one architecture of a release that is listed under its -multi tag.
-		case wanted != nil && parsed.Architecture != "" && !platform.Runs(ocispec.Platform{Architecture: parsed.Architecture}, *wanted):
+		case wanted != nil && parsed.Architecture != "" && !oci.RunsOn(ocispec.Platform{Architecture: parsed.Architecture}, *wanted):
 		default:
 			tags = append(tags, tag)
 		}

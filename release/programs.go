@@ -7,9 +7,9 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/stamp"
+	"github.com/releasemeta/releasemeta/release/internal/stamp"
 )
 
 // program says which component, and which path in it, has one command for one platform.
@@ -55,7 +55,7 @@ func programs() []program {
 }
 
 func osAndArchitecture(p ocispec.Platform) string {
-	p = platform.Normalize(p)
+	p = oci.NormalizePlatform(p)
 	return p.OS + "/" + p.Architecture
 }
 

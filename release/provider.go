@@ -7,12 +7,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/sentinel"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // ErrNotRelease means that the image exists, but has no release payload.
-var ErrNotRelease = sentinel.New("NotRelease", "not an OpenShift release")
+var ErrNotRelease = errclass.New("NotRelease", "not an OpenShift release")
 
 // Provider reads releases, and caches their parsed payloads by digest. Tenants who may read a release
 // in one repository share one download, and all share one parsed copy. It is safe for concurrent use.

@@ -7,18 +7,18 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/releasemeta/releasemeta/internal/capacity"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/release"
 )
 
 func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
-	limits := map[string]func() capacity.Limit{
-		"100 a second after a burst of 20": func() capacity.Limit { return capacity.TokenBucket(100, 20) },
-		"10 at once":                       func() capacity.Limit { return capacity.AtOnce(10) },
+	limits := map[string]func() testnet.Limit{
+		"100 a second after a burst of 20": func() testnet.Limit { return testnet.TokenBucket(100, 20) },
+		"10 at once":                       func() testnet.Limit { return testnet.AtOnce(10) },
 	}
 	for _, n := range []int{50, 100, 300} {
-		limits[fmt.Sprint(n, " in each second")] = func() capacity.Limit { return capacity.FixedWindow(n) }
-		limits[fmt.Sprint(n, " a second with no burst")] = func() capacity.Limit { return capacity.TokenBucket(float64(n), 1) }
+		limits[fmt.Sprint(n, " in each second")] = func() testnet.Limit { return testnet.FixedWindow(n) }
+		limits[fmt.Sprint(n, " a second with no burst")] = func() testnet.Limit { return testnet.TokenBucket(float64(n), 1) }
 	}
 	for name, newLimit := range limits {
 		for _, refusal := range []struct {
@@ -27,7 +27,7 @@ func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
 		}{{http.StatusTooManyRequests, ""}, {http.StatusTooManyRequests, "1"}, {http.StatusServiceUnavailable, ""}} {
 			inBubble(t, fmt.Sprintf("of %s, then %d with Retry-After %q, finds it whole", name, refusal.status, refusal.retryAfter), func(t *testing.T, g *WithT) {
 				f := newFleet(t, 1, numbered(190)...)
-				limiter := &capacity.Limiter{Next: f.Transport(), Limit: newLimit(), Status: refusal.status, RetryAfter: refusal.retryAfter, Latency: latency}
+				limiter := &testnet.Limiter{Next: f.Transport(), Limit: newLimit(), Status: refusal.status, RetryAfter: refusal.retryAfter, Latency: latency}
 				g.Expect(findings(f.check(t, limiter, release.CheckOptions{}))).To(And(HaveLen(191), HaveEach("present")))
 				g.Expect(limiter.Refused.Load()).To(BeNumerically(">", 0))
 			})

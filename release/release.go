@@ -10,7 +10,6 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -62,15 +61,15 @@ func (r *Release) Tag() string {
 func (r *Release) Platforms() (platforms []ocispec.Platform) {
 	if r.Image.Index != nil {
 		for _, entry := range oci.RunnableEntries(r.Image.Index.Manifests) {
-			if platform.Declared(entry) {
-				platforms = append(platforms, platform.Normalize(*entry.Platform))
+			if oci.DeclaresPlatform(entry) {
+				platforms = append(platforms, oci.NormalizePlatform(*entry.Platform))
 			}
 		}
 	}
 	if len(platforms) == 0 {
-		return []ocispec.Platform{platform.Normalize(r.Image.Config.Platform)}
+		return []ocispec.Platform{oci.NormalizePlatform(r.Image.Config.Platform)}
 	}
-	return slices.CompactFunc(platforms, func(a, b ocispec.Platform) bool { return platform.Format(a) == platform.Format(b) })
+	return slices.CompactFunc(platforms, func(a, b ocispec.Platform) bool { return oci.FormatPlatform(a) == oci.FormatPlatform(b) })
 }
 
 // Digest returns the digest of this platform's manifest.

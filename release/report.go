@@ -7,8 +7,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -69,14 +69,14 @@ type Problem struct {
 
 // Missing reports whether the part is known not to be there, or not to be of use to a node.
 func (p Problem) Missing() bool {
-	classes := []error{metadata.ErrNotFound, metadata.ErrNoMatchingPlatform, simplesigning.ErrUnsigned, simplesigning.ErrUntrusted}
+	classes := []error{metadata.ErrNotFound, metadata.ErrNoMatchingPlatform, signing.ErrUnsigned, signing.ErrUntrusted}
 	return slices.ContainsFunc(classes, func(class error) bool { return errors.Is(p.Err, class) })
 }
 
 // Corrupt reports whether the place has the part, with the wrong length or the wrong bytes. Copying the
 // image again does not mend that until the part's file is gone from the registry's storage, and from any cache
 // that lists it. A DELETE request may leave the file in place.
-func (p Problem) Corrupt() bool { return hasCause(p.Err, cause.ErrCorrupt) }
+func (p Problem) Corrupt() bool { return hasCause(p.Err, errclass.ErrCorrupt) }
 
 func hasCause(err, why error) bool {
 	lookup, ok := errors.AsType[*metadata.Error](err)

@@ -1,15 +1,12 @@
 package signature
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
-	"github.com/releasemeta/releasemeta/internal/kubeobject"
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/signature/internal/pgp"
 )
 
@@ -17,19 +14,17 @@ import (
 const keyringPrefix = "verifier-public-key-"
 
 // keyringsIn returns the keyrings of a verification ConfigMap, with the keys that read finds in each.
-func keyringsIn(object kubeobject.Object, read func(packets []byte) (pgp.Keyring, error)) (keyrings []keyring, err error) {
-	configMap, err := kubeobject.Decode[struct {
-		Data map[string]json.RawMessage `json:"data"`
-	}](object)
-	if err != nil {
-		return nil, object.InConfigMap(err)
+func keyringsIn(object sitefile.Value, read func(packets []byte) (pgp.Keyring, error)) (keyrings []keyring, err error) {
+	data := object.Field("data")
+	if data.IsSet() && !data.IsObject() {
+		return nil, object.InConfigMap(errors.New("data has a value of the wrong type"))
 	}
-	for _, name := range slices.Sorted(maps.Keys(configMap.Data)) {
+	for _, name := range data.Keys() {
 		if !strings.HasPrefix(name, keyringPrefix) {
 			continue
 		}
 		ring := keyring{name: printable.Short(name)}
-		packets, err := keyringPackets(configMap.Data[name])
+		packets, err := keyringPackets(data.Field(name))
 		if err == nil {
 			ring.keys, err = read(packets)
 		}
@@ -44,9 +39,9 @@ func keyringsIn(object kubeobject.Object, read func(packets []byte) (pgp.Keyring
 	return keyrings, nil
 }
 
-func keyringPackets(value json.RawMessage) ([]byte, error) {
-	var text string
-	if json.Unmarshal(value, &text) != nil {
+func keyringPackets(value sitefile.Value) ([]byte, error) {
+	text := value.AsString()
+	if text != value.Text() {
 		return nil, errors.New("it is not a string")
 	}
 	packets, _, err := splitArmor([]byte(text))

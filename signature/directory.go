@@ -12,9 +12,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/kubeobject"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/signing"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 const (
@@ -42,7 +41,7 @@ func (dir directoryStore) Signatures(ctx context.Context, d digest.Digest) ([][]
 type directorySearch struct {
 	digest     digest.Digest
 	searched   int
-	signatures simplesigning.Distinct
+	signatures signing.Distinct
 	// isFull ends the search: a signature did not fit.
 	isFull bool
 	// err is the first failure.
@@ -58,10 +57,10 @@ func (s *directorySearch) fail(path string, err error) {
 func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth int) {
 	entries, err := os.ReadDir(dir)
 	s.fail(dir, err)
-	key, storeDirectory := simplesigning.Key(s.digest), storeDirectoryOf(s.digest)
+	key, storeDirectory := signing.DigestKey(s.digest), storeDirectoryOf(s.digest)
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(dir, entry.Name())
-		isDocument := kubeobject.HasExtension(name)
+		isDocument := sitefile.IsYAMLOrJSON(name)
 		isSignature := !isDocument && (numberedFile.MatchString(name) || strings.Contains(name, key))
 		isSearched := depth < maxDirectoryDepth && (toolDirectory.MatchString(name) || strings.HasSuffix(name, storeDirectory))
 		if strings.HasPrefix(name, ".") || !isDocument && !isSignature && !isSearched {
@@ -99,7 +98,7 @@ func (s *directorySearch) add(signatures ...[]byte) error {
 }
 
 func (s *directorySearch) addSignature(path string) error {
-	signature, err := userfile.Read(path, simplesigning.MaxSize)
+	signature, err := sitefile.Read(path, signing.MaxSignatureSize)
 	if err != nil {
 		return err
 	}
@@ -109,13 +108,13 @@ func (s *directorySearch) addSignature(path string) error {
 // addDocument parses only a file that seems to have a signature of the digest, so that a broken one
 // is reported and an unrelated one is not.
 func (s *directorySearch) addDocument(ctx context.Context, path string) error {
-	file, err := userfile.Read(path, kubeobject.MaxFileSize)
+	file, err := sitefile.Read(path, sitefile.MaxFileSize)
 	if err != nil {
 		return err
 	}
-	text := userfile.Text(file)
-	mentionsDigest := bytes.Contains(text, []byte("binaryData")) && bytes.Contains(text, []byte(simplesigning.Key(s.digest)))
-	if !mentionsDigest && !simplesigning.IsConfigMapFile(filepath.Base(path), s.digest) {
+	text := sitefile.Text(file)
+	mentionsDigest := bytes.Contains(text, []byte("binaryData")) && bytes.Contains(text, []byte(signing.DigestKey(s.digest)))
+	if !mentionsDigest && !signing.IsConfigMapFile(filepath.Base(path), s.digest) {
 		return nil
 	}
 	store, err := parseFile(file)

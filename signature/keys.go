@@ -9,10 +9,9 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/kubeobject"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sigstore"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/signing"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/signature/internal/pgp"
 )
@@ -30,8 +29,8 @@ var (
 // Keys says which signatures an image needs. It is immutable, and safe for concurrent use.
 type Keys struct {
 	keyrings []keyring
-	pemKeys  []sigstore.Key
-	policies sigstore.Policies
+	pemKeys  []signing.PublicKey
+	policies signing.Policies
 }
 
 // ParseKeys reads the contents of files in any of these formats, which it tells apart by content:
@@ -58,7 +57,7 @@ func ParseKeys(files ...[]byte) (*Keys, error) {
 func LoadKeys(paths ...string) (*Keys, error) {
 	var r keyReader
 	for _, path := range paths {
-		file, err := userfile.Read(path, kubeobject.MaxFileSize)
+		file, err := sitefile.Read(path, sitefile.MaxFileSize)
 		if err == nil {
 			err = r.addFile(file)
 		}
@@ -80,7 +79,7 @@ func inFile(path string, err error) error {
 func (k *Keys) needSigstore() bool { return len(k.pemKeys) > 0 || len(k.policies) > 0 }
 
 // policiesFor returns all that an image's sigstore signatures must satisfy.
-func (k *Keys) policiesFor(ref metadata.Reference) (sigstore.Policies, error) {
+func (k *Keys) policiesFor(ref metadata.Reference) (signing.Policies, error) {
 	policies := k.policies.For(ref)
 	if len(k.policies) > 0 {
 		if err := policies.Verifiable(); err != nil {
@@ -88,7 +87,7 @@ func (k *Keys) policiesFor(ref metadata.Reference) (sigstore.Policies, error) {
 		}
 	}
 	if len(k.pemKeys) > 0 {
-		policies = append(policies, sigstore.KeyPolicy(k.pemKeys))
+		policies = append(policies, signing.KeyPolicy(k.pemKeys))
 	}
 	return policies, nil
 }
@@ -120,9 +119,9 @@ func (r *keyReader) result() (*Keys, error) {
 
 func (r *keyReader) addFile(file []byte) (err error) {
 	before := r.count()
-	switch text := []byte(lineEndings.Replace(string(userfile.Text(file)))); {
-	case len(file) > kubeobject.MaxFileSize:
-		err = kubeobject.ErrTooLarge
+	switch text := []byte(lineEndings.Replace(string(sitefile.Text(file)))); {
+	case len(file) > sitefile.MaxFileSize:
+		err = sitefile.ErrTooLarge
 	case pgp.IsKeyring(file):
 		err = r.addLoose(file)
 	case objectMarker.Match(text):
@@ -153,7 +152,7 @@ func (r *keyReader) addBlocks(text []byte) error {
 		return err
 	}
 	for _, block := range pemBlocks {
-		key, err := sigstore.ParseKey(block)
+		key, err := signing.ParsePublicKey(block)
 		if err != nil {
 			return err
 		}
@@ -171,14 +170,14 @@ func (r *keyReader) addObjects(text []byte) error {
 	if bytes.HasPrefix(text, []byte("-----BEGIN ")) || bytes.Contains(text, []byte("\n-----BEGIN ")) {
 		return errors.New("it has a key outside its objects: indent the key, or give it a file of its own")
 	}
-	objects, err := kubeobject.Parse(text)
+	objects, err := sitefile.ParseObjects(text)
 	if err != nil {
 		return err
 	}
 	for _, object := range objects {
 		switch {
-		case object.Kind == sigstore.PolicyKind:
-			policy, err := sigstore.ParsePolicy(object)
+		case object.Kind() == signing.PolicyKind:
+			policy, err := signing.ParsePolicy(object)
 			if err != nil {
 				return err
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/signature/internal/pgp"
 )
 
@@ -24,7 +24,7 @@ type keyring struct {
 type keyringSearch struct {
 	keyring
 	accepted   *Signature
-	rejections simplesigning.Rejections
+	rejections signing.Rejections
 }
 
 // addOpenPGP finds a signature of r.Digest for each keyring.
@@ -54,7 +54,7 @@ func (r *Result) addOpenPGP(ctx context.Context, keyrings []keyring, stores []St
 // readStore returns a store's distinct signatures. With an error, they are those that it could read.
 func readStore(ctx context.Context, store Store, d digest.Digest) ([][]byte, error) {
 	signatures, err := store.Signatures(ctx, d)
-	var distinct simplesigning.Distinct
+	var distinct signing.Distinct
 	err = cmp.Or(distinct.Add(signatures...), err)
 	return distinct, err
 }
@@ -64,7 +64,7 @@ func (s *keyringSearch) try(signatures [][]byte, d digest.Digest) {
 		var identity string
 		claim, fingerprint, err := s.keys.Verify(signatures[i])
 		if err == nil {
-			identity, err = simplesigning.Check(claim, simplesigning.Atomic, d)
+			identity, err = signing.CheckClaim(claim, signing.Atomic, d)
 		}
 		if err != nil {
 			s.rejections.Add(err)

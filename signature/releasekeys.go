@@ -5,7 +5,8 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/releasemeta/releasemeta/internal/kubeobject"
+	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/signature/internal/pgp"
 )
@@ -24,13 +25,12 @@ var redHatFingerprints = []string{"567E347AD0044ADE55BA8A5F199E2F91FD431D51", "B
 func ReleaseKeys(manifests fs.FS) (*Keys, error) { return pinnedKeys(manifests, redHatFingerprints) }
 
 func pinnedKeys(manifests fs.FS, fingerprints []string) (*Keys, error) {
-	objects, err := kubeobject.Search(manifests, verificationAnnotation)
+	objects, err := payload.SearchManifests(manifests, verificationAnnotation)
 	if err != nil {
 		return nil, err
 	}
-	first := slices.IndexFunc(objects, func(object kubeobject.Object) bool {
-		_, isAnnotated := object.Metadata.Annotations[verificationAnnotation]
-		return isAnnotated && object.Kind == "ConfigMap"
+	first := slices.IndexFunc(objects, func(object sitefile.Value) bool {
+		return object.Annotations().Has(verificationAnnotation) && object.Kind() == "ConfigMap"
 	})
 	if first < 0 {
 		return nil, fmt.Errorf("%w: the release has no verification ConfigMap to take Red Hat's keys from", ErrUntrusted)

@@ -9,10 +9,9 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/indexwalk"
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/sigstore"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -20,7 +19,7 @@ const imagesInFlight = 4
 
 // addSigstore verifies root or, if that is an index, each wanted image under it.
 func (r *Result) addSigstore(ctx context.Context, v *imageVerifier, root *metadata.Manifest) error {
-	verdicts := indexwalk.Concurrently(ctx, root, v, imagesInFlight)
+	verdicts := oci.WalkIndexConcurrently(ctx, root, v, imagesInFlight)
 	var undecided error
 	for _, verdict := range verdicts {
 		// One image that is certainly not signed settles it, whatever became of the others.
@@ -37,7 +36,7 @@ func (r *Result) addSigstore(ctx context.Context, v *imageVerifier, root *metada
 	}
 	for _, want := range v.platforms {
 		if !slices.ContainsFunc(verdicts, func(verdict imageVerdict) bool { return mayRunOn(verdict.entry, want) }) {
-			return fmt.Errorf("%w: the index has no image for %s", metadata.ErrNoMatchingPlatform, printable.Short(platform.Format(want)))
+			return fmt.Errorf("%w: the index has no image for %s", metadata.ErrNoMatchingPlatform, printable.Short(oci.FormatPlatform(want)))
 		}
 	}
 	if len(verdicts) == 0 {
@@ -51,7 +50,7 @@ type imageVerifier struct {
 	provider   metadata.ImageMetadataProvider
 	pullSecret []byte
 	asked      metadata.Reference
-	policies   sigstore.Policies
+	policies   signing.Policies
 	platforms  []ocispec.Platform
 }
 
@@ -63,7 +62,7 @@ type imageVerdict struct {
 }
 
 func mayRunOn(entry *ocispec.Descriptor, want ocispec.Platform) bool {
-	return entry == nil || !platform.Declared(entry) || platform.Runs(*entry.Platform, want)
+	return entry == nil || !oci.DeclaresPlatform(entry) || oci.RunsOn(*entry.Platform, want)
 }
 
 // Entries keeps only the digest and the platform, which are all that a node looks at. The index is not signed, so
@@ -100,20 +99,20 @@ func (v *imageVerifier) fetchDirectly(ctx context.Context, at metadata.Reference
 	return v.provider.GetManifest(ctx, at.String(), v.pullSecret, metadata.Direct())
 }
 
-func (v *imageVerifier) Visit(ctx context.Context, leaf indexwalk.Leaf[*metadata.Manifest]) (verdicts []imageVerdict, stop bool) {
+func (v *imageVerifier) Visit(ctx context.Context, leaf oci.IndexLeaf[*metadata.Manifest]) (verdicts []imageVerdict, stop bool) {
 	verdict := imageVerdict{entry: leaf.Entry, err: leaf.FetchErr}
 	if leaf.LimitErr != nil {
 		verdict.err = fmt.Errorf("%w: %w", metadata.ErrInvalidContent, leaf.LimitErr)
 	}
 	if verdict.err == nil {
-		var accepted []sigstore.Signature
-		accepted, verdict.err = sigstore.Verify(ctx, v.fetchDirectly, v.asked, leaf.Manifest, v.policies)
+		var accepted []signing.Signature
+		accepted, verdict.err = signing.VerifySigstore(ctx, v.fetchDirectly, v.asked, leaf.Manifest, v.policies)
 		for _, s := range accepted {
 			verdict.accepted = append(verdict.accepted, Signature{Kind: Sigstore, Digest: leaf.Manifest.Descriptor.Digest, Key: s.Key, Identity: s.Identity})
 		}
 	}
-	if verdict.err != nil && leaf.Entry != nil && platform.Declared(leaf.Entry) {
-		verdict.err = fmt.Errorf("%s: %w", printable.Short(platform.Format(*leaf.Entry.Platform)), verdict.err)
+	if verdict.err != nil && leaf.Entry != nil && oci.DeclaresPlatform(leaf.Entry) {
+		verdict.err = fmt.Errorf("%s: %w", printable.Short(oci.FormatPlatform(*leaf.Entry.Platform)), verdict.err)
 	}
 	return []imageVerdict{verdict}, false
 }

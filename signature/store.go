@@ -11,9 +11,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/kubeobject"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/signing"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/signature/internal/pgp"
 )
 
@@ -51,15 +50,15 @@ func LoadStore(paths ...string) (Store, error) {
 // ObjectStore returns a store of the signatures in the ConfigMaps that an operator has listed: typed
 // or unstructured, single objects or lists. It skips objects that hold none.
 func ObjectStore[T any](objects ...T) (Store, error) {
-	decoded, err := kubeobject.From(objects)
+	decoded, err := sitefile.FromGo(objects)
 	if err != nil {
 		return nil, err
 	}
-	return simplesigning.ReadConfigMaps(decoded)
+	return signing.ReadConfigMaps(decoded.Objects())
 }
 
 func loadFile(path string) (Store, error) {
-	file, err := userfile.Read(path, kubeobject.MaxFileSize)
+	file, err := sitefile.Read(path, sitefile.MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
@@ -70,19 +69,19 @@ func parseFile(file []byte) (Store, error) {
 	if pgp.IsMessage(file) {
 		return singleSignature(file), nil
 	}
-	if bytes.HasPrefix(bytes.TrimSpace(userfile.Text(file)), []byte("-----BEGIN PGP")) {
+	if bytes.HasPrefix(bytes.TrimSpace(sitefile.Text(file)), []byte("-----BEGIN PGP")) {
 		return nil, errors.New("it is armoured: want a binary signed message, as gpg --sign writes")
 	}
-	objects, err := kubeobject.Parse(file)
+	objects, err := sitefile.ParseObjects(file)
 	if err != nil {
 		return nil, err
 	}
 	// What oc prints for a cluster without signatures has "items", and no object.
-	isEmptyList := len(objects) == 0 && bytes.Contains(userfile.Text(file), []byte("items"))
-	if !isEmptyList && !slices.ContainsFunc(objects, func(o kubeobject.Object) bool { return o.Kind == "ConfigMap" }) {
+	isEmptyList := len(objects) == 0 && bytes.Contains(sitefile.Text(file), []byte("items"))
+	if !isEmptyList && !slices.ContainsFunc(objects, func(o sitefile.Value) bool { return o.Kind() == "ConfigMap" }) {
 		return nil, errors.New("it is not a signature, and holds no ConfigMap")
 	}
-	return simplesigning.ReadConfigMaps(objects)
+	return signing.ReadConfigMaps(objects)
 }
 
 // singleSignature is a file that does not say which digest it is for.

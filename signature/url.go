@@ -14,7 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -73,7 +73,7 @@ func (s *urlStore) get(ctx context.Context, at *url.URL) ([]byte, error) {
 	if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%w: HTTP %d", classOfStatus(resp.StatusCode), resp.StatusCode)
 	}
-	signature, err := io.ReadAll(io.LimitReader(resp.Body, simplesigning.MaxSize+1))
+	signature, err := io.ReadAll(io.LimitReader(resp.Body, signing.MaxSignatureSize+1))
 	if err != nil {
 		return nil, classify(ctx, err)
 	}

@@ -15,22 +15,22 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/sentinel"
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // The classes of failure. Test for them with [errors.Is], or name them with [metadata.Reason].
 var (
 	// ErrUnsigned means that every place answered, and none has a signature for the image.
-	ErrUnsigned = simplesigning.ErrUnsigned
+	ErrUnsigned = signing.ErrUnsigned
 	// ErrUntrusted means that there are signatures, but none is a trusted key's valid signature of
 	// this image. It also means that no key is trusted for the image at all.
-	ErrUntrusted = simplesigning.ErrUntrusted
+	ErrUntrusted = signing.ErrUntrusted
 	// ErrUnsupported means that a key or a policy is of a kind that cannot be verified, such as keyless.
-	ErrUnsupported = simplesigning.ErrUnsupported
+	ErrUnsupported = signing.ErrUnsupported
 	// ErrNoStore means that there are OpenPGP keys, and no [Store] to look for signatures in.
-	ErrNoStore = sentinel.New("NoStore", "OpenPGP keys need a signature store")
+	ErrNoStore = errclass.New("NoStore", "OpenPGP keys need a signature store")
 )
 
 // Options says whom [Verify] trusts, and where it looks.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -14,18 +14,18 @@ var remedies = []struct {
 	cause  error
 	advice string
 }{
-	{cause.ErrUnknownAuthority, "trust its CA with --ca-file, or declare it insecure with --insecure-host"},
-	{cause.ErrWrongHostName, "use a name that the certificate has, or reissue it with this one as a subject alternative name"},
-	{cause.ErrExpired, "renew the certificate, or set this machine's clock"},
-	{cause.ErrBadCertificate, "reissue the certificate, for server use and with a current algorithm"},
-	{cause.ErrNoTLS, "if it serves plain HTTP, name it in --insecure-host"},
-	{cause.ErrHandshakeRefused, "it may want a client certificate: put X.cert and X.key under its name in --certs-dir"},
-	{cause.ErrBadCertsDir, "mend that file in --certs-dir"},
-	{cause.ErrProxyRefused, "put the proxy's login in HTTP_PROXY and HTTPS_PROXY, have it allow that host, or name the host in NO_PROXY"},
-	{cause.ErrNoLogin, "add a login for that host: logins come from --registry-config, which runs no credential helpers, or else from podman and Docker"},
-	{cause.ErrUnreadableLogins, "mend that, or give a login with --registry-config"},
-	{cause.ErrRedirectRefused, "the registry's blob store refused the registry's own link: check their keys and clocks"},
-	{cause.ErrTokenServiceRefused, "the login for that host was refused: it is wrong or has expired, so get a new one"},
+	{errclass.ErrUnknownAuthority, "trust its CA with --ca-file, or declare it insecure with --insecure-host"},
+	{errclass.ErrWrongHostName, "use a name that the certificate has, or reissue it with this one as a subject alternative name"},
+	{errclass.ErrExpired, "renew the certificate, or set this machine's clock"},
+	{errclass.ErrBadCertificate, "reissue the certificate, for server use and with a current algorithm"},
+	{errclass.ErrNoTLS, "if it serves plain HTTP, name it in --insecure-host"},
+	{errclass.ErrHandshakeRefused, "it may want a client certificate: put X.cert and X.key under its name in --certs-dir"},
+	{errclass.ErrBadCertsDir, "mend that file in --certs-dir"},
+	{errclass.ErrProxyRefused, "put the proxy's login in HTTP_PROXY and HTTPS_PROXY, have it allow that host, or name the host in NO_PROXY"},
+	{errclass.ErrNoLogin, "add a login for that host: logins come from --registry-config, which runs no credential helpers, or else from podman and Docker"},
+	{errclass.ErrUnreadableLogins, "mend that, or give a login with --registry-config"},
+	{errclass.ErrRedirectRefused, "the registry's blob store refused the registry's own link: check their keys and clocks"},
+	{errclass.ErrTokenServiceRefused, "the login for that host was refused: it is wrong or has expired, so get a new one"},
 	{metadata.ErrUnauthorized, "the login for that host was refused: it is wrong, or may not read that repository, or there is no such repository"},
 	{context.DeadlineExceeded, "allow more time with --timeout"},
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/release"
 )
 
@@ -57,7 +57,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 			return err
 		}
 		out.Artifacts = images.Artifacts
-		out.Architecture, _ = platform.FindArchitecture(stream.Architectures, out.Architecture) // BootImages has found it.
+		out.Architecture, _ = oci.FindArchitecture(stream.Architectures, out.Architecture) // BootImages has found it.
 		if byDefault, err := r.BootImageStream(""); err == nil {
 			out.DefaultStream = byDefault.Name
 		}

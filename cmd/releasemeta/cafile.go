@@ -5,26 +5,25 @@ import (
 	"crypto/x509"
 	"fmt"
 
-	"github.com/releasemeta/releasemeta/internal/safeyaml"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 const maxCAFileSize = 16 << 20
 
 // readCAFile returns the certificates in a PEM file, or in an install-config.yaml.
 func readCAFile(path string) ([]byte, error) {
-	data, err := userfile.Read(path, maxCAFileSize)
+	data, err := sitefile.Read(path, maxCAFileSize)
 	if err != nil {
 		return nil, err
 	}
 	if len(data) > maxCAFileSize {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxCAFileSize>>20)
 	}
-	data = userfile.Text(data)
+	data = sitefile.Text(data)
 	if holdsCertificate(data) {
 		return data, nil
 	}
-	configs, err := safeyaml.Decode[struct {
+	configs, err := sitefile.DecodeYAML[struct {
 		BaseDomain string `yaml:"baseDomain"`
 		Bundle     string `yaml:"additionalTrustBundle"`
 	}](data, maxCAFileSize)

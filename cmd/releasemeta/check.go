@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
@@ -117,7 +116,7 @@ func (a *app) mirrorTagsWarnings(found *release.Report) []string {
 	for _, image := range found.Components {
 		ref, _ := metadata.ParseReference(image.Image) // The check has parsed it.
 		nodesLookThere := func(c mirror.Candidate) bool {
-			return imagename.Repository(c.Ref) == imagename.Repository(image.Location)
+			return c.Ref.Name() == image.Location.Name()
 		}
 		if image.Status == release.Present && !slices.ContainsFunc(a.nodesRules.Candidates(ref), nodesLookThere) {
 			names = append(names, image.Image)

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
-	"github.com/releasemeta/releasemeta/internal/imagename"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
@@ -29,7 +28,7 @@ type failureKind struct {
 func kindOf(p release.Problem) failureKind {
 	kind := failureKind{part: p.Part, cause: particulars.ReplaceAllString(describeCause(p.Err), "…")}
 	if p.Location != (metadata.Reference{}) {
-		kind.repository = imagename.Repository(p.Location)
+		kind.repository = p.Location.Name()
 	}
 	if first, rest, _ := strings.Cut(p.Part, " "); strings.Contains(first, "/") { // It is a platform.
 		kind.part = rest
@@ -186,7 +185,7 @@ func describeCause(err error) string {
 	switch {
 	case !ok:
 		return describeError(err)
-	case len(lookup.Attempts) == 1 && errors.Is(lookup.Attempts[0].Err, cause.ErrCorrupt):
+	case len(lookup.Attempts) == 1 && errors.Is(lookup.Attempts[0].Err, errclass.ErrCorrupt):
 		return "corrupt: " + describeError(lookup.Attempts[0].Err)
 	case len(lookup.Attempts) == 1 && errors.Is(lookup.Attempts[0].Err, lookup.Err):
 		return describeError(lookup.Attempts[0].Err)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -18,7 +18,7 @@ const (
 type imageList struct{ images, local []string }
 
 func readImageList(path string) (*imageList, error) {
-	data, err := userfile.Read(path, maxImageListSize)
+	data, err := sitefile.Read(path, maxImageListSize)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func parseImageList(data []byte) (*imageList, error) {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxImageListSize>>20)
 	}
 	list, number := &imageList{}, 0
-	for line := range strings.Lines(string(userfile.Text(data))) {
+	for line := range strings.Lines(string(sitefile.Text(data))) {
 		number++
 		if strings.ContainsAny(strings.TrimSpace(line), "\r\x00") {
 			return nil, fmt.Errorf("line %d: want UTF-8 text, with lines that end in LF or CRLF", number)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
@@ -33,7 +33,7 @@ func (f *flags) loadRules(reader *mirror.Reader) (*mirror.Set, error) {
 func (f *flags) loadPullSecret() ([]byte, error) {
 	var secrets [][]byte
 	for _, path := range f.registryConfigs {
-		data, err := userfile.Read(path, pullsecret.MaxFileSize)
+		data, err := sitefile.Read(path, pullsecret.MaxFileSize)
 		if err != nil {
 			return nil, badInput("--registry-config: %w", err)
 		}

@@ -15,7 +15,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/releasemeta/releasemeta/internal/selfsigned"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 )
 
 func (s *site) content(path string) string {
@@ -47,13 +47,13 @@ func TestWarningsGoToStandardError(t *testing.T) {
 
 func TestEachFailureGetsItsOwnAdvice(t *testing.T) {
 	s := newSite(t)
-	newPair := func(name string) selfsigned.Pair {
-		pair, err := selfsigned.New(name)
+	newPair := func(name string) testnet.Certificate {
+		pair, err := testnet.SelfSigned(name)
 		NewWithT(t).Expect(err).To(Succeed())
 		return pair
 	}
 	// serving returns the arguments that name an image on a server with a certificate, which is trusted.
-	serving := func(pair selfsigned.Pair, config *tls.Config) []string {
+	serving := func(pair testnet.Certificate, config *tls.Config) []string {
 		server := httptest.NewUnstartedServer(http.NotFoundHandler())
 		server.Config.ErrorLog = log.New(io.Discard, "", 0)
 		if config == nil {
@@ -65,7 +65,7 @@ func TestEachFailureGetsItsOwnAdvice(t *testing.T) {
 		t.Cleanup(server.Close)
 		return []string{server.Listener.Addr().String() + "/app:v1", "--ca-file", s.file(string(pair.CertPEM))}
 	}
-	var expired selfsigned.Pair
+	var expired testnet.Certificate
 	synctest.Test(t, func(*testing.T) { expired = newPair("127.0.0.1") }) // Its clock is in 2000.
 	der, _ := pem.Decode(expired.CertPEM)
 	direct, wrongLogin := s.mirrored+":v1", s.file(fmt.Sprintf(`{"auths":{%q:{"username":"u","password":"x"}}}`, s.host))

@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -15,8 +14,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/stamp"
-	"github.com/releasemeta/releasemeta/internal/tunnel"
+	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/release"
 )
 
@@ -101,11 +99,14 @@ func manualRelease(version, kubernetes string, upgradesFrom ...string) fake.Rele
 		annotations[name] = map[string]string{payload.CommitAnnotation: commit(name)}
 	}
 	annotations["hyperkube"] = map[string]string{payload.CommitAnnotation: commit(kubernetes), payload.VersionsAnnotation: "kubernetes=" + kubernetes}
-	installer := slices.Concat(stamp.Image.Bytes(), stamp.Version.Bytes(), stamp.Architecture.Bytes())
+	marker := func(name string, room int) string {
+		return "\x00_RELEASE_" + name + "_LOCATION_\x00" + strings.Repeat("X", room) + "\x00"
+	}
+	installer := marker("IMAGE", 300) + marker("VERSION", 64) + marker("ARCHITECTURE", 64)
 	iso := release.BootFile{Location: "https://os.example/rhcos-418.94-live.x86_64.iso", SHA256: digest.FromString("iso").Encoded()}
 	return fake.Release{
 		Version: version, UpgradesFrom: upgradesFrom, ComponentRepository: artRepository, Components: manualComponentNames, Annotations: annotations,
-		ComponentImages: map[string]fake.Image{"installer": {Files: map[string]string{"usr/bin/openshift-install": string(installer)}}},
+		ComponentImages: map[string]fake.Image{"installer": {Files: map[string]string{"usr/bin/openshift-install": installer}}},
 		BootImages: map[string]release.BootImages{"x86_64": {Artifacts: map[string]release.BootArtifacts{
 			"metal": {Release: "418.94", Formats: map[string]map[string]release.BootFile{"iso": {"disk": iso}}},
 		}}},
@@ -118,7 +119,7 @@ func airGap(t *testing.T, mirrorAddress string) string {
 		if !strings.EqualFold(req.Host, manualHost) {
 			panic(http.ErrAbortHandler)
 		}
-		tunnel.To(mirrorAddress)(w, req)
+		testnet.Tunnel(mirrorAddress)(w, req)
 	}))
 	t.Cleanup(proxy.Close)
 	return proxy.URL

@@ -8,10 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/releasemeta/releasemeta/internal/imagename"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
@@ -44,7 +43,7 @@ func (r *repairs) add(image release.ImageReport) {
 	problems := image.Problems[:1]
 	if last := image.Problems[len(image.Problems)-1]; last.Part != "image" || last.Corrupt() {
 		problems = slices.DeleteFunc(slices.Clone(image.Problems), func(p release.Problem) bool {
-			return imagename.Repository(p.Location) != imagename.Repository(last.Location)
+			return p.Location.Name() != last.Location.Name()
 		})
 	}
 	for _, problem := range problems {
@@ -55,7 +54,7 @@ func (r *repairs) add(image release.ImageReport) {
 	switch mirror := problems[0].Location; {
 	case err != nil || mirror == metadata.Reference{}:
 		r.uncovered = append(r.uncovered, labelOf(image))
-	case imagename.Repository(mirror) == imagename.Repository(source):
+	case mirror.Name() == source.Name():
 		r.sourceless = append(r.sourceless, labelOf(image))
 	default:
 		for _, problem := range problems {
@@ -77,7 +76,7 @@ func repairOf(source metadata.Reference, problem release.Problem) (from, to stri
 	if source.Digest != "" {
 		source.Tag, tag = "", "repair-"+source.Digest.Encoded()[:maxHexInTag]
 	}
-	return source.String(), imagename.Repository(problem.Location) + ":" + tag
+	return source.String(), problem.Location.Name() + ":" + tag
 }
 
 // write also writes a list that is empty, so that an earlier run's is not used by mistake.
@@ -136,7 +135,7 @@ func isPlainPullSecret(path string) bool {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	data, err := userfile.Read(path, pullsecret.MaxFileSize)
+	data, err := sitefile.Read(path, pullsecret.MaxFileSize)
 	if err != nil {
 		return false
 	}

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"github.com/releasemeta/releasemeta/internal/timer"
 )
 
 // gracePeriod is how long a command has to end by itself after a signal.
@@ -55,7 +53,7 @@ func await[T any](ctx context.Context, work func() T) (result T, ended bool) {
 	select {
 	case result = <-done:
 		return result, true
-	case <-timer.After(gracePeriod):
+	case <-time.After(gracePeriod):
 		return result, false
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/anyplatform"
 	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/release"
 	"github.com/releasemeta/releasemeta/signature"
 )
@@ -82,7 +82,7 @@ func (a *app) verify(ctx context.Context, imageRef string, options signature.Opt
 	if version == "" && options.Keys != nil {
 		return signature.Verify(ctx, a.images, imageRef, a.pullSecret, options)
 	}
-	r, err := anyplatform.LookUp(ctx, a.images, release.New(a.images).Lookup, imageRef, a.pullSecret, a.forPlatform()...)
+	r, err := resolve.AnyPlatform(ctx, a.images, release.New(a.images).Lookup, imageRef, a.pullSecret, a.forPlatform()...)
 	switch {
 	case errors.Is(err, release.ErrNotRelease) && options.Keys == nil:
 		return nil, fmt.Errorf("%w (only a release has keys of its own: give one with --key)", err)

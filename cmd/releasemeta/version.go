@@ -9,8 +9,8 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
@@ -42,7 +42,7 @@ func releaseOfVersion(arg string, platforms []ocispec.Platform) (imageRef, versi
 	case len(platforms) > 1:
 		architecture = "multi"
 	default:
-		wanted := platform.Default()
+		wanted := oci.DefaultPlatform()
 		if len(platforms) == 1 {
 			wanted = platforms[0]
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 )
 
 const (
@@ -55,7 +55,7 @@ func (j *Job) AwaitRangeTrial(ctx context.Context, registry string) (done func()
 	case r.trial <- struct{}{}:
 		return func() { <-r.trial }
 	case <-r.known:
-	case <-timer.After(time.Until(r.trialEnds)):
+	case <-async.After(time.Until(r.trialEnds)):
 	case <-ctx.Done():
 	}
 	return func() {}

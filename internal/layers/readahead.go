@@ -3,7 +3,7 @@ package layers
 import (
 	"io"
 
-	"github.com/releasemeta/releasemeta/internal/panics"
+	"github.com/releasemeta/releasemeta/internal/async"
 )
 
 const (
@@ -20,7 +20,7 @@ type readAhead struct {
 	stopped       chan struct{}
 	// err and panicked say why the goroutine ended.
 	err      error
-	panicked *panics.Panic
+	panicked *async.Panic
 	// unread is the end of chunk that Read has not yet returned.
 	chunk, unread []byte
 }
@@ -32,7 +32,7 @@ func newReadAhead(source io.Reader) *readAhead {
 	}
 	go func() {
 		defer close(r.filled)
-		r.panicked = panics.Catch(func() { r.err = r.fill(source) })
+		r.panicked = async.Catch(func() { r.err = r.fill(source) })
 	}()
 	return r
 }

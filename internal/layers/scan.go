@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/releasemeta/releasemeta/internal/panics"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -100,7 +100,7 @@ func unpack(blob io.Reader, abort func(), read func(io.Reader) error) error {
 	defer unpacked.Close()
 	content := newReadAhead(unpacked)
 	defer content.stop()
-	if panicked := panics.Catch(func() { err = read(content) }); panicked != nil || errors.As(err, new(finalError)) {
+	if panicked := async.Catch(func() { err = read(content) }); panicked != nil || errors.As(err, new(finalError)) {
 		abort()
 		panicked.Raise()
 	}

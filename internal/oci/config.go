@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/budget"
 )
 
 // IsConfig reports whether mediaType is that of an image's config, and not, say, a Helm chart's.
@@ -22,7 +24,7 @@ func IsImage(manifestType, configType string) bool {
 
 // ParseConfig parses an image's config.
 func ParseConfig(raw []byte) (*ocispec.Image, error) {
-	if err := CheckValueCount("config", raw); err != nil {
+	if err := budget.CheckValues("config", raw); err != nil {
 		return nil, err
 	}
 	var config *ocispec.Image

@@ -13,6 +13,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/budget"
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
@@ -61,7 +62,7 @@ func IsManifest(mediaType string) bool {
 // ParseManifest parses a manifest that was served as contentType. The result always has a
 // MediaType, and the digests of all that may be fetched are safe to put in a URL.
 func ParseManifest(raw []byte, contentType string) (*Manifest, error) {
-	if err := CheckValueCount("manifest", raw); err != nil {
+	if err := budget.CheckValues("manifest", raw); err != nil {
 		return nil, err
 	}
 	var m Manifest

@@ -4,14 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/safeyaml"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/budget"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 // decodeJSON is json.Unmarshal within a limit, since tenants choose the images.
 func decodeJSON[T any](data []byte, into *T) error {
-	if err := oci.CheckValueCount("file", data); err != nil {
+	if err := budget.CheckValues("file", data); err != nil {
 		return err
 	}
 	return json.Unmarshal(data, into)
@@ -25,7 +24,7 @@ func decodeYAML[T any](data []byte) (document T, err error) {
 	if len(data) > maxYAMLSize {
 		return document, errors.New("it is YAML of more than the limit of 1 MiB")
 	}
-	documents, err := safeyaml.Decode[T](data, maxYAMLSize)
+	documents, err := sitefile.DecodeYAML[T](data, maxYAMLSize)
 	if len(documents) > 0 {
 		document = documents[0]
 	}
@@ -33,7 +32,7 @@ func decodeYAML[T any](data []byte) (document T, err error) {
 }
 
 func toJSON(data []byte) ([]byte, error) {
-	data = userfile.TrimBOM(data)
+	data = sitefile.TrimBOM(data)
 	if json.Valid(data) {
 		return data, nil
 	}

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 // The files' paths in a release image.
@@ -124,7 +124,7 @@ type Metadata struct {
 // ParseMetadata parses release-metadata.
 func ParseMetadata(data []byte) (*Metadata, error) {
 	var m Metadata
-	if err := decodeJSON(userfile.TrimBOM(data), &m); err != nil {
+	if err := decodeJSON(sitefile.TrimBOM(data), &m); err != nil {
 		return nil, fmt.Errorf("release-metadata does not parse: %s", printable.Short(err.Error()))
 	}
 	return &m, nil

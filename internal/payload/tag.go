@@ -7,7 +7,7 @@ import (
 	"github.com/blang/semver/v4"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/platform"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
@@ -48,9 +48,9 @@ func IsReleaseTag(tag string) bool {
 // TagWarnings returns the ways in which a release that is a single image is not what its tag, which may be
 // empty, or its payload makes it seem.
 func TagWarnings(tag string, built ocispec.Platform, declaresMulti bool) (warnings []string) {
-	suffix, has := tagSuffix.FindStringSubmatch(tag), printable.Short(platform.Format(built))
-	if named := (ocispec.Platform{Architecture: suffix[2]}); named.Architecture != "" && !platform.Runs(built, named) {
-		warnings = append(warnings, "the tag names "+platform.Format(named)+", but the release is for "+has)
+	suffix, has := tagSuffix.FindStringSubmatch(tag), printable.Short(oci.FormatPlatform(built))
+	if named := (ocispec.Platform{Architecture: suffix[2]}); named.Architecture != "" && !oci.RunsOn(built, named) {
+		warnings = append(warnings, "the tag names "+oci.FormatPlatform(named)+", but the release is for "+has)
 	}
 	if declaresMulti || suffix[0] == "-multi" {
 		warnings = append(warnings, "this is only the "+has+" image of a multi-architecture release: skopeo copies all of one with --all, and oc with --keep-manifest-list")

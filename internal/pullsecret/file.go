@@ -10,8 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/releasemeta/releasemeta/internal/safeyaml"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 // MaxFileSize leaves room for a Secret manifest's base64, and for the copy in its annotations.
@@ -44,7 +43,7 @@ func FromFile(data []byte) ([]byte, error) {
 	if len(data) > MaxFileSize {
 		return nil, errTooLarge
 	}
-	data = userfile.Text(data)
+	data = sitefile.Text(data)
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("it is empty")
 	}
@@ -52,7 +51,7 @@ func FromFile(data []byte) ([]byte, error) {
 	if notBare == nil {
 		return data, nil
 	}
-	documents, err := safeyaml.Decode[document](data, MaxSize)
+	documents, err := sitefile.DecodeYAML[document](data, MaxSize)
 	if err != nil && bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		return nil, notBare
 	} else if err != nil {

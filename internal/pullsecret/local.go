@@ -17,7 +17,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 // LocalLogins returns the user's own logins for a repository, from the first of podman's and
@@ -67,7 +67,7 @@ func localFiles() []string {
 }
 
 func loginsInFile(ctx context.Context, path, host, repository string) ([]Login, error) {
-	data, err := userfile.Read(path, MaxSize)
+	data, err := sitefile.Read(path, MaxSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {

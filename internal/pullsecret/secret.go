@@ -16,7 +16,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 const (
@@ -74,7 +74,7 @@ func decode(data []byte) (config, error) {
 	if len(data) > MaxSize {
 		return config{}, errTooLarge
 	}
-	data = userfile.Text(data)
+	data = sitefile.Text(data)
 	if len(bytes.TrimSpace(data)) == 0 {
 		return config{}, nil
 	}

@@ -10,20 +10,18 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/indexwalk"
 	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/platform"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // pickPlatform returns the image, at or under root, that the query's platform should run.
 func pickPlatform(ctx context.Context, root Document, query Query, needsConfig bool) (result, error) {
-	picker := &platformPicker{imageRef: query.ImageRef, want: platform.Default(), needsConfig: needsConfig}
+	picker := &platformPicker{imageRef: query.ImageRef, want: oci.DefaultPlatform(), needsConfig: needsConfig}
 	if asked := query.Options.Platform; asked != nil {
 		picker.want, picker.strict = *asked, true
 	}
-	indexwalk.Walk(ctx, root, picker)
+	oci.WalkIndex(ctx, root, picker)
 
 	found := picker.found
 	switch {
@@ -31,7 +29,7 @@ func pickPlatform(ctx context.Context, root Document, query Query, needsConfig b
 		return result{}, picker.err
 	case found.manifest == nil:
 		have := cmp.Or(printable.Short(strings.Join(picker.others, ", ")), "no image at all")
-		return result{}, picker.errorf(metadata.ErrNoMatchingPlatform, "want %s, have %s", platform.Format(picker.want), have)
+		return result{}, picker.errorf(metadata.ErrNoMatchingPlatform, "want %s, have %s", oci.FormatPlatform(picker.want), have)
 	case found.manifest != root:
 		found.index = root
 	}
@@ -71,23 +69,23 @@ func (p *platformPicker) Select(entries []*ocispec.Descriptor) []*ocispec.Descri
 		return entries
 	}
 	p.strict = true
-	if best := platform.Best(entries, p.want); best >= 0 {
+	if best := oci.BestEntry(entries, p.want); best >= 0 {
 		return entries[best : best+1]
 	}
 	// No entry says that it matches, but one that states no platform may.
 	for _, entry := range entries {
-		if platform.Declared(entry) {
+		if oci.DeclaresPlatform(entry) {
 			p.noteOther(*entry.Platform)
 		}
 	}
-	return slices.DeleteFunc(entries, platform.Declared)
+	return slices.DeleteFunc(entries, oci.DeclaresPlatform)
 }
 
 func (p *platformPicker) Fetch(ctx context.Context, index Document, entry *ocispec.Descriptor) (Document, error) {
 	return p.fetchListed(ctx, index, entry, false)
 }
 
-func (p *platformPicker) Visit(ctx context.Context, leaf indexwalk.Leaf[Document]) (_ []struct{}, stop bool) {
+func (p *platformPicker) Visit(ctx context.Context, leaf oci.IndexLeaf[Document]) (_ []struct{}, stop bool) {
 	err := leaf.FetchErr
 	if leaf.LimitErr != nil {
 		err = p.errorf(metadata.ErrInvalidContent, "%v", leaf.LimitErr)
@@ -109,7 +107,7 @@ func (p *platformPicker) Visit(ctx context.Context, leaf indexwalk.Leaf[Document
 
 // consider returns an image if it is the wanted one. Its config decides where its entry has not.
 func (p *platformPicker) consider(ctx context.Context, image Document, entry *ocispec.Descriptor) (result, error) {
-	chosen := !p.strict || entry != nil && platform.Declared(entry)
+	chosen := !p.strict || entry != nil && oci.DeclaresPlatform(entry)
 	if chosen && !p.needsConfig {
 		return result{manifest: image}, nil
 	}
@@ -126,7 +124,7 @@ func (p *platformPicker) consider(ctx context.Context, image Document, entry *oc
 	if err != nil {
 		return result{}, err
 	}
-	if have := config.Content().Config.Platform; !chosen && !platform.Runs(have, p.want) {
+	if have := config.Content().Config.Platform; !chosen && !oci.RunsOn(have, p.want) {
 		p.noteOther(have)
 		return result{}, nil
 	}
@@ -158,14 +156,14 @@ func describe(d *ocispec.Descriptor, isConfig bool) string {
 	switch {
 	case isConfig:
 		return fmt.Sprintf("the config %s", d.Digest)
-	case platform.Declared(d):
-		return fmt.Sprintf("the %s manifest %s", printable.Short(platform.Format(*d.Platform)), d.Digest)
+	case oci.DeclaresPlatform(d):
+		return fmt.Sprintf("the %s manifest %s", printable.Short(oci.FormatPlatform(*d.Platform)), d.Digest)
 	}
 	return fmt.Sprintf("the manifest %s", d.Digest)
 }
 
 func (p *platformPicker) noteOther(other ocispec.Platform) {
-	if name := platform.Format(other); !slices.Contains(p.others, name) {
+	if name := oci.FormatPlatform(other); !slices.Contains(p.others, name) {
 		p.others = append(p.others, name)
 	}
 }

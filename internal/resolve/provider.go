@@ -168,3 +168,11 @@ func publicManifest(document Document, origin Origin) *metadata.Manifest {
 func pinned(ref metadata.Reference, d digest.Digest) metadata.Reference {
 	return metadata.Reference{Registry: ref.Registry, Repository: ref.Repository, Digest: d}
 }
+
+// AsPulled drops the tag of name:tag@digest, as a node does.
+func AsPulled(ref metadata.Reference) metadata.Reference {
+	if ref.Digest != "" {
+		ref.Tag = ""
+	}
+	return ref
+}

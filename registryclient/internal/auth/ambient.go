@@ -5,9 +5,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 const (
@@ -44,7 +44,7 @@ func (c *call) ambientLogins(ctx context.Context) ambientLogins {
 // ambientFetch asks every source for one repository's logins, on behalf of all who need them.
 type ambientFetch struct {
 	client *Client
-	place  transport.Place
+	place  address.Place
 	result ambientLogins
 }
 

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/budget"
-	"github.com/releasemeta/releasemeta/internal/cause"
-	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -35,38 +36,38 @@ type Config struct {
 type Client struct {
 	config Config
 
-	hosts *budget.Table[transport.Endpoint, hostLogin]
+	hosts *budget.Table[address.Endpoint, hostLogin]
 	// unchallengedUntil has the registries whose /v2/ has lately had no challenge.
-	unchallengedUntil *budget.Table[transport.Endpoint, time.Time]
+	unchallengedUntil *budget.Table[address.Endpoint, time.Time]
 	firstRequests     firstRequests
 	tokens            *budget.Table[tokenKey, token]
 	// usesLogins has the repositories that have asked for a login, or have accepted one.
-	usesLogins *budget.Table[transport.Place, struct{}]
+	usesLogins *budget.Table[address.Place, struct{}]
 	// accepted has the login that worked, where a credential has several for a repository.
 	accepted *budget.Table[accessKey, pullsecret.Login]
-	ambient  *budget.Table[transport.Place, ambientLogins]
+	ambient  *budget.Table[address.Place, ambientLogins]
 
-	tokenFetches   flight.Group[tokenFetchKey, *tokenFetch]
-	ambientFetches flight.Group[transport.Place, *ambientFetch]
+	tokenFetches   async.Group[tokenFetchKey, *tokenFetch]
+	ambientFetches async.Group[address.Place, *ambientFetch]
 }
 
 // accessKey is one credential in one repository.
 type accessKey struct {
 	credential pullsecret.ID
-	place      transport.Place
+	place      address.Place
 }
 
 // NewClient returns a client whose tokens and challenges count against a budget.
 func NewClient(config Config, memory *budget.Budget) *Client {
 	return &Client{
 		config:            config,
-		hosts:             budget.NewCheapTable[transport.Endpoint, hostLogin](memory),
-		unchallengedUntil: budget.NewCheapTable[transport.Endpoint, time.Time](memory),
+		hosts:             budget.NewCheapTable[address.Endpoint, hostLogin](memory),
+		unchallengedUntil: budget.NewCheapTable[address.Endpoint, time.Time](memory),
 		tokens:            budget.NewCheapTable[tokenKey, token](memory),
-		usesLogins:        budget.NewCheapTable[transport.Place, struct{}](memory),
+		usesLogins:        budget.NewCheapTable[address.Place, struct{}](memory),
 		accepted:          budget.NewCheapTable[accessKey, pullsecret.Login](memory),
-		ambient:           budget.NewCheapTable[transport.Place, ambientLogins](memory),
-		tokenFetches:      flight.Group[tokenFetchKey, *tokenFetch]{MaxAge: config.ShareFor},
+		ambient:           budget.NewCheapTable[address.Place, ambientLogins](memory),
+		tokenFetches:      async.Group[tokenFetchKey, *tokenFetch]{MaxAge: config.ShareFor},
 	}
 }
 
@@ -87,7 +88,7 @@ type call struct {
 
 // Do sends a request to a place at the attempt's registry, with whichever of the credential's logins it takes,
 // and follows redirects. The response's status is 200, or 206 if the request has a Range.
-func (c *Client) Do(attempt *health.Attempt, place transport.Place, credential *pullsecret.Credential, hop transport.Hop) (*http.Response, error) {
+func (c *Client) Do(attempt *health.Attempt, place address.Place, credential *pullsecret.Credential, hop transport.Hop) (*http.Response, error) {
 	ctx := hop.Context()
 	place.Endpoint = c.config.Transport.WithTrust(place.Endpoint)
 	hop.Registry = place.Endpoint
@@ -157,14 +158,14 @@ func (c *call) mayBeAboutLogin(err error) bool {
 
 func explainRefusal(refusal, ambientErr error, hadNoLogin bool) error {
 	switch {
-	case errors.Is(refusal, cause.ErrRedirectRefused): // No login is ever sent there.
+	case errors.Is(refusal, errclass.ErrRedirectRefused): // No login is ever sent there.
 		return refusal
 	case ambientErr != nil:
 		return ambientErr
 	case !hadNoLogin:
 		return refusal
 	}
-	explained := failure.Of(refusal).Because(cause.ErrNoLogin)
-	explained.Text += " (" + cause.ErrNoLogin.Error() + ")"
+	explained := failure.Of(refusal).Because(errclass.ErrNoLogin)
+	explained.Text += " (" + errclass.ErrNoLogin.Error() + ")"
 	return explained
 }

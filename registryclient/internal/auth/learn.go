@@ -6,17 +6,17 @@ import (
 	"sync"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/budget"
-	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // firstRequests has the first request to each host whose challenge is not known. The others wait for
 // it, so that a burst is challenged once and, on HTTP/2, shares one connection.
 type firstRequests struct {
 	mu         sync.Mutex
-	byEndpoint map[transport.Endpoint]*firstRequest
+	byEndpoint map[address.Endpoint]*firstRequest
 }
 
 type firstRequest struct {
@@ -57,25 +57,25 @@ func (c *call) await(ctx context.Context, first *firstRequest) {
 	defer c.attempt.Pause()()
 	select {
 	case <-first.done:
-	case <-timer.After(wait):
+	case <-async.After(wait):
 	case <-ctx.Done():
 	}
 }
 
-func (l *firstRequests) join(endpoint transport.Endpoint) (first *firstRequest, isOwn bool) {
+func (l *firstRequests) join(endpoint address.Endpoint) (first *firstRequest, isOwn bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if first, ok := l.byEndpoint[endpoint]; ok {
 		return first, false
 	}
 	if l.byEndpoint == nil {
-		l.byEndpoint = map[transport.Endpoint]*firstRequest{}
+		l.byEndpoint = map[address.Endpoint]*firstRequest{}
 	}
 	l.byEndpoint[endpoint] = &firstRequest{started: time.Now(), done: make(chan struct{})}
 	return l.byEndpoint[endpoint], true
 }
 
-func (l *firstRequests) finish(endpoint transport.Endpoint) {
+func (l *firstRequests) finish(endpoint address.Endpoint) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	close(l.byEndpoint[endpoint].done)

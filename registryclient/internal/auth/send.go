@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
@@ -37,7 +37,7 @@ func (c *call) send(authorization string) (*http.Response, *refusal, error) {
 		// A stranger's challenge is never answered.
 		f = f.At(transport.AfterRedirect)
 		if errors.Is(f, metadata.ErrUnauthorized) {
-			f.Cause = cause.ErrRedirectRefused
+			f.Cause = errclass.ErrRedirectRefused
 		}
 		return nil, nil, f
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -87,7 +87,7 @@ func atTokenService(hop transport.Hop, f *failure.Error) *failure.Error {
 		named.Text = f.Text
 	}
 	if errors.Is(f, metadata.ErrUnauthorized) {
-		named.Cause = cause.ErrTokenServiceRefused
+		named.Cause = errclass.ErrTokenServiceRefused
 	}
 	return named
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
-	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
 )
 
@@ -34,7 +33,7 @@ type blobs struct {
 
 func (b *blobs) view() view { return view{cache: b.cache(), credential: b.credential, route: b.route} }
 
-func (b *blobs) plan(kind health.Kind, d *ocispec.Descriptor, candidates []failover.Candidate) (failover.Plan, error) {
+func (b *blobs) plan(kind oci.Kind, d *ocispec.Descriptor, candidates []failover.Candidate) (failover.Plan, error) {
 	if err := oci.CheckDescriptor(d); err != nil {
 		return failover.Plan{}, &metadata.Error{Ref: b.route.imageRef, Err: metadata.ErrInvalidContent, Detail: err.Error()}
 	}
@@ -43,7 +42,7 @@ func (b *blobs) plan(kind health.Kind, d *ocispec.Descriptor, candidates []failo
 }
 
 func (b *blobs) Stat(ctx context.Context, d ocispec.Descriptor) error {
-	plan, err := b.plan(health.Blob, &d, []failover.Candidate{b.location})
+	plan, err := b.plan(oci.BlobKind, &d, []failover.Candidate{b.location})
 	if err != nil {
 		return err
 	}
@@ -88,7 +87,7 @@ func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, 
 	if d.Digest == b.config && d.Size <= oci.MaxConfigSize {
 		return b.openConfig(ctx, &d)
 	}
-	plan, err := b.plan(health.Layer, &d, b.route.startingWith(b.location))
+	plan, err := b.plan(oci.LayerKind, &d, b.route.startingWith(b.location))
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +102,7 @@ func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, 
 
 // openConfig reads all of the config before it returns, since its listed size may be wrong.
 func (b *blobs) openConfig(ctx context.Context, d *ocispec.Descriptor) (io.ReadCloser, error) {
-	plan, err := b.plan(health.Blob, d, b.route.startingWith(b.location))
+	plan, err := b.plan(oci.BlobKind, d, b.route.startingWith(b.location))
 	if err != nil {
 		return nil, err
 	}

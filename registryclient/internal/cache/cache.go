@@ -12,8 +12,8 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/budget"
-	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
@@ -43,8 +43,8 @@ type Cache struct {
 	generations    *budget.Table[generationKey, uint64]
 	lastGeneration atomic.Uint64
 
-	fetches flight.Group[fetchKey, *fetch]
-	stats   flight.Group[statKey, *stat]
+	fetches async.Group[fetchKey, *fetch]
+	stats   async.Group[statKey, *stat]
 
 	// self returns the cache. Results hold it in place of a pointer, which a test library that
 	// prints a result would follow to every tenant's secrets.

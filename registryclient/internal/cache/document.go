@@ -10,7 +10,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
-	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 )
 
 // document is a manifest, a config or a tag list, with the grant that entitles the caller to it.
@@ -55,7 +54,9 @@ func (v *view) current(ctx context.Context, target failover.Target, parent *docu
 	return &document{view: *v, parent: parent, content: content, grant: last}
 }
 
-func (v *view) inAHurry(ctx context.Context) bool { return v.cache.Failover.Health.InAHurry(ctx) }
+func (v *view) inAHurry(ctx context.Context) bool {
+	return v.cache.Failover.Health.HasShortDeadline(ctx)
+}
 
 // inherit returns a target under its parent's grant, or nil. The right to read a manifest covers
 // what it lists, in the same repository.
@@ -87,7 +88,7 @@ func (v *view) sticky(target failover.Target, parent *document) (failover.Candid
 // record stores the document's grant. A config from the same place as its manifest needs none:
 // nobody can ask for it by name, and it can always inherit.
 func (d *document) record(target failover.Target) {
-	if target.Kind != health.Blob || d.grant.rank != d.parent.grant.rank {
+	if target.Kind != oci.BlobKind || d.grant.rank != d.parent.grant.rank {
 		d.view.record(target, d.grant)
 	} else {
 		d.cache.grants.Remove(d.grantKey(target))
@@ -122,11 +123,11 @@ func (d *document) Origin() resolve.Origin {
 }
 
 func (d *document) Manifest(ctx context.Context, entry *ocispec.Descriptor) (resolve.Document, *metadata.Error) {
-	return d.get(ctx, failover.Target{Kind: health.Manifest, Digest: entry.Digest}, d)
+	return d.get(ctx, failover.Target{Kind: oci.ManifestKind, Digest: entry.Digest}, d)
 }
 
 func (d *document) Config(ctx context.Context, config *ocispec.Descriptor) (resolve.Document, *metadata.Error) {
-	return d.get(ctx, failover.Target{Kind: health.Blob, Digest: config.Digest}, d)
+	return d.get(ctx, failover.Target{Kind: oci.BlobKind, Digest: config.Digest}, d)
 }
 
 func (d *document) Blobs() metadata.Blobs {

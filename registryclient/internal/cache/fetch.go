@@ -9,13 +9,12 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
-	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
 )
 
@@ -112,7 +111,7 @@ func (v *view) order(target failover.Target, parent *document) []failover.Candid
 	return v.route.startingWith(preferred...)
 }
 
-// Run implements [flight.Job].
+// Run implements [async.Job].
 func (f *fetch) Run(ctx context.Context) {
 	inAHurry := f.inAHurry(ctx)
 	f.result = f.cached(ctx, f.target, f.parent)
@@ -123,7 +122,7 @@ func (f *fetch) Run(ctx context.Context) {
 	sticky, isSticky := f.sticky(f.target, f.parent)
 	got, from, ok := f.runSearch(ctx, f.search)
 	if !ok {
-		f.hurried = inAHurry && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Remembered })
+		f.hurried = inAHurry && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Cached })
 		return
 	}
 	f.hurried = inAHurry && f.target.Digest == "" && from.Rank > 0
@@ -160,7 +159,7 @@ func (f *fetch) runSearch(ctx context.Context, search *failover.Search) (answer,
 func (f *fetch) confirmAt(ctx context.Context, mirror failover.Candidate) (answer, bool) {
 	client := f.cache.Failover
 	// There is an answer already, and it must not come late.
-	ctx, cancel := context.WithTimeout(ctx, min(client.Health.Settings().HedgeDelay, flight.TimeLeft(ctx)/2))
+	ctx, cancel := context.WithTimeout(ctx, min(client.Health.Settings().HedgeDelay, async.TimeLeft(ctx)/2))
 	defer cancel()
 	plan := failover.Plan{Credential: f.credential, Target: f.target, Candidates: []failover.Candidate{mirror}, NoRetry: true}
 	got, _, ok := f.runSearch(ctx, client.NewSearch(plan))
@@ -174,12 +173,12 @@ func (f *fetch) readAt(ctx context.Context, repository *remote.Repository) (got 
 	held := f.content(repository.Place(), cmp.Or(t.Digest, f.lastDigest), t.Kind)
 	got = answer{held, time.Now()}
 	switch {
-	case t.Kind == health.TagList:
+	case t.Kind == oci.TagListKind:
 		got.content, err = f.listing.Read(ctx, repository)
 		return got, err
-	case t.Kind == health.Blob && held != nil:
+	case t.Kind == oci.BlobKind && held != nil:
 		return got, repository.StatConfig(ctx, t.Digest, int64(len(held.Raw)))
-	case t.Kind == health.Blob:
+	case t.Kind == oci.BlobKind:
 		got.content, err = repository.Config(ctx, t.Digest)
 		return got, err
 	case held != nil && batch.From(ctx) == nil:

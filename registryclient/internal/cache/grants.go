@@ -6,19 +6,18 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
-	"github.com/releasemeta/releasemeta/registryclient/internal/health"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 type contentKey struct {
-	place  transport.Place
+	place  address.Place
 	digest digest.Digest
 	// kind keeps bytes that were read as a config from being served as a manifest.
-	kind health.Kind
+	kind oci.Kind
 }
 
 // grantKey is a credential's question: one target, from one list of candidates.
@@ -50,14 +49,14 @@ type missingKey struct {
 
 type generationKey struct {
 	credential pullsecret.ID
-	place      transport.Place
+	place      address.Place
 }
 
 func (v *view) grantKey(target failover.Target) grantKey {
 	return grantKey{v.credential.ID, v.route.key, target}
 }
 
-func (v *view) content(at transport.Place, d digest.Digest, kind health.Kind) *oci.Content {
+func (v *view) content(at address.Place, d digest.Digest, kind oci.Kind) *oci.Content {
 	held, _ := v.cache.contents.Get(contentKey{at, d, kind})
 	return held
 }
@@ -86,7 +85,7 @@ func (v *view) newGrant(from failover.Candidate, asked time.Time) grant {
 
 // keep stores content that a candidate has just supplied, and returns the grant for it, which is
 // not recorded yet.
-func (v *view) keep(from failover.Candidate, kind health.Kind, content *oci.Content, asked time.Time) grant {
+func (v *view) keep(from failover.Candidate, kind oci.Kind, content *oci.Content, asked time.Time) grant {
 	c, tenant := v.cache, v.credential.ID
 	key := contentKey{from.Place, content.Digest, kind}
 	c.contents.GetOrPut(tenant, key, content, from.Size()+content.Footprint())

@@ -13,7 +13,6 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // route is a reference, parsed and put through the mirror rules. It is immutable.
@@ -69,7 +68,7 @@ func newRoute(imageRef string, ref metadata.Reference, x mirror.Explanation) *ro
 	r := &route{imageRef: imageRef, ref: ref, rule: x.Source, digestOnlyRule: x.DigestOnlyRule}
 	var key []string
 	for rank, c := range x.Candidates {
-		place := transport.Place{Endpoint: transport.Endpoint{Host: address.CanonicalHost(c.Ref.Registry), Insecure: c.Insecure}, Repository: c.Ref.Repository}
+		place := address.Place{Endpoint: address.Endpoint{Host: address.CanonicalHost(c.Ref.Registry), Insecure: c.Insecure}, Repository: c.Ref.Repository}
 		r.candidates = append(r.candidates, failover.Candidate{Place: place, Registry: c.Ref.Registry, Mirror: c.Mirror, Rank: rank})
 		key = append(key, place.Host+"/"+place.Repository)
 		if c.Insecure {

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"weak"
 
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
-	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 )
 
 // Store is a cache as it is seen under one set of mirror rules.
@@ -66,7 +66,7 @@ func (s *Store) Resolve(ctx context.Context, query resolve.Query) (resolve.Docum
 		return nil, err
 	}
 	r := v.route
-	target := failover.Target{Kind: health.Manifest, Digest: r.ref.Digest}
+	target := failover.Target{Kind: oci.ManifestKind, Digest: r.ref.Digest}
 	if target.Digest == "" {
 		target.Tag = r.ref.Tag
 	}
@@ -92,7 +92,7 @@ func (s *Store) Tags(ctx context.Context, query resolve.Query) (resolve.TagList,
 	if err != nil {
 		return resolve.TagList{}, err
 	}
-	list, err := v.get(ctx, failover.Target{Kind: health.TagList}, nil)
+	list, err := v.get(ctx, failover.Target{Kind: oci.TagListKind}, nil)
 	if err != nil {
 		err.DigestOnlyRule = v.route.digestOnlyRule
 		return resolve.TagList{}, err

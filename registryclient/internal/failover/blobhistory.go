@@ -7,15 +7,15 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // BlobHistory is how places have behaved in reading one image's blobs, so that the next blob, or the
 // next reading of the same one, does better. The zero value is ready.
 type BlobHistory struct {
 	mu     sync.Mutex
-	places map[transport.Place]placeHistory
+	places map[address.Place]placeHistory
 	// corrupt has, for each blob, the candidates that sent all of it, and sent it wrong.
 	corrupt map[digest.Digest][]Failure
 }
@@ -41,16 +41,16 @@ func (h *BlobHistory) noteCorrupt(d digest.Digest, c Candidate, cause *failure.E
 	h.corrupt[d] = append(h.corrupt[d], Failure{c, cause})
 }
 
-func (h *BlobHistory) noteBreak(at transport.Place, stalled bool) {
+func (h *BlobHistory) noteBreak(at address.Place, stalled bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.places == nil {
-		h.places = map[transport.Place]placeHistory{}
+		h.places = map[address.Place]placeHistory{}
 	}
 	h.places[at] = placeHistory{breaks: h.places[at].breaks + 1, stalled: h.places[at].stalled || stalled}
 }
 
-func (h *BlobHistory) hasStalled(at transport.Place) bool {
+func (h *BlobHistory) hasStalled(at address.Place) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.places[at].stalled

@@ -10,13 +10,14 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/batch"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/auth"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // Client is what all searches share.
@@ -30,7 +31,7 @@ type Client struct {
 
 // Candidate is a place where the mirror rules say that an image may be.
 type Candidate struct {
-	transport.Place
+	address.Place
 	// Registry is the host as the rules spell it.
 	Registry string
 	// Mirror is false for the source.
@@ -46,7 +47,7 @@ func (c Candidate) Locate(t Target) metadata.Reference {
 
 // Target is one thing to get. It has a tag or a digest, never both, and a tag list has neither.
 type Target struct {
-	Kind   health.Kind
+	Kind   oci.Kind
 	Tag    string
 	Digest digest.Digest
 }
@@ -78,7 +79,7 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
 	schedule := retrySchedule{search: search, job: batch.From(ctx)}
-	for candidates, turn := search.plan.Candidates, health.Early; ; turn = health.Retry {
+	for candidates, turn := search.plan.Candidates, health.FirstChoice; ; turn = health.Retry {
 		started := time.Now()
 		if won, ok := runRace(ctx, search, operation, candidates, turn); ok {
 			return won.value, won.candidate, true

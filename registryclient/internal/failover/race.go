@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/panics"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
@@ -45,7 +45,7 @@ type result[T any] struct {
 	*runner
 	value    T
 	err      error
-	panicked *panics.Panic
+	panicked *async.Panic
 }
 
 func runRace[T any](ctx context.Context, search *Search, operation Operation[T], candidates []Candidate, turn health.Turn) (won result[T], ok bool) {
@@ -87,7 +87,7 @@ func lineUp(candidates []Candidate, turn health.Turn) []entrant {
 	for i, c := range candidates {
 		queue[i] = entrant{c, turn}
 		if !c.Mirror || mirrors == 1 {
-			queue[i].turn = max(turn, health.Normal)
+			queue[i].turn = max(turn, health.AfterMirrors)
 		}
 	}
 	return queue
@@ -104,7 +104,7 @@ func (r *race[T]) mayStartNext() bool {
 // isLost reports whether there is nothing left that is worth waiting for.
 func (r *race[T]) isLost() bool {
 	allSilent := !slices.ContainsFunc(r.running, func(other *runner) bool { return !other.status.Silent })
-	anyHopeless := slices.ContainsFunc(r.running, func(other *runner) bool { return other.status.Hopeless })
+	anyHopeless := slices.ContainsFunc(r.running, func(other *runner) bool { return other.status.BackendDown })
 	return len(r.running) == 0 || r.search.plan.HasStale && allSilent && anyHopeless
 }
 
@@ -120,7 +120,7 @@ func (r *race[T]) startNext(ctx context.Context) {
 	failedBefore := next.turn == health.Retry || plan.NoRetry
 	go func() {
 		res := result[T]{runner: next}
-		res.panicked = panics.Catch(func() {
+		res.panicked = async.Catch(func() {
 			defer next.attempt.Release()
 			res.err = next.attempt.Begin()
 			if res.err == nil {
@@ -148,11 +148,11 @@ func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
 	res.cancel()
 	f, later := failure.Of(res.err), res.attempt.PostponedTo()
 	switch {
-	case !f.Remembered:
+	case !f.Cached:
 		r.search.Log(ctx, "failed", res.candidate, f)
 	case later <= res.turn:
 		r.search.Log(ctx, "skipped", res.candidate, f)
-	case later == health.Normal:
+	case later == health.AfterMirrors:
 		r.search.Log(ctx, "put behind the other mirrors", res.candidate, nil)
 		r.queue = slices.Insert(r.queue, r.afterMirrors(), entrant{res.candidate, later})
 		return false // A suspect has not failed yet.

@@ -6,9 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/flight"
-	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
@@ -67,7 +66,7 @@ func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) boo
 }
 
 func (s *retrySchedule) isWorthRetrying(f Failure) bool {
-	if !f.Err.Transient || f.Err.Remembered || f.Err.RetryAfter > health.ShortRetryAfter {
+	if !f.Err.Transient || f.Err.Cached || f.Err.RetryAfter > health.ShortRetryAfter {
 		return false
 	}
 	// If mirrors have failed too, and the source has supplied no part of the image, a source that cannot be
@@ -80,7 +79,7 @@ func (s *retrySchedule) backoff(ctx context.Context, c Candidate, f *failure.Err
 	// A registry that was serving a moment ago and now turns requests away has used up its quota, and quicker
 	// tries would all fall in the same period.
 	if f.MayBeRateLimit() && time.Since(s.search.client.Health.LastSuccess(c.Endpoint, s.search.plan.Target.Kind)) < 2*rateLimitPeriod {
-		backoff = max(backoff, min(3*rateLimitPeriod/2, flight.TimeLeft(ctx)/5))
+		backoff = max(backoff, min(3*rateLimitPeriod/2, async.TimeLeft(ctx)/5))
 	}
 	return min(backoff<<min(tries-1, 8), maxBackoff)
 }
@@ -94,7 +93,7 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 			next = state.due
 		}
 	}
-	if next.IsZero() || time.Until(next) >= flight.TimeLeft(ctx) {
+	if next.IsZero() || time.Until(next) >= async.TimeLeft(ctx) {
 		return nil
 	}
 	for _, c := range s.search.plan.Candidates {
@@ -104,7 +103,7 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 	}
 	defer s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))()
 	select {
-	case <-timer.After(time.Until(next)):
+	case <-async.After(time.Until(next)):
 		return due
 	case <-ctx.Done():
 		return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -50,8 +50,8 @@ type Error struct {
 	Transient bool
 	// AfterProgress says that the try had brought a part of what was wanted, which the next need not ask for again.
 	AfterProgress bool
-	// Remembered says that no request was sent, and that this repeats an earlier request's failure.
-	Remembered bool
+	// Cached says that no request was sent, and that this repeats an earlier request's failure.
+	Cached bool
 	// Status is the HTTP status, if that was the failure.
 	Status     int
 	RetryAfter time.Duration
@@ -117,10 +117,10 @@ func (e *Error) WithoutStatus() *Error {
 	return &plain
 }
 
-// Repeated returns a copy of the failure that is marked as remembered.
-func (e *Error) Repeated() *Error {
+// AsCached returns a copy of the failure that is marked as remembered.
+func (e *Error) AsCached() *Error {
 	repeated := *e
-	repeated.Remembered = true
+	repeated.Cached = true
 	return &repeated
 }
 
@@ -136,7 +136,7 @@ func Invalid(format string, args ...any) *Error {
 
 // Mismatch returns the failure of content that does not hash to its digest.
 func Mismatch(what string, d digest.Digest) *Error {
-	return Invalid("the %s that it sent does not match the digest %s", what, d).Because(cause.ErrCorrupt)
+	return Invalid("the %s that it sent does not match the digest %s", what, d).Because(errclass.ErrCorrupt)
 }
 
 // TooLarge returns the failure of a response that is past a limit on its size.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -26,7 +26,7 @@ func fromTransport(err error) *Error {
 	isDial := isOp && (op.Op == "dial" || op.Op == "proxyconnect")
 	isTimeout := isNet && netErr.Timeout()
 	switch e.Cause = tlsCause(err); {
-	case errors.Is(e.Cause, cause.ErrHandshakeRefused):
+	case errors.Is(e.Cause, errclass.ErrHandshakeRefused):
 		e.Class, e.Text = metadata.ErrTLS, e.Cause.Error()+": "+rootCause(err, "tls: alert")
 	case e.Cause != nil:
 		e.Class, e.Text = metadata.ErrTLS, e.Cause.Error()
@@ -59,17 +59,17 @@ func tlsCause(err error) error {
 	op, isOp := errors.AsType[*net.OpError](err)
 	switch {
 	case is[x509.UnknownAuthorityError](err), is[x509.SystemRootsError](err):
-		return cause.ErrUnknownAuthority
+		return errclass.ErrUnknownAuthority
 	case is[x509.HostnameError](err):
-		return cause.ErrWrongHostName
+		return errclass.ErrWrongHostName
 	case isInvalid && invalid.Reason == x509.Expired:
-		return cause.ErrExpired
+		return errclass.ErrExpired
 	case isInvalid, is[*tls.CertificateVerificationError](err):
-		return cause.ErrBadCertificate
+		return errclass.ErrBadCertificate
 	case is[tls.RecordHeaderError](err), errors.Is(err, http.ErrSchemeMismatch):
-		return cause.ErrNoTLS
+		return errclass.ErrNoTLS
 	case isOp && op.Op == "remote error", is[tls.AlertError](err):
-		return cause.ErrHandshakeRefused
+		return errclass.ErrHandshakeRefused
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -14,10 +14,10 @@ import (
 type Turn int
 
 const (
-	// Early means that there are other mirrors, so a suspect circuit can wait until after them.
-	Early Turn = iota + 1
-	// Normal means that the other mirrors have had their turn.
-	Normal
+	// FirstChoice means that there are other mirrors, so a suspect circuit can wait until after them.
+	FirstChoice Turn = iota + 1
+	// AfterMirrors means that the other mirrors have had their turn.
+	AfterMirrors
 	// LastResort means that every other place has had its turn, the source too.
 	LastResort
 	// Retry follows the caller's own transient failure there. No circuit stops it, since that
@@ -69,7 +69,7 @@ func (a *Attempt) awaitProbe(ctx context.Context, c *circuit) {
 	if c.probe == nil || a.turn == Retry {
 		return
 	}
-	arrived, limit := time.Now(), a.patience().asProbe
+	arrived, limit := time.Now(), a.patience().probeWait
 	a.pauses++
 	defer a.resume()
 	for c.probe != nil && ctx.Err() == nil {
@@ -81,7 +81,7 @@ func (a *Attempt) awaitProbe(ctx context.Context, c *circuit) {
 		a.monitor.mu.Unlock()
 		select {
 		case <-over:
-		case <-timer.After(wait):
+		case <-async.After(wait):
 		case <-ctx.Done():
 		}
 		a.monitor.mu.Lock()
@@ -111,16 +111,16 @@ func (a *Attempt) decide(c *circuit, onlyOthersHung bool) decision {
 	switch {
 	case state == closed || a.turn == Retry || a.ended:
 		return proceed
-	case noProbeYet && c.hasCooledDown(patience.asProbe, settings):
+	case noProbeYet && c.hasCooledDown(patience.probeWait, settings):
 		return proceedAsProbe
-	case state == suspect && a.turn == Early:
+	case state == suspect && a.turn == FirstChoice:
 		return afterOtherMirrors
 	case state == suspect:
 		return proceed
 	}
 	// The circuit is open. A hedged probe is cancelled too soon to see a slow recovery, so a caller
 	// with no other place left may send one that waits for the whole timeout.
-	longProbeIsDue := noProbeYet && c.hasCooledDown(patience.total, settings)
+	longProbeIsDue := noProbeYet && c.hasCooledDown(patience.fullWait, settings)
 	switch {
 	case !longProbeIsDue && !onlyOthersHung:
 		return stop
@@ -142,13 +142,13 @@ func (a *Attempt) obey(c *circuit, d decision) *failure.Error {
 	case proceedBriefly:
 		a.brief = true
 	case afterOtherMirrors:
-		a.postponedTo = Normal
-		return c.cause.Repeated()
+		a.postponedTo = AfterMirrors
+		return c.cause.AsCached()
 	case afterAllOthers:
 		a.postponedTo = LastResort
-		return c.cause.Repeated()
+		return c.cause.AsCached()
 	case stop:
-		return c.cause.Repeated()
+		return c.cause.AsCached()
 	}
 	return nil
 }

@@ -6,34 +6,20 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
-	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
-)
-
-// Kind is what an attempt asks for.
-type Kind int
-
-const (
-	// Manifest is a manifest or an index.
-	Manifest Kind = iota
-	// Blob is a config, or whether a blob exists. Blobs may fail where manifests do not.
-	Blob
-	// Layer is a blob that is streamed. Layers get only a part of a credential's slots.
-	Layer
-	// TagList is all the pages of a repository's tags.
-	TagList
 )
 
 // Subject is who asks which place for what.
 type Subject struct {
 	Credential pullsecret.ID
-	Place      transport.Place
-	Kind       Kind
+	Place      address.Place
+	Kind       oci.Kind
 	// Name is the tag or the digest.
 	Name string
 }
@@ -68,7 +54,7 @@ type Attempt struct {
 
 	status     Status
 	hedgeDelay time.Duration
-	hedgeTimer *timer.Timer
+	hedgeTimer *async.Timer
 	lastHeard  time.Time
 	// pauses counts the waits under way that are the client's own, and so are no silence.
 	pauses int
@@ -80,12 +66,12 @@ func (m *Monitor) NewAttempt(ctx context.Context, subject Subject, turn Turn, on
 	a := &Attempt{monitor: m, subject: subject, turn: turn, ctx: ctx, onSilence: onSilence, hedgeDelay: m.settings.HedgeDelay, lastHeard: time.Now()}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	a.hedgeTimer = timer.AfterFunc(a.hedgeDelay, a.checkSilence)
+	a.hedgeTimer = async.AfterFunc(a.hedgeDelay, a.checkSilence)
 	return a
 }
 
 // Place returns the place that the attempt asks.
-func (a *Attempt) Place() transport.Place { return a.subject.Place }
+func (a *Attempt) Place() address.Place { return a.subject.Place }
 
 // Begin waits for a slot at the registry. It returns an error if the repository's circuit, for this
 // credential, stops the attempt.
@@ -124,7 +110,7 @@ func (a *Attempt) End(err error) {
 	case err == nil:
 		a.recordAnswer()
 		a.recordServed()
-	case f == nil || f.Remembered:
+	case f == nil || f.Cached:
 	case f.Contact == failure.TimedOut:
 		a.blame(time.Now().Add(-m.settings.ResponseTimeout), true)
 	case f.Contact == failure.Answered:
@@ -152,12 +138,12 @@ func (a *Attempt) recordAnswer() {
 	}
 }
 
-func (a *Attempt) timeLeft() time.Duration { return flight.TimeLeft(a.ctx) }
+func (a *Attempt) timeLeft() time.Duration { return async.TimeLeft(a.ctx) }
 
 func (a *Attempt) patience() patience {
 	p := a.monitor.settings.patience(a.timeLeft())
 	// At a registry that has lately been slow, a wait of about that length shows a queue, and opens no circuit.
-	manifests := getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, Manifest})
-	p.total = min(max(p.total, 2*a.backend().slowest, 2*manifests.slowest), a.monitor.settings.ResponseTimeout)
+	manifests := getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, oci.ManifestKind})
+	p.fullWait = min(max(p.fullWait, 2*a.backend().slowest, 2*manifests.slowest), a.monitor.settings.ResponseTimeout)
 	return p
 }

@@ -3,8 +3,9 @@ package health
 import (
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // witnessesNeeded is how many credentials must time out before a backend is taken to hang for all.
@@ -12,8 +13,8 @@ const witnessesNeeded = 3
 
 // backendKey is one registry's manifests, blobs or tag lists.
 type backendKey struct {
-	endpoint transport.Endpoint
-	kind     Kind
+	endpoint address.Endpoint
+	kind     oci.Kind
 }
 
 // backend is what lies behind a registry's /v2/. It may be slow, or hang for everyone, while canaries are
@@ -48,7 +49,7 @@ func (r *responses) recordLatency(took time.Duration, s Settings) {
 }
 
 func (a *Attempt) backend() *backend {
-	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, a.subject.Kind.circuit()})
+	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, backendOf(a.subject.Kind)})
 }
 
 // consultBackend shortens the attempt's waits if its backend hangs for everyone.
@@ -62,7 +63,7 @@ func (a *Attempt) consultBackend() {
 		next = &b.nextFullWaitOfHung
 	}
 	if time.Now().Before(*next) {
-		a.status.Hopeless = true
+		a.status.BackendDown = true
 		a.expectSilence()
 		return
 	}
@@ -76,8 +77,8 @@ func (a *Attempt) recordServed() {
 }
 
 // LastSuccess returns when a registry last answered anyone's request for a kind of thing with a success.
-func (m *Monitor) LastSuccess(registry transport.Endpoint, kind Kind) time.Time {
+func (m *Monitor) LastSuccess(registry address.Endpoint, kind oci.Kind) time.Time {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return getOrAdd(m.backends, backendKey{registry, kind.circuit()}).lastSuccess
+	return getOrAdd(m.backends, backendKey{registry, backendOf(kind)}).lastSuccess
 }

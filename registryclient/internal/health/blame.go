@@ -5,15 +5,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
-	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
 // repositoryKey is one credential's manifests, blobs or tag list in one repository.
 type repositoryKey struct {
 	credential pullsecret.ID
-	place      transport.Place
-	kind       Kind
+	place      address.Place
+	kind       oci.Kind
 }
 
 // repositoryCircuit is the circuit that every silent attempt counts against.
@@ -28,16 +29,16 @@ func (r *repositoryCircuit) onlyOthersHung(name string) bool {
 	return r.onlyName != "" && r.onlyName != name
 }
 
-// circuit returns the kind whose circuits k counts against. Layers come from where other blobs do.
-func (k Kind) circuit() Kind {
-	if k == Layer {
-		return Blob
+// backendOf returns the kind whose circuits k counts against. Layers come from where other blobs do.
+func backendOf(k oci.Kind) oci.Kind {
+	if k == oci.LayerKind {
+		return oci.BlobKind
 	}
 	return k
 }
 
 func (a *Attempt) repositoryKey() repositoryKey {
-	return repositoryKey{a.subject.Credential, a.subject.Place, a.subject.Kind.circuit()}
+	return repositoryKey{a.subject.Credential, a.subject.Place, backendOf(a.subject.Kind)}
 }
 
 // blame records that the attempt has heard nothing since some time. timedOut says that the response

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -18,7 +19,7 @@ type canary struct {
 	checkpoint
 	since time.Time
 	// registry is the one whose trust applies.
-	registry transport.Endpoint
+	registry address.Endpoint
 	// backend is that request's. It is told of a slow answer, which callers with short deadlines never see.
 	backend *backend
 

@@ -48,24 +48,24 @@ const (
 
 // patience is how long one caller would wait for a place.
 type patience struct {
-	// beforeHedge is its wait while it has another mirror to ask, and total while it has none.
-	beforeHedge, total time.Duration
-	// asProbe is how long it would let a probe run, its own or another caller's, and still have time to ask
+	// hedgeWait is its wait while it has another mirror to ask, and total while it has none.
+	hedgeWait, fullWait time.Duration
+	// probeWait is how long it would let a probe run, its own or another caller's, and still have time to ask
 	// another place. Only a silence at least that long restarts the cooldown for this caller.
-	asProbe time.Duration
+	probeWait time.Duration
 }
 
 func (s Settings) patience(timeLeft time.Duration) patience {
 	// Callers with the same deadline arrive with slightly different times left.
 	about := timeLeft - timeLeft/10
-	return patience{beforeHedge: min(about, s.HedgeDelay, s.ResponseTimeout), total: min(about, s.ResponseTimeout), asProbe: min(about/2, s.HedgeDelay, s.ResponseTimeout)}
+	return patience{hedgeWait: min(about, s.HedgeDelay, s.ResponseTimeout), fullWait: min(about, s.ResponseTimeout), probeWait: min(about/2, s.HedgeDelay, s.ResponseTimeout)}
 }
 
 func (c *circuit) state(p patience, s Settings) state {
 	switch {
-	case c.lastSilence(p.beforeHedge).IsZero():
+	case c.lastSilence(p.hedgeWait).IsZero():
 		return closed
-	case c.lastSilence(p.total).IsZero() || time.Since(c.since) < s.ResponseTimeout:
+	case c.lastSilence(p.fullWait).IsZero() || time.Since(c.since) < s.ResponseTimeout:
 		return suspect
 	}
 	return open

@@ -7,13 +7,13 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/releasemeta/releasemeta/internal/flight"
+	"github.com/releasemeta/releasemeta/internal/async"
 )
 
 func TestACircuitsStateDependsOnTheCallersTime(t *testing.T) {
 	const ms, s = time.Millisecond, time.Second
 	settings := Settings{HedgeDelay: s, ResponseTimeout: 30 * s, Cooldown: 30 * s}
-	timesLeft := []time.Duration{500 * ms, 5 * s, flight.Forever}
+	timesLeft := []time.Duration{500 * ms, 5 * s, async.Forever}
 	for _, test := range []struct {
 		name string
 		// waits end unanswered, one after another, and then some time passes.

@@ -16,8 +16,9 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/budget"
-	"github.com/releasemeta/releasemeta/internal/flight"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -41,7 +42,7 @@ type Settings struct {
 type Monitor struct {
 	settings  Settings
 	transport *transport.Transport
-	canaries  flight.Group[checkpoint, *canary]
+	canaries  async.Group[checkpoint, *canary]
 
 	// mu guards these tables, all that they point to, and the state of every Attempt.
 	mu           sync.Mutex
@@ -51,13 +52,13 @@ type Monitor struct {
 	backoffs     *budget.Table[tenantKey, backoff]
 	throttles    *budget.Table[tenantKey, *throttle]
 	// busy has the registries that have an attempt in flight or queued.
-	busy map[transport.Endpoint]*slots
+	busy map[address.Endpoint]*slots
 }
 
 // tenantKey is one credential at one host.
 type tenantKey struct {
 	credential pullsecret.ID
-	endpoint   transport.Endpoint
+	endpoint   address.Endpoint
 }
 
 // NewMonitor returns a monitor that sends through t. Its records of tenants count against a budget.
@@ -69,17 +70,17 @@ func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget
 		repositories: budget.NewTable[repositoryKey, *repositoryCircuit](memory),
 		backoffs:     budget.NewTable[tenantKey, backoff](memory),
 		throttles:    budget.NewTable[tenantKey, *throttle](memory),
-		busy:         map[transport.Endpoint]*slots{},
+		busy:         map[address.Endpoint]*slots{},
 	}
 }
 
 // Settings returns the monitor's numbers.
 func (m *Monitor) Settings() Settings { return m.settings }
 
-// InAHurry reports whether a caller has so little time that a circuit may stop it on evidence that
+// HasShortDeadline reports whether a caller has so little time that a circuit may stop it on evidence that
 // would not stop others.
-func (m *Monitor) InAHurry(ctx context.Context) bool {
-	return flight.TimeLeft(ctx) < 2*m.settings.HedgeDelay
+func (m *Monitor) HasShortDeadline(ctx context.Context) bool {
+	return async.TimeLeft(ctx) < 2*m.settings.HedgeDelay
 }
 
 func newLRU[K comparable, V any]() *simplelru.LRU[K, *V] {

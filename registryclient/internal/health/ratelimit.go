@@ -43,7 +43,7 @@ func (m *Monitor) backoffCause(key tenantKey) *failure.Error {
 	if !ok || b.left() <= 0 {
 		return nil
 	}
-	cause := b.cause.Repeated()
+	cause := b.cause.AsCached()
 	cause.RetryAfter -= time.Since(b.given)
 	return cause
 }

@@ -7,9 +7,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/panics"
-	"github.com/releasemeta/releasemeta/internal/parallel"
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -32,7 +30,7 @@ type exchange struct {
 type outcome struct {
 	resp     *http.Response
 	err      error
-	panicked *panics.Panic
+	panicked *async.Panic
 	byCopy   bool
 }
 
@@ -86,9 +84,9 @@ func (x *exchange) run(canaryDelay time.Duration) *outcome {
 	var requestCtx, watchCtx context.Context
 	requestCtx, x.cancelRequest = context.WithCancelCause(x.hop.Context())
 	watchCtx, x.cancelWatch = context.WithCancel(x.hop.Context())
-	defer timer.AfterFunc(canaryDelay, func() {
+	defer async.AfterFunc(canaryDelay, func() {
 		var result *outcome
-		if panicked := panics.Catch(func() { result = x.watch(watchCtx) }); panicked != nil {
+		if panicked := async.Catch(func() { result = x.watch(watchCtx) }); panicked != nil {
 			result = &outcome{panicked: panicked}
 		}
 		if result != nil && x.outcome.CompareAndSwap(nil, result) {
@@ -99,7 +97,7 @@ func (x *exchange) run(canaryDelay time.Duration) *outcome {
 	hop := x.hop
 	hop.Request, hop.Connection = hop.WithContext(requestCtx), &x.connection
 	own := &outcome{}
-	own.panicked = panics.Catch(func() { own.resp, own.err = x.attempt.monitor.transport.Send(hop) })
+	own.panicked = async.Catch(func() { own.resp, own.err = x.attempt.monitor.transport.Send(hop) })
 	if x.outcome.CompareAndSwap(nil, own) {
 		x.convictIfTimedOut(own.err) // This needs the canary, which cancelWatch ends.
 		x.cancelWatch()
@@ -113,7 +111,7 @@ func (x *exchange) run(canaryDelay time.Duration) *outcome {
 func (x *exchange) watch(ctx context.Context) *outcome {
 	m := x.attempt.monitor
 	var result *outcome
-	parallel.For(len(x.services), len(x.services), func(i int) {
+	async.For(len(x.services), len(x.services), func(i int) {
 		c, err := m.canaries.Do(ctx, x.services[i], &canary{monitor: m, checkpoint: x.services[i], since: x.sent, registry: x.hop.Registry, backend: x.backend})
 		switch {
 		case i > 0 || err != nil:

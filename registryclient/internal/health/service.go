@@ -11,7 +11,7 @@ import (
 
 // serviceKey is a registry, a token service or a blob store, on one scheme.
 type serviceKey struct {
-	transport.Endpoint
+	address.Endpoint
 	scheme string
 	// realm is a token service's URL. It may share a host with its registry, and fail alone.
 	realm string
@@ -21,9 +21,9 @@ func (m *Monitor) serviceOf(hop transport.Hop) serviceKey {
 	return m.serviceAt(hop.Registry, hop.URL.Scheme, hop.URL.Host, hop.Realm)
 }
 
-func (m *Monitor) serviceAt(registry transport.Endpoint, scheme, host, realm string) serviceKey {
+func (m *Monitor) serviceAt(registry address.Endpoint, scheme, host, realm string) serviceKey {
 	host = address.CanonicalHost(host)
-	return serviceKey{transport.Endpoint{Host: host, Insecure: m.transport.Insecure(registry, host)}, scheme, realm}
+	return serviceKey{address.Endpoint{Host: host, Insecure: m.transport.Insecure(registry, host)}, scheme, realm}
 }
 
 func (k serviceKey) canaryURL() *url.URL {

@@ -15,9 +15,9 @@ type Status struct {
 	// WasFailing says that the place was failing before this attempt began, so once it is Silent the
 	// source should be asked too.
 	WasFailing bool
-	// Hopeless says that the place has been timing out for everyone, so once it is Silent a stale
+	// BackendDown says that the place has been timing out for everyone, so once it is Silent a stale
 	// answer is better than waiting.
-	Hopeless bool
+	BackendDown bool
 }
 
 // Status returns the attempt's status.

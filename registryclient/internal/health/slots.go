@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 )
 
@@ -88,13 +89,13 @@ func (a *Attempt) Release() {
 	}
 }
 
-func (h *slots) enqueue(key tenantKey, kind Kind) *slot {
+func (h *slots) enqueue(key tenantKey, kind oci.Kind) *slot {
 	if h.shares[key.credential] == nil {
 		h.shares[key.credential] = &share{key: key}
 	}
 	own := h.shares[key.credential]
 	s := &slot{host: h, share: own, lane: &own.others, granted: make(chan struct{})}
-	if kind == Layer {
+	if kind == oci.LayerKind {
 		s.lane = &own.layers
 	}
 	s.inQueue = s.lane.queue.PushBack(s)

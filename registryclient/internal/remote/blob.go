@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
@@ -94,7 +94,7 @@ func (r *Repository) openAt(ctx context.Context, d digest.Digest, offset int64, 
 
 func checkLength(d digest.Digest, length, size int64) *failure.Error {
 	if length != unknownLength && length != size {
-		return failure.Invalid("its blob %s has %d bytes, not %d", d, length, size).Because(cause.ErrCorrupt)
+		return failure.Invalid("its blob %s has %d bytes, not %d", d, length, size).Because(errclass.ErrCorrupt)
 	}
 	return nil
 }

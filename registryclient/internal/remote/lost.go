@@ -7,7 +7,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
@@ -17,7 +17,7 @@ const emptyAnswersNeeded = 5
 
 // errBytesLost is a blob that a registry's database lists, and whose file is gone or cut short.
 var errBytesLost = &failure.Error{
-	Class: metadata.ErrNotFound, Cause: cause.ErrCorrupt, Text: "it lists the blob, but does not send all of its bytes", PastRegistry: true,
+	Class: metadata.ErrNotFound, Cause: errclass.ErrCorrupt, Text: "it lists the blob, but does not send all of its bytes", PastRegistry: true,
 }
 
 // detectLoss calls ask, and tells a lost blob from an outage if that fails with [failure.ErrCutShort]. Both look

@@ -9,7 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -46,7 +46,7 @@ func (r *Repository) Manifest(ctx context.Context, tag string, want digest.Diges
 		return nil, failure.Mismatch("manifest", want)
 	}
 	if err != nil {
-		return nil, failure.Invalid("%v", err).Because(cause.ErrUnreadManifest)
+		return nil, failure.Invalid("%v", err).Because(errclass.ErrUnreadManifest)
 	}
 	content := &oci.Content{Digest: want, Raw: slices.Clone(raw), Manifest: parsed} // Cloning drops spare capacity, which the cache's budget does not count.
 	if want != "" {

@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
@@ -70,7 +70,7 @@ func mayBeAboutRange(err error) bool {
 	case http.StatusInternalServerError, http.StatusNotImplemented:
 		return true
 	}
-	return !f.Transient || errors.Is(f, cause.ErrProxyRefused)
+	return !f.Transient || errors.Is(f, errclass.ErrProxyRefused)
 }
 
 // parseContentRange parses "bytes start-end/length", where the length may be "*".

@@ -26,7 +26,7 @@ type Repository struct {
 	auth       *auth.Client
 	attempt    *health.Attempt
 	credential *pullsecret.Credential
-	place      transport.Place
+	place      address.Place
 	// failedBefore says that this is a retry, or that the caller already takes the place to be down.
 	failedBefore bool
 }
@@ -37,7 +37,7 @@ func NewRepository(client *auth.Client, attempt *health.Attempt, credential *pul
 }
 
 // Place returns where the repository is.
-func (r *Repository) Place() transport.Place { return r.place }
+func (r *Repository) Place() address.Place { return r.place }
 
 // request is a request for a path under /v2/<repository>/.
 type request struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
@@ -31,7 +31,7 @@ func (r *Repository) StatBlob(ctx context.Context, d digest.Digest, size int64) 
 // StatConfig is [Repository.StatBlob] for a config, whose digest outranks its listed size.
 func (r *Repository) StatConfig(ctx context.Context, d digest.Digest, size int64) error {
 	err := r.StatBlob(ctx, d, size)
-	if errors.Is(err, cause.ErrCorrupt) && !errors.Is(err, errBytesLost) {
+	if errors.Is(err, errclass.ErrCorrupt) && !errors.Is(err, errBytesLost) {
 		if _, readErr := r.RawConfig(ctx, d); !errors.Is(readErr, metadata.ErrInvalidContent) {
 			return readErr
 		}

@@ -36,7 +36,7 @@ var (
 // TagListing reads a repository's tags. It keeps the pages that each place has sent, so that another try there
 // goes on from the page that failed. The zero value is ready, and it is safe for concurrent use.
 type TagListing struct {
-	// unfinished maps a [transport.Place] to its *tagPages.
+	// unfinished maps a [address.Place] to its *tagPages.
 	unfinished sync.Map
 }
 

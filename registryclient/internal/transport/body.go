@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
@@ -22,7 +22,7 @@ type timedBody struct {
 	stopWatching func() bool
 
 	// silence cancels ctx with failure.ErrNoAnswer.
-	silence *timer.Timer
+	silence *async.Timer
 	timeout time.Duration
 	quota   int
 	// received and waited count from when the quota was last met.
@@ -30,7 +30,7 @@ type timedBody struct {
 	waited   time.Duration
 }
 
-func newTimedBody(ctx context.Context, cancel context.CancelCauseFunc, body io.ReadCloser, silence *timer.Timer, timeout time.Duration, minRate int) *timedBody {
+func newTimedBody(ctx context.Context, cancel context.CancelCauseFunc, body io.ReadCloser, silence *async.Timer, timeout time.Duration, minRate int) *timedBody {
 	if body == nil {
 		body = http.NoBody
 	}
@@ -98,7 +98,7 @@ func Discard(resp *http.Response) {
 	if resp == nil {
 		return
 	}
-	giveUp := timer.AfterFunc(250*time.Millisecond, func() { _ = resp.Body.Close() })
+	giveUp := async.AfterFunc(250*time.Millisecond, func() { _ = resp.Body.Close() })
 	defer giveUp.Stop()
 	_, _ = io.CopyN(io.Discard, resp.Body, 64<<10)
 	_ = resp.Body.Close()

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 // addCertsDirs reads <root>/<host[:port]>/. As for podman, the first root that has a host wins,
@@ -69,7 +69,7 @@ func (m *material) addFile(path string) error {
 		if err := errors.Join(certificateErr, keyErr); err != nil {
 			return fmt.Errorf("a client certificate needs its .key (a CA's file ends in .crt): %w", err)
 		}
-		pair, err := tls.X509KeyPair(userfile.Text(certificate), userfile.Text(key))
+		pair, err := tls.X509KeyPair(sitefile.Text(certificate), sitefile.Text(key))
 		if err != nil {
 			return err
 		}

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/timer"
+	"github.com/releasemeta/releasemeta/internal/async"
 )
 
 // dialLimiter caps the connections that are being made to one host. net/http goes on with a dial
@@ -95,7 +95,7 @@ func (p *dialPermit) endRequest(abandoned bool) {
 	switch {
 	case p.requestDone:
 	case abandoned && p.dialling:
-		timer.AfterFunc(p.longest, p.release)
+		async.AfterFunc(p.longest, p.release)
 	default:
 		p.release()
 	}

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
@@ -29,7 +29,7 @@ func proxyFailure(resp *http.Response) *failure.Error {
 	text := "the proxy answered " + failure.FromResponse(resp).Text
 	f := &failure.Error{Class: metadata.ErrUnavailable, Text: text, Contact: failure.Unreachable, Transient: true}
 	if resp.StatusCode == http.StatusProxyAuthRequired || resp.StatusCode == http.StatusForbidden {
-		f.Cause = cause.ErrProxyRefused
+		f.Cause = errclass.ErrProxyRefused
 	}
 	return f
 }

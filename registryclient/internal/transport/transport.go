@@ -13,9 +13,9 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/budget"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/timer"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
@@ -57,7 +57,7 @@ type Hop struct {
 	*http.Request
 	Purpose Purpose
 	// Registry is the registry on whose behalf it is sent.
-	Registry Endpoint
+	Registry address.Endpoint
 	// Realm is the URL of the token service that it goes to, if it goes to one.
 	Realm string
 
@@ -91,12 +91,12 @@ type Transport struct {
 	config Config
 	pools
 	// plainHTTPUntil has the insecure registries that have lately answered on plain HTTP alone.
-	plainHTTPUntil *budget.Table[Endpoint, time.Time]
+	plainHTTPUntil *budget.Table[address.Endpoint, time.Time]
 }
 
 // New returns a transport that has the given trust. What it remembers counts against a budget.
 func New(config Config, trust Trust, memory *budget.Budget) (*Transport, error) {
-	t := &Transport{config: config, plainHTTPUntil: budget.NewCheapTable[Endpoint, time.Time](memory)}
+	t := &Transport{config: config, plainHTTPUntil: budget.NewCheapTable[address.Endpoint, time.Time](memory)}
 	if err := t.setBase(config); err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func New(config Config, trust Trust, memory *budget.Budget) (*Transport, error) 
 // WithTrust returns a registry's endpoint, marked insecure if the present trust declares it so.
 // Callers cache challenges and tokens under the result, so those that were got without verification
 // are no longer found once the host stops being insecure.
-func (t *Transport) WithTrust(registry Endpoint) Endpoint {
+func (t *Transport) WithTrust(registry address.Endpoint) address.Endpoint {
 	registry.Insecure = registry.Insecure || t.trust.Load().isInsecure(registry.Host)
 	return registry
 }
@@ -115,7 +115,7 @@ func (t *Transport) WithTrust(registry Endpoint) Endpoint {
 // a registry. Every host that an insecure registry leads to may, and so may one that is declared
 // insecure itself. For the registry's own host only the mark from [Transport.WithTrust] counts, so that
 // a SetTrust during a call cannot put an unverified answer under a verified cache key.
-func (t *Transport) Insecure(registry Endpoint, host string) bool {
+func (t *Transport) Insecure(registry address.Endpoint, host string) bool {
 	return registry.Insecure || t.trust.Load().isInsecure(host) && trustKey(host) != trustKey(registry.Host)
 }
 
@@ -184,7 +184,7 @@ func (t *Transport) sendWithTimeout(hop Hop, insecure bool) (*http.Response, err
 		timeout = hop.Timeout
 	}
 	ctx, cancel := context.WithCancelCause(hop.Context())
-	silence := timer.AfterFunc(timeout, func() { cancel(failure.ErrNoAnswer) })
+	silence := async.AfterFunc(timeout, func() { cancel(failure.ErrNoAnswer) })
 	defer silence.Stop()
 
 	hop.Request = hop.Clone(ctx) // A wrapper may change it, and a copy may be in flight.

@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/cause"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/userfile"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
@@ -79,7 +79,7 @@ func (l *loadedTrust) isInsecure(host string) bool {
 // unusableFor returns a failure if a registry has a client certificate that cannot be used.
 func (l *loadedTrust) unusableFor(registry string) error {
 	if m := l.hosts[trustKey(registry)]; m != nil && m.broken != nil {
-		return &failure.Error{Class: metadata.ErrTLS, Cause: cause.ErrBadCertsDir, Text: printable.Text(m.broken.Error()), Contact: failure.NotAsked}
+		return &failure.Error{Class: metadata.ErrTLS, Cause: errclass.ErrBadCertsDir, Text: printable.Text(m.broken.Error()), Contact: failure.NotAsked}
 	}
 	return nil
 }
@@ -116,7 +116,7 @@ func (l *loadedTrust) forHost(name string, add func(*material) error) error {
 func CheckBundle(pem []byte) error { return new(material).addAuthorities(pem) }
 
 func (m *material) addAuthorities(pem []byte) error {
-	pem = userfile.Text(pem)
+	pem = sitefile.Text(pem)
 	if len(bytes.TrimSpace(pem)) == 0 {
 		return nil
 	}

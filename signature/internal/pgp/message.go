@@ -7,12 +7,12 @@ import (
 
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 
-	"github.com/releasemeta/releasemeta/internal/simplesigning"
+	"github.com/releasemeta/releasemeta/internal/signing"
 )
 
 var (
 	errNotSigned = errors.New("is not a binary OpenPGP message with one signature, as gpg --sign writes")
-	errTooLarge  = fmt.Errorf("is over the limit of %d KiB", simplesigning.MaxSize>>10)
+	errTooLarge  = fmt.Errorf("is over the limit of %d KiB", signing.MaxSignatureSize>>10)
 )
 
 // message is a signed message, taken apart and not yet verified.
@@ -28,7 +28,7 @@ func IsMessage(data []byte) bool { return startsWith(data, tagCompressed, tagOne
 
 // parseMessage accepts one shape, which may be compressed: a one-pass header, the content and a signature.
 func parseMessage(data []byte) (*message, error) {
-	if len(data) > simplesigning.MaxSize {
+	if len(data) > signing.MaxSignatureSize {
 		return nil, errTooLarge
 	}
 	packets, err := split(data)
@@ -55,11 +55,11 @@ func decompress(p *packet.OpaquePacket) ([]byte, error) {
 	if !ok {
 		return nil, errNotSigned
 	}
-	data, err := io.ReadAll(io.LimitReader(compressed.Body, simplesigning.MaxSize+1))
+	data, err := io.ReadAll(io.LimitReader(compressed.Body, signing.MaxSignatureSize+1))
 	switch {
 	case err != nil:
 		return nil, errors.New("is damaged or cut short")
-	case len(data) > simplesigning.MaxSize:
+	case len(data) > signing.MaxSignatureSize:
 		return nil, errTooLarge
 	}
 	return data, nil
