@@ -139,11 +139,11 @@ func (r *run) reportAbsentTars(f *faults) {
 	}
 	switch {
 	case count > r.renamed:
-		f.warn("%s lacks %s", r.name, printable.Some(absent))
+		f.add("%s lacks %s", r.name, printable.Some(absent))
 	case r.isDamaged:
 	case !r.hasConfiguration:
-		f.warn("%s seems to lack %s: no tar has the %s… file that oc-mirror always adds", r.name, tarName(last+1), configurationPrefix)
+		f.add("%s seems to lack %s: no tar has the %s… file that oc-mirror always adds", r.name, tarName(last+1), configurationPrefix)
 	case !r.seemsComplete:
-		f.doubt("%s may go on with %s, since nothing records the number of tars", r.name, tarName(last+1))
+		f.suspect("%s may go on with %s, since nothing records the number of tars", r.name, tarName(last+1))
 	}
 }

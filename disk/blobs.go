@@ -46,7 +46,7 @@ func (b *blobs) copies(ctx context.Context, d *ocispec.Descriptor) ([]file, erro
 	if len(bad) == len(files) {
 		return nil, wrongLength(files[0].tree)
 	}
-	b.manifest.store.notices.skipped(bad)
+	b.manifest.store.warnings.skipped(bad)
 	files = slices.DeleteFunc(files, func(f file) bool { return f.size != d.Size })
 	return files, nil
 }
@@ -97,7 +97,7 @@ func (b *blobs) open(ctx context.Context, d *ocispec.Descriptor) (io.ReadCloser,
 	if err := b.manifest.store.usable(ctx); err != nil {
 		return nil, err // A cancelled read does not show that a copy is bad.
 	}
-	b.manifest.store.notices.skipped(bad)
+	b.manifest.store.warnings.skipped(bad)
 	return b.openCopy(ctx, good[0], d)
 }
 

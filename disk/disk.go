@@ -69,7 +69,7 @@ func Open(paths ...string) (*Provider, error) {
 // grows as the provider is used, so call it last. Look-ups add each warning once, and at most 100
 // before a line that says there are more. It is safe for concurrent use, and the text is safe to print.
 func (p *Provider) Warnings() []string {
-	return slices.Concat(p.store.faults.warnings, p.store.notices.list())
+	return slices.Concat(p.store.faults.certain, p.store.warnings.list())
 }
 
 // Close closes the files. Nothing can be read after it, not even through earlier results.

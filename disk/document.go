@@ -49,7 +49,7 @@ func (s *store) readVerified(ctx context.Context, w want, what string, limit int
 	if len(bad) == len(files) {
 		return nil, first
 	}
-	s.notices.skipped(bad)
+	s.warnings.skipped(bad)
 	return good, nil
 }
 

@@ -18,7 +18,7 @@ var (
 // failure is why something on disk is of no use. Its text names the tar or the directory that was
 // opened and not the file in it, so that many images' failures can be reported as one.
 type failure struct {
-	// cause is one of package cause's, or nil.
+	// cause is one of package errclass's, or nil.
 	class, cause error
 	text         string
 }
@@ -44,11 +44,7 @@ func wrongLength(in tree) error {
 }
 
 func tooLarge(what string, in tree, limit int64) error {
-	size := fmt.Sprint(limit>>20, " MiB")
-	if limit < 1<<20 {
-		size = fmt.Sprint(limit>>10, " KiB")
-	}
-	return invalid("the %s in %s is larger than the limit of %s", what, nameOf(in), size)
+	return invalid("the %s in %s is larger than the limit of %s", what, nameOf(in), printable.Limit(limit))
 }
 
 func leadsOutside(t tree) error {

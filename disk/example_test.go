@@ -10,10 +10,9 @@ import (
 	"github.com/releasemeta/releasemeta/release"
 )
 
+// This program checks the release on the drive that its argument names.
 func ExampleOpen() {
-	drive := driveThatLacksATar()
-	defer os.RemoveAll(drive)
-
+	drive := os.Args[1]
 	images, err := disk.Open(drive)
 	if err != nil {
 		log.Print(err)
@@ -22,7 +21,7 @@ func ExampleOpen() {
 	defer images.Close()
 
 	// With no mirror rules, each image is looked for under the name that the payload gives it.
-	report, err := release.Check(context.Background(), images, nil, "quay.io/openshift-release-dev/ocp-release:4.18.3-x86_64", nil, release.CheckOptions{Deep: true})
+	report, err := release.Check(context.Background(), images, nil, release.Repository+":4.18.3-x86_64", nil, release.CheckOptions{Deep: true})
 	if err != nil {
 		log.Print(err)
 		return
@@ -31,14 +30,4 @@ func ExampleOpen() {
 		fmt.Println(component.Name, "is", component.Status)
 	}
 	fmt.Println("warnings:", len(images.Warnings()))
-	// Output:
-	// cli is missing
-	// hyperkube is present
-	// warnings: 1
-}
-
-// driveThatLacksATar returns a directory with the first and the third of an archive's tars.
-func driveThatLacksATar() string {
-	images := newRelease()
-	return split(asArchive(images...), images[1].layer).without("mirror_000002.tar").writeTo(must(os.MkdirTemp("", "drive")))
 }

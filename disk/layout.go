@@ -56,7 +56,7 @@ func (s *store) addLayout(f folder, room *int) error {
 		names, err = parseLayoutIndex(raw)
 	}
 	if err != nil {
-		s.faults.warn("the layout %s has no names, since its %s cannot be read: %v", f, ocispec.ImageIndexFile, err)
+		s.faults.add("the layout %s has no names, since its %s cannot be read: %v", f, ocispec.ImageIndexFile, err)
 	}
 	for _, path := range slices.Sorted(maps.Keys(names.tags)) {
 		s.repositories = append(s.repositories, namedRepository{path, &layoutRepository{l, names.tags[path], index.modified, f.tree}})

@@ -79,12 +79,12 @@ func (s *search) addDirectory(name string) error {
 	partsBefore, storageBefore := len(s.parts), len(s.store.storageTops())
 	if err := s.visit(top, nil, 0); err != nil || s.found > foundBefore {
 		if len(s.parts) > partsBefore && slices.ContainsFunc(s.store.storageTops()[storageBefore:], isCache) {
-			s.store.notices.add(top.String() + " has both archives and oc-mirror's cache, which can supply what the archives lack: to judge the archives, open only them")
+			s.store.warnings.add(top.String() + " has both archives and oc-mirror's cache, which can supply what the archives lack: to judge the archives, open only them")
 		}
 		return err
 	}
 	if len(s.skipped) > 0 {
-		return errors.New("it holds no images that can be read: " + joinFirst(s.skipped))
+		return errors.New("it holds no images that can be read: " + printable.SomeClauses(s.skipped))
 	}
 	entries, _ := top.list() // visit has reported any error.
 	return describeOther(entries)
@@ -148,9 +148,9 @@ func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
 		return describeOther(top)
 	}
 	if t.damage != "" {
-		s.store.faults.warn("%s %s", nameOf(t), t.damage)
+		s.store.faults.add("%s %s", nameOf(t), t.damage)
 	} else if t.trailing > maxPadding {
-		s.store.faults.doubt("%s has %d bytes after its end marker, as a copy that was not finished may", nameOf(t), t.trailing)
+		s.store.faults.suspect("%s has %d bytes after its end marker, as a copy that was not finished may", nameOf(t), t.trailing)
 	}
 	return nil
 }
@@ -221,9 +221,9 @@ func (s *search) skip(at folder, e entry, err error) {
 	isNamedAsTar := strings.Contains(e.name, ".tar") || strings.HasSuffix(e.name, ".tgz")
 	switch {
 	case isNamedAsTar && strings.Contains(e.name, "mirror_") && !errors.Is(err, errNotTar), numberedTar.MatchString(e.name):
-		s.store.faults.warn("%s", text)
+		s.store.faults.add("%s", text)
 	case e.kind.IsDir(), errors.Is(err, errUnreadable), e.kind == fs.ModeSymlink && errors.Is(err, metadata.ErrInvalidContent):
-		s.store.faults.doubt("%s", text)
+		s.store.faults.suspect("%s", text)
 	case !isNamedAsTar && (errors.Is(err, errNotTar) || errors.Is(err, errEmpty)):
 		return
 	}

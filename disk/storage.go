@@ -80,7 +80,7 @@ func (s *store) addRepositories(all folder, repositoryPath string) (found []fold
 		found, err = []folder{f}, s.addStorageRepository(f, repositoryPath)
 	}
 	if err != nil {
-		s.faults.warn("%s was skipped: %v", f, err)
+		s.faults.add("%s was skipped: %v", f, err)
 	}
 	for _, e := range entries {
 		below := path.Join(repositoryPath, e.name)

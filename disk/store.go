@@ -15,7 +15,7 @@ import (
 
 var errClosed = &failure{class: errUnreadable, text: "the provider is closed"}
 
-// store is all that the paths hold. Only notices and closed change after Open.
+// store is all that the paths hold. Only warnings and closed change after Open.
 type store struct {
 	holders      []holder
 	repositories []namedRepository
@@ -25,9 +25,9 @@ type store struct {
 	// signatures are the folders that may have OpenPGP signatures.
 	signatures []folder
 	// unnamed are the digests of the layouts' images that have no tag.
-	unnamed []string
-	faults  faults
-	notices notices
+	unnamed  []string
+	faults   faults
+	warnings warnings
 
 	opened []io.Closer
 	closed atomic.Bool

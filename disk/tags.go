@@ -14,6 +14,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/resolve"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -69,22 +70,14 @@ func (r namedRepository) standsFor(path, tag string) bool {
 	if !r.mirrors(path) {
 		return false
 	}
-	_, isSignature := signedDigest(tag)
+	_, isSignature := signing.SignedDigest(tag)
 	return !isSignature && (!r.endsWith(sharedRepository) || payload.IsReleaseTag(tag))
-}
-
-// signedDigest returns the digest whose sigstore signatures a tag holds.
-func signedDigest(tag string) (digest.Digest, bool) {
-	if name, ok := strings.CutSuffix(tag, ".sig"); ok {
-		return parseDigestFileName(name)
-	}
-	return "", false
 }
 
 // resolveTag looks under the same path first, then where the tools move things, and then among the
 // names that have no repository.
 func (s *store) resolveTag(ref metadata.Reference) (digest.Digest, error) {
-	signed, isSignature := signedDigest(ref.Tag)
+	signed, isSignature := signing.SignedDigest(ref.Tag)
 	for _, matches := range []func(namedRepository) bool{
 		func(r namedRepository) bool { return r.path == ref.Repository },
 		func(r namedRepository) bool {
@@ -107,7 +100,7 @@ func (s *store) resolveTag(ref metadata.Reference) (digest.Digest, error) {
 	// A bare tag such as "latest" could be any repository's, so warn. Releases and signatures need no warning,
 	// since their content says what they are.
 	if !isSignature && !slices.Contains(publishedReleases, ref.Repository) {
-		s.notices.add(fmt.Sprintf("the tag %s was found in a layout that names no repository for it: it may not be an image of %s", ref.Tag, ref.Repository))
+		s.warnings.add(fmt.Sprintf("the tag %s was found in a layout that names no repository for it: it may not be an image of %s", ref.Tag, ref.Repository))
 	}
 	return d, nil
 }
@@ -131,11 +124,11 @@ func (s *store) newestTarget(tag string, matches func(namedRepository) bool) (di
 
 	used := fmt.Sprintf("the tag %s was read as %s from %s", tag, newest.digest, nameOf(newest.in))
 	if damage != nil {
-		s.notices.add(fmt.Sprintf("%s, but another copy of it is damaged: %v", used, damage))
+		s.warnings.add(fmt.Sprintf("%s, but another copy of it is damaged: %v", used, damage))
 	}
 	for _, other := range copies {
 		if other.digest != newest.digest {
-			s.notices.add(fmt.Sprintf("%s, but it is %s in %s", used, other.digest, nameOf(other.in)))
+			s.warnings.add(fmt.Sprintf("%s, but it is %s in %s", used, other.digest, nameOf(other.in)))
 		}
 	}
 	return newest.digest, nil

@@ -50,7 +50,7 @@ func (s *store) addFileRepository(f folder) (holdsImages bool, err error) {
 		}
 	}
 	if len(r.tagFiles) == 0 {
-		s.faults.doubt("%s has no tags: they are symbolic links, which a FAT drive cannot hold, so name the image by its digest", f)
+		s.faults.suspect("%s has no tags: they are symbolic links, which a FAT drive cannot hold, so name the image by its digest", f)
 	}
 	s.holders, s.repositories = append(s.holders, r), append(s.repositories, namedRepository{fileRepositoryPath(f), r})
 	return true, nil

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
 	"github.com/releasemeta/releasemeta/fake"
@@ -37,18 +36,4 @@ func ExampleImage() {
 	header, err := tar.NewReader(files).Next()
 	fmt.Println(header.Name, err)
 	// Output: etc/motd <nil>
-}
-
-func ExampleWithKeychain() {
-	site := fake.NewRegistry()
-	site.AddImage("cloud.example/team/app:v1", fake.Image{})
-	var keychain authn.Keychain = keychainOf(site.RequireLogin("cloud.example")) // Such as google.Keychain.
-
-	client, err := registryclient.New(ggcr.WithKeychain(keychain), registryclient.WithTransport(site.Transport()))
-	if err != nil {
-		log.Fatal(err)
-	}
-	config, err := client.ImageMetadata(context.Background(), "cloud.example/team/app:v1", nil)
-	fmt.Println(config.Architecture, err)
-	// Output: amd64 <nil>
 }

@@ -42,10 +42,6 @@ func loginIn(pullSecret []byte) (login authn.AuthConfig) {
 	return login
 }
 
-func keychainOf(pullSecret []byte) keychainFunc {
-	return func(authn.Resource) (authn.Authenticator, error) { return authn.FromConfig(loginIn(pullSecret)), nil }
-}
-
 func TestAnImageIsValidInEitherFormat(t *testing.T) {
 	for _, docker := range []bool{false, true} {
 		g, site := NewWithT(t), fake.NewRegistry()

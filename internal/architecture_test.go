@@ -28,7 +28,7 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 		"mirror":         {"metadata"},
 		"registryclient": {"metadata", "mirror"},
 		"release":        {"metadata", "mirror"},
-		"signature":      {"metadata"},
+		"signature":      {"metadata", "mirror", "release"},
 		"disk":           {"metadata"},
 		"fake":           {"metadata", "mirror", "registryclient", "release"},
 		"ggcr":           {"metadata", "mirror", "registryclient"},
@@ -41,6 +41,13 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 		}
 		NewWithT(t).Expect(uses).To(Equal(mayUse), name)
 	}
+}
+
+// What the CLI decides, a Go program must be able to call. These four only parse and print.
+func TestTheCLIUsesFewInternalPackages(t *testing.T) {
+	imports := linked(t, `{{if not .DepOnly}}{{join .Imports " "}}{{end}}`, "./cmd/releasemeta")
+	internal := slices.DeleteFunc(imports, func(path string) bool { return !strings.HasPrefix(path, module+"/internal/") })
+	NewWithT(t).Expect(internal).To(HaveEach(MatchRegexp(`/(errclass|payload|printable|sitefile)$`)))
 }
 
 // A look-up goes down through the client's packages, and none of them knows of one above it.

@@ -8,6 +8,7 @@ package registryclient
 
 import (
 	"context"
+	"net/http"
 	"sync/atomic"
 
 	"github.com/releasemeta/releasemeta/internal/budget"
@@ -86,6 +87,10 @@ func (c *Client) ForMirrors(set *mirror.Set) *Client { return c.shared.client(se
 func (c *Client) SetTrust(trust Trust) error {
 	return c.shared.transport.SetTrust(transport.Trust(trust))
 }
+
+// Transport returns a way to a site's other servers, such as a signature store, with the client's present trust,
+// proxy, host filter and timeouts. It sends no login, and follows no mirror rule. It takes http URLs too.
+func (c *Client) Transport() http.RoundTripper { return c.shared.transport }
 
 // CloseIdleConnections ends the idle connections, and with them the only goroutines that outlive
 // a call. The client stays usable.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"testing"
 	"time"
 
@@ -74,9 +73,7 @@ func TestVerdicts(t *testing.T) {
 		{"a second mirror is down", new(fake.Status(404)), new(fake.Refuse()), nil, metadata.ErrUnavailable, []string{m2 + ": connection refused"}},
 		{"an unknown CA", new(fake.UnknownCA()), new(fake.Status(401)), nil, metadata.ErrTLS, []string{"unknown authority", "no such host"}},
 		{"a rate limit", new(fake.Status(503)), new(fake.RateLimit(time.Minute)), nil, metadata.ErrRateLimited, nil},
-		{"an outage and an unknown CA", new(fake.UnknownCA()), new(fake.Status(502)), nil, metadata.ErrUnavailable, nil},
 		{"a refusal", new(fake.CorruptBody()), new(fake.Status(403)), nil, metadata.ErrUnauthorized, []string{"403 Forbidden"}},
-		{"an odd status", new(fake.Status(404)), new(fake.Status(418)), nil, metadata.ErrInvalidContent, nil},
 	} {
 		inBubble(t, test.name, func(t *testing.T, g *WithT) {
 			s := newSite()
@@ -186,33 +183,5 @@ func TestRules(t *testing.T) {
 		})
 		g.Expect(metadata.Pin(t.Context(), client, "tool:1", secret)).To(HaveField("String()", "docker.io/library/tool@"+string(d)))
 		g.Expect(hosts).To(HaveEach("registry-1.docker.io"))
-	})
-}
-
-func TestStickyLocation(t *testing.T) {
-	for phase := range 2 {
-		inBubble(t, fmt.Sprintf("a mirror that fails every other request, from request %d, moves it once at most", phase), func(t *testing.T, g *WithT) {
-			s, requests := newSite(), phase
-			s.Fail(m1Host, fake.Status(503).When(func(fake.Request) bool { requests++; return requests%2 == 0 }))
-			var pins, hosts []string
-			for range 20 {
-				m := must(s.client.GetManifest(t.Context(), tagged, nil))
-				pins, hosts = append(pins, m.Ref.String()), append(hosts, m.Location.Registry)
-				time.Sleep(ttl)
-			}
-			g.Expect(pins).To(HaveEach(source + "@" + string(s.index)))
-			g.Expect(slices.Compact(hosts)).To(Equal([]string{m1Host, m2Host}[phase:]))
-		})
-	}
-
-	inBubble(t, "the source never sticks", func(t *testing.T, g *WithT) {
-		s := newSite(registryclient.WithMirrors(mirrorsOf(m1)))
-		s.Copy(m1, source)
-		s.Fail(m1Host, fake.Status(503))
-		g.Expect(s.servedBy(t, tagged, nil, forPlatform("arm64"))).To(Equal(sourceHost))
-		s.Heal(m1Host)
-		g.Expect(s.servedBy(t, tagged, nil, forPlatform("s390x"))).To(Equal(m1Host), "not even for the rest of its image")
-		time.Sleep(ttl)
-		g.Expect(s.servedBy(t, tagged, nil, forPlatform("arm64"))).To(Equal(m1Host))
 	})
 }

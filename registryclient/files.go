@@ -32,3 +32,13 @@ func ExtractImageFile(ctx context.Context, img *metadata.Image, name string, w i
 func ExtractImageFilesToDir(ctx context.Context, img *metadata.Image, dir string, patterns ...string) ([]string, error) {
 	return layers.Extract(ctx, img, dir, patterns)
 }
+
+// UnmatchedPatterns returns the patterns that match none of the paths that [ExtractImageFilesToDir] has
+// returned for them.
+func UnmatchedPatterns(patterns, paths []string) []string { return layers.Unmatched(patterns, paths) }
+
+// ReportProgress returns a copy of an image, for one extraction, that reports the bytes that are read from its
+// layers. The total grows with each layer that is opened, since no more are read than needed.
+func ReportProgress(img *metadata.Image, report func(done, total int64)) *metadata.Image {
+	return layers.WithProgress(img, report)
+}

@@ -52,7 +52,8 @@ const (
 // RequestEvent is one HTTP request, up to the headers of its answer.
 type RequestEvent struct {
 	// Operation is what was asked for: "manifest", "blob", "tags" or "token". A "ping" asks /v2/ for a
-	// challenge that a refusal lacked, and a "canary" checks whether a silent host is alive.
+	// challenge that a refusal lacked, and a "canary" checks whether a silent host is alive. Requests through
+	// [Client.Transport] are "other".
 	Operation string
 	// Method is the HTTP method, and Host the host[:port] that it went to.
 	Method, Host string

@@ -161,9 +161,7 @@ func WithOvertakeAfter(silence time.Duration) Option {
 // WithPassOverFor sets the circuit breakers' cooldown: how long a place that is silent or has timed
 // out is avoided before one caller probes it. One that fails at once is not avoided. The default is 30 seconds.
 func WithPassOverFor(period time.Duration) Option {
-	return func(c *config) error {
-		return setAtLeast(&c.health.Cooldown, period, 0, "the cooldown")
-	}
+	return func(c *config) error { return setAtLeast(&c.health.Cooldown, period, 0, "the cooldown") }
 }
 
 // WithTries sets how often a place is asked after transient failures, the first time included.

@@ -41,7 +41,7 @@ func TestACheckThroughAQueue(t *testing.T) {
 				return int(sent.Load()), connections
 			}
 			needed, _ := check(r.Transport())
-			requests, connections := check(testnet.NewWorkers(1, time.Second/time.Duration(perSecond), r.Transport()))
+			requests, connections := check(newWorkerPool(1, time.Second/time.Duration(perSecond), r.Transport()))
 			g.Expect(requests).To(BeNumerically("<=", needed+needed/100))
 			g.Expect(connections).To(BeNumerically("<=", 64+needed/100), "one for each request in flight")
 		})

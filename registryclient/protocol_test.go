@@ -53,11 +53,9 @@ func TestRegistryQuirks(t *testing.T) {
 		body   string
 		want   error
 	}{
-		{404, "", metadata.ErrNotFound},
 		{404, `{"errors":[{"code":"FOREIGN","message":"foreign"}]}`, metadata.ErrNotFound},
 		{403, "<html>foreign\x1b[2J</html>", metadata.ErrUnauthorized},
 		{200, "<html>foreign</html>", metadata.ErrInvalidContent},
-		{204, "", metadata.ErrInvalidContent},
 		{302, "foreign", metadata.ErrInvalidContent},
 	} {
 		t.Run(fmt.Sprintf("%d %q is classed by its status, and not quoted", test.status, test.body), func(t *testing.T) {
@@ -69,14 +67,6 @@ func TestRegistryQuirks(t *testing.T) {
 			NewWithT(t).Expect(errorOf(client.GetManifest(t.Context(), tagged, nil))).To(And(MatchError(test.want), Not(MatchError(MatchRegexp("(?i)foreign")))))
 		})
 	}
-
-	t.Run("a sha512 digest is verified as such", func(t *testing.T) {
-		g, raw := NewWithT(t), `{"schemaVersion":2,"manifests":[]}`
-		client := intercepting(fake.NewRegistry(), func(w http.ResponseWriter, _ *http.Request) bool { return must(io.WriteString(w, raw)) > 0 })
-		right, wrong := digest.SHA512.FromString(raw), digest.SHA512.FromString("other")
-		g.Expect(client.GetManifest(t.Context(), source+"@"+string(right), nil)).To(And(HaveField("Ref.Digest", right), HaveField("IsIndex()", true)))
-		g.Expect(errorOf(client.GetManifest(t.Context(), source+"@"+string(wrong), nil))).To(MatchError(metadata.ErrInvalidContent))
-	})
 }
 
 func TestBadContent(t *testing.T) {

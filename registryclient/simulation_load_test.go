@@ -48,7 +48,7 @@ func (r *loadResult) add(other loadResult) {
 
 func workers(n int, each, stall time.Duration) func(http.RoundTripper) http.RoundTripper {
 	return func(registry http.RoundTripper) http.RoundTripper {
-		w := testnet.NewWorkers(n, each, registry)
+		w := newWorkerPool(n, each, registry)
 		async.AfterFunc(10*time.Second, func() { w.Stall(stall) })
 		return w
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/errclass"
-	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -147,7 +146,7 @@ func (r *Release) BootImages(stream, architecture string) (*BootImages, error) {
 	if err != nil {
 		return nil, err
 	}
-	if name, ok := oci.FindArchitecture(slices.Sorted(maps.Keys(chosen.Architectures)), architecture); ok {
+	if name, ok := payload.FindArchitecture(slices.Sorted(maps.Keys(chosen.Architectures)), architecture); ok {
 		return r.parseBootImages(chosen.Architectures[name])
 	}
 	return nil, r.errorf(ErrNoBootImages, "want the architecture %s, have %s", printable.Quote(architecture), listKeys(chosen.Architectures))

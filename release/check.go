@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -151,9 +150,8 @@ type checker struct {
 	// slots bounds the requests in flight, and downloads those of them that read a blob for a deep check.
 	slots, downloads semaphore
 
-	mu sync.Mutex
 	// blobs has each blob's one result, since components share their base layers.
-	blobs map[blobKey]*blobCheck
+	blobs async.Claims[blobKey]
 
 	// progress guards the counts, and the calls that report them.
 	progress              semaphore
@@ -168,7 +166,7 @@ func startChecker(ctx context.Context, p metadata.ImageMetadataProvider, rules *
 	}
 	concurrency := cmp.Or(options.Concurrency, checksInFlight)
 	c := &checker{
-		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, blobs: map[blobKey]*blobCheck{},
+		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret,
 		slots:     make(semaphore, concurrency),
 		downloads: make(semaphore, max(downloadsInFlight, concurrency/4)),
 		progress:  make(semaphore, 1),

@@ -69,28 +69,10 @@ func (c *checker) checkBlobs(ctx context.Context, s *subject) []Problem {
 	return slices.DeleteFunc(problems, func(p Problem) bool { return p.Err == nil })
 }
 
-// blobCheck is one blob's result, which is ready once done is closed. A sync.Once would not do, since its waiters
-// stop the clock in a testing/synctest bubble.
-type blobCheck struct {
-	done chan struct{}
-	err  error
-}
-
-// claim returns the one check of a blob. The caller that is first must finish it.
-func (c *checker) claim(key blobKey) (check *blobCheck, isFirst bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if check, asked := c.blobs[key]; asked {
-		return check, false
-	}
-	c.blobs[key] = &blobCheck{done: make(chan struct{})}
-	return c.blobs[key], true
-}
-
 // noteWhole records that a blob was already read in full for another reason, so that it is not checked again.
 func (c *checker) noteWhole(key blobKey) {
-	if check, isFirst := c.claim(key); isFirst {
-		close(check.done)
+	if check, isFirst := c.blobs.Claim(key); isFirst {
+		close(check.Done)
 	}
 }
 
@@ -105,32 +87,42 @@ func (c *checker) checkBlob(ctx context.Context, blob listedBlob) error {
 			return err
 		}
 	}
-	check, isFirst := c.claim(blob.key())
+	check, isFirst := c.blobs.Claim(blob.key())
 	if !isFirst {
-		<-check.done
-		return check.err
+		<-check.Done
+		return check.Err
 	}
-	defer close(check.done)
+	defer close(check.Done)
 	if c.Deep {
-		check.err = c.readBlob(ctx, blob)
+		check.Err = c.readBlob(ctx, blob)
 	} else {
 		defer c.slots.acquire()()
-		check.err = blob.manifest.Blobs.Stat(ctx, *blob.Descriptor)
+		check.Err = blob.manifest.Blobs.Stat(ctx, *blob.Descriptor)
 	}
-	return check.err
+	return check.Err
 }
 
 // readBlob reads a blob to its end, which is where its reader verifies it.
 func (c *checker) readBlob(ctx context.Context, blob listedBlob) error {
 	defer c.downloads.acquire()()
 	defer c.slots.acquire()()
-	counter := &byteCounter{checker: c, left: blob.Size}
-	reader, err := blob.manifest.Blobs.Open(ctx, *blob.Descriptor)
-	if err == nil {
-		defer reader.Close()
-		_, err = io.Copy(counter, reader)
+	left := blob.Size
+	count := func(bytes int64) {
+		bytes = min(bytes, left)
+		left -= bytes
+		if bytes > 0 && c.BytesProgress != nil {
+			defer c.progress.acquire()()
+			c.bytesDone += bytes
+			c.BytesProgress(c.bytesDone, c.bytesTotal)
+		}
 	}
-	counter.add(counter.left) // So that progress reaches the total after a failure too.
+	defer count(blob.Size) // So that progress reaches the total after a failure too.
+	reader, err := blob.manifest.Blobs.Open(ctx, *blob.Descriptor)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	_, err = io.Copy(struct{ io.Writer }{io.Discard}, async.OnRead(reader, func(n int) { count(int64(n)) })) // Unwrapped, it would read only 8 KiB at a time.
 	return err
 }
 
@@ -139,30 +131,10 @@ func (c *checker) bytesToRead(images []*subject) (total int64) {
 	counted := map[blobKey]bool{}
 	for _, image := range images {
 		for _, blob := range image.blobs() {
-			if key := blob.key(); !counted[key] && c.blobs[key] == nil {
+			if key := blob.key(); !counted[key] && !c.blobs.Has(key) {
 				counted[key], total = true, total+blob.Size
 			}
 		}
 	}
 	return total
-}
-
-// byteCounter reports one blob's progress, up to its listed size.
-type byteCounter struct {
-	checker *checker
-	left    int64
-}
-
-func (b *byteCounter) Write(p []byte) (int, error) {
-	b.add(min(int64(len(p)), b.left))
-	return len(p), nil
-}
-
-func (b *byteCounter) add(bytes int64) {
-	b.left -= bytes
-	if c := b.checker; bytes > 0 && c.BytesProgress != nil {
-		defer c.progress.acquire()()
-		c.bytesDone += bytes
-		c.BytesProgress(c.bytesDone, c.bytesTotal)
-	}
 }

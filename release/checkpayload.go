@@ -109,7 +109,8 @@ func (c *checker) platformChoices(ctx context.Context, places []metadata.Referen
 	return choices, firstErr
 }
 
-// readPayload is [Provider.Lookup] with no cache, and gets the policies out of the same download.
+// readPayload differs from [Provider.Lookup] on purpose. It has no cache, since the place must be proved, and it
+// keeps the whole directory, for the policies. A look-up keeps three files, and shares them between tenants.
 func (c *checker) readPayload(ctx context.Context, place metadata.Reference, choice metadata.Option) (*platformPayload, error) {
 	defer c.slots.acquire()()
 	image, err := c.provider.GetMetadata(ctx, place.String(), c.pullSecret, c.directly(place), choice)

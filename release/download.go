@@ -15,9 +15,6 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
-// minProgress is how many bytes must arrive to count as progress, so that a trickle is treated as a stall.
-const minProgress = 1 << 10
-
 // parsedPayload is what an image's layers hold. It is immutable.
 type parsedPayload struct {
 	contents *contents
@@ -105,7 +102,8 @@ func (w *watchedBlobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadC
 	}
 	w.silence.Reset(w.maxSilence)
 	w.checkProvenance(blob)
-	return &watchedBlob{ReadCloser: blob, blobs: w}, nil
+	checked := async.OnRead(blob, func(int) { w.checkProvenance(blob) })
+	return async.OnProgress(checked, func() { w.silence.Reset(w.maxSilence) }), nil
 }
 
 func (w *watchedBlobs) checkProvenance(blob io.Reader) {
@@ -113,21 +111,4 @@ func (w *watchedBlobs) checkProvenance(blob io.Reader) {
 		w.fromElsewhere = true
 		w.stopSharing()
 	}
-}
-
-type watchedBlob struct {
-	io.ReadCloser
-	blobs      *watchedBlobs
-	unreported int
-}
-
-func (b *watchedBlob) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.blobs.checkProvenance(b.ReadCloser)
-	b.unreported += n
-	if b.unreported >= minProgress {
-		b.unreported = 0
-		b.blobs.silence.Reset(b.blobs.maxSilence)
-	}
-	return n, err
 }

@@ -5,6 +5,8 @@ package release
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/errclass"
@@ -70,4 +72,19 @@ func newRelease(imageRef string, image *metadata.Image, read *parsedPayload, rea
 		return nil, &metadata.Error{Ref: imageRef, Err: ErrNotRelease, Detail: read.notRelease}
 	}
 	return &Release{Image: image, imageRef: imageRef, contents: read.contents}, nil
+}
+
+// about returns an error as a [*metadata.Error] for an image.
+func about(imageRef string, err error) *metadata.Error {
+	typed, ok := errors.AsType[*metadata.Error](err)
+	if !ok {
+		return &metadata.Error{Ref: imageRef, Err: err}
+	}
+	own := *typed // Other callers may have been given the same one.
+	own.Ref = imageRef
+	return &own
+}
+
+func (r *Release) errorf(class error, format string, args ...any) error {
+	return &metadata.Error{Ref: r.Image.Manifest.Ref.String(), Err: class, Detail: fmt.Sprintf(format, args...)}
 }

@@ -14,7 +14,7 @@ import (
 func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
 	limits := map[string]func() testnet.Limit{
 		"100 a second after a burst of 20": func() testnet.Limit { return testnet.TokenBucket(100, 20) },
-		"10 at once":                       func() testnet.Limit { return testnet.AtOnce(10) },
+		"10 at once":                       func() testnet.Limit { return func(serving int) bool { return serving < 10 } },
 	}
 	for _, n := range []int{50, 100, 300} {
 		limits[fmt.Sprint(n, " in each second")] = func() testnet.Limit { return testnet.FixedWindow(n) }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -23,7 +24,8 @@ const maxURLSignatures = 9
 
 // URLStore returns the store at an http or https URL. It asks for sha256=HEX/signature-1 under that
 // URL, and then for the next number, until one is not found. The client decides about trust, proxies,
-// redirects and timeouts. If it is nil, [http.DefaultClient] is used.
+// redirects and timeouts: give it a registry client's Transport to share that one's. If it is nil,
+// [http.DefaultClient] is used.
 func URLStore(storeURL string, client *http.Client) (Store, error) {
 	base, err := url.Parse(storeURL)
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
@@ -81,12 +83,7 @@ func (s *urlStore) get(ctx context.Context, at *url.URL) ([]byte, error) {
 }
 
 // errStoreUnavailable is [metadata.ErrUnavailable], whose own text speaks of a registry.
-var errStoreUnavailable error = storeUnavailableError{}
-
-type storeUnavailableError struct{}
-
-func (storeUnavailableError) Error() string { return "store unavailable" }
-func (storeUnavailableError) Unwrap() error { return metadata.ErrUnavailable }
+var errStoreUnavailable = errclass.WithCause(errors.New("store unavailable"), metadata.ErrUnavailable)
 
 func classOfStatus(status int) error {
 	switch {
@@ -109,6 +106,9 @@ func classify(ctx context.Context, err error) error {
 	}
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
+	}
+	if errors.Is(err, metadata.ErrTLS) { // A registry client's transport has said why, in words that are safe to print.
+		return err
 	}
 	class := errStoreUnavailable
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {

@@ -22,6 +22,7 @@ var remedies = []struct {
 	{errclass.ErrHandshakeRefused, "it may want a client certificate: put X.cert and X.key under its name in --certs-dir"},
 	{errclass.ErrBadCertsDir, "mend that file in --certs-dir"},
 	{errclass.ErrProxyRefused, "put the proxy's login in HTTP_PROXY and HTTPS_PROXY, have it allow that host, or name the host in NO_PROXY"},
+	{errclass.ErrNoReleaseKeys, "give the key that you trust with --key"},
 	{errclass.ErrNoLogin, "add a login for that host: logins come from --registry-config, which runs no credential helpers, or else from podman and Docker"},
 	{errclass.ErrUnreadableLogins, "mend that, or give a login with --registry-config"},
 	{errclass.ErrRedirectRefused, "the registry's blob store refused the registry's own link: check their keys and clocks"},

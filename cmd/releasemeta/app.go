@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -32,6 +33,8 @@ type app struct {
 	images            metadata.ImageMetadataProvider
 	// disk is the same provider as images with --from, and otherwise nil.
 	disk *disk.Provider
+	// transport reaches servers other than registries. It is nil with --from.
+	transport http.RoundTripper
 	// versions maps each image name that was expanded from a bare version to the version its payload must have.
 	versions map[string]string
 }
@@ -54,6 +57,9 @@ const (
 // command's Use names its arguments.
 func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args []string) error, traits ...trait) *cobra.Command {
 	names := strings.Fields(command.Use)[1:]
+	if slices.Contains(traits, takesVersion) {
+		command.Long += "\n\nA release may be named by its version, such as 4.18.3 or 4.18.3-multi."
+	}
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	command.Args = func(command *cobra.Command, args []string) error {
 		fewest := len(names) - strings.Count(command.Use, "[")
@@ -74,7 +80,7 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 			return err
 		}
 		a.warnOfShortNames(args[:min(len(args), 1)])
-		disconnect, err := a.connect(command.Context())
+		disconnect, err := a.connect()
 		if err != nil {
 			return err
 		}
@@ -129,32 +135,12 @@ func (a *app) load() (err error) {
 	return err
 }
 
-// expand replaces bare versions in args with image names, and supplies the default repository. Both lead to tags,
-// which sites mirror under digest-only rules, so both imply --mirror-tags.
-func (a *app) expand(args []string, traits []trait) ([]string, error) {
-	if len(args) == 0 && slices.Contains(traits, defaultsToReleases) {
-		a.flags.mirrorTags = true
-		return []string{releaseRepository}, nil
-	}
-	for i, arg := range args {
-		if slices.Contains(traits, takesVersion) && looksLikeVersion.MatchString(arg) {
-			a.flags.mirrorTags = true
-			imageRef, version, err := releaseOfVersion(arg, a.platforms)
-			if err != nil {
-				return nil, err
-			}
-			args[i], a.versions[imageRef] = imageRef, version
-		}
-	}
-	return args, nil
-}
-
 // connect sets up where images come from. It contacts nothing yet.
-func (a *app) connect(ctx context.Context) (disconnect func(), err error) {
+func (a *app) connect() (disconnect func(), err error) {
 	a.rules = a.nodesRules
 	if len(a.flags.from) > 0 {
-		if a.disk, err = openDisk(ctx, a.flags.from); err != nil {
-			return nil, err
+		if a.disk, err = disk.Open(a.flags.from...); err != nil {
+			return nil, badInput("--from: %w", err)
 		}
 		a.images = a.disk
 		return func() { _ = a.disk.Close() }, nil // Nothing was written.
@@ -170,7 +156,7 @@ func (a *app) connect(ctx context.Context) (disconnect func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	a.images = client
+	a.images, a.transport = client, client.Transport()
 	return client.CloseIdleConnections, nil
 }
 

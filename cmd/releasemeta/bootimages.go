@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/release"
 )
 
@@ -28,8 +28,7 @@ func (a *app) bootImagesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "boot-images REF",
 		Short: "Print a release's CoreOS boot images, with their URLs and checksums",
-		Long: `Print the files that a release's machines boot from, for the release's own architecture.
-REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
+		Long:  `Print the files that a release's machines boot from, for the release's own architecture.`,
 		Example: `  releasemeta release boot-images 4.18.3
   releasemeta release boot-images 5.0.0 --stream rhel-10 --arch aarch64 -o json`,
 	}
@@ -57,14 +56,11 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 			return err
 		}
 		out.Artifacts = images.Artifacts
-		out.Architecture, _ = oci.FindArchitecture(stream.Architectures, out.Architecture) // BootImages has found it.
+		out.Architecture, _ = payload.FindArchitecture(stream.Architectures, out.Architecture) // BootImages has found it.
 		if byDefault, err := r.BootImageStream(""); err == nil {
 			out.DefaultStream = byDefault.Name
 		}
-		if a.wantsJSON() {
-			return printJSON(a.stdout, out)
-		}
-		return describeBootImages(out).print(a.stdout)
+		return printResult(a, out, describeBootImages(out))
 	}, takesVersion)
 }
 

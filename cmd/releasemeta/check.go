@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -37,12 +38,12 @@ func (a *app) releaseCheckCommand() *cobra.Command {
 		Long: `Check that for the release and each of its components, the mirror that a node would use holds
 every manifest and blob, for every architecture or for those of --platform. The source does
 not count. Without mirror rules, images are checked where they are named.
-REF may be a version, such as 4.18.3 or 4.18.3-multi.
 
 Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 		Example: `  releasemeta release check 4.18.3 --mirrors cluster-resources/
   releasemeta release check 4.18.3 --from /media/drive --deep
-  releasemeta release check 4.21.0-multi --mirrors idms.yaml --deep --require-signatures --repair-list missing.txt`,
+  releasemeta release check 4.21.0-multi --mirrors idms.yaml --require-signatures \
+      --repair-list missing.txt`,
 	}
 	a.addCheckFlags(command, &flags)
 	command.Flags().BoolVar(&requireSignatures, "require-signatures", false, "verify the sigstore signatures that the payload's ClusterImagePolicy demands")
@@ -88,20 +89,20 @@ func listImages(args, lists []string) (images, warnings []string, err error) {
 		if looksLikeVersion.MatchString(arg) {
 			return nil, nil, badInput("%s is a release's version: use releasemeta release check", arg)
 		}
-		image, err := imageName(arg)
-		if err != nil {
+		image := strings.TrimPrefix(arg, "docker://") // As skopeo and oc-mirror write it.
+		if _, err := metadata.ParseReference(image); err != nil {
 			return nil, nil, err
 		}
 		images = append(images, image)
 	}
 	for _, path := range lists {
-		list, err := readImageList(path)
+		list, err := release.LoadImageList(path)
 		if err != nil {
 			return nil, nil, badInput("--images: %w", err)
 		}
-		images = append(images, list.images...)
-		if len(list.local) > 0 {
-			warnings = append(warnings, printable.Text(path)+": sources on disk, which no rule covers, were not checked: "+printable.Some(list.local))
+		images = append(images, list.Images...)
+		for _, warning := range list.Warnings {
+			warnings = append(warnings, printable.Text(path)+": "+warning)
 		}
 	}
 	if len(images) == 0 {
@@ -167,9 +168,12 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 
 // reportCheck prints the report even if the repair list cannot be written, since a check may take hours.
 func (a *app) reportCheck(found *release.Report, repairList string) (err error) {
-	mend, command := planRepairs(found), ""
+	if isOfRelease(found) && !a.wantsJSON() {
+		found.Release.Name = "the release"
+	}
+	mend, command := found.Repairs(), ""
 	if repairList != "" {
-		if err = mend.write(repairList); err != nil {
+		if err = writeRepairList(repairList, mend.Copies); err != nil {
 			err = badInput("--repair-list: %w", err)
 		} else {
 			command = a.flags.repairCommand(repairList)
@@ -183,7 +187,7 @@ func (a *app) reportCheck(found *release.Report, repairList string) (err error) 
 		return errors.Join(err, describeCheck(found, steps).print(a.stdout))
 	}
 	if command != "" {
-		err = printLines(a.stderr, steps...)
+		err = linesOf(steps...).print(a.stderr)
 	}
 	return errors.Join(err, a.printCheckJSON(found))
 }

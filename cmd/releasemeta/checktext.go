@@ -79,11 +79,7 @@ func groupFailures(images []release.ImageReport) (groups []*failureGroup) {
 
 func (g *failureGroup) describe(out *report) {
 	if first := g.images[0]; len(g.images) > 1 {
-		var labels []string
-		for _, image := range g.images {
-			labels = append(labels, labelOf(image))
-		}
-		out.row(fmt.Sprintf("%s: %d images: %s", g.status, len(g.images), printable.Some(labels)))
+		out.row(fmt.Sprintf("%s: %d images: %s", g.status, len(g.images), printable.Some(labelsOf(g.images))))
 	} else if first.Name != "" {
 		out.row(fmt.Sprintf("%s: %s (%s)", g.status, first.Name, first.Image))
 	} else {
@@ -163,12 +159,15 @@ func imagesOf(found *release.Report) []release.ImageReport {
 	if !isOfRelease(found) {
 		return found.Components
 	}
-	named := found.Release
-	named.Name = "the release"
-	return append([]release.ImageReport{named}, found.Components...)
+	return append([]release.ImageReport{found.Release}, found.Components...)
 }
 
-func labelOf(image release.ImageReport) string { return cmp.Or(image.Name, image.Image) }
+func labelsOf(images []release.ImageReport) (labels []string) {
+	for _, image := range images {
+		labels = append(labels, cmp.Or(image.Name, image.Image))
+	}
+	return labels
+}
 
 func platformNames(found *release.Report) []string {
 	names := []string{}

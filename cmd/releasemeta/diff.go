@@ -47,8 +47,7 @@ func (a *app) diffCommand() *cobra.Command {
 		Use:   "diff OLD NEW",
 		Short: "Print what has changed from one release to another",
 		Long: `Print the components, versions and manifests that differ, and whether NEW lists OLD as a
-version that may upgrade to it. With -o json, changedImages and changedManifests are oc's.
-OLD and NEW may be versions, such as 4.18.3 or 4.18.3-multi.`,
+version that may upgrade to it. With -o json, changedImages and changedManifests are oc's.`,
 		Example: `  releasemeta release diff 4.18.2 4.18.3 --mirrors cluster-resources/`,
 	}, func(ctx context.Context, args []string) (err error) {
 		releases := make([]*release.Release, len(args))

@@ -22,10 +22,7 @@ what belongs in a pod spec. With --platform, the digest is that platform's.`,
 		if err != nil {
 			return err
 		}
-		if a.wantsJSON() {
-			return printJSON(a.stdout, namesOf(manifest))
-		}
-		return printLines(a.stdout, manifest.Ref.String())
+		return printResult(a, namesOf(manifest), linesOf(manifest.Ref.String()))
 	})
 }
 

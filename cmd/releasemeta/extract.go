@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
@@ -30,8 +29,10 @@ A large file is written as it arrives, so discard the output unless the exit sta
 
 With --to, there may be several PATHs, which may be directories or have wildcards. They are read
 in one pass, keep their paths under DIR, and appear only once they have been verified.`,
-		Example: `  releasemeta extract quay.io/openshift-release-dev/ocp-release:4.18.3-x86_64 release-manifests/release-metadata
-  releasemeta extract "$(releasemeta release info 4.18.3 --image-for machine-os-images)" '/coreos/*.iso*' --to .`,
+		Example: `  releasemeta extract quay.io/openshift-release-dev/ocp-release:4.18.3-x86_64 \
+      release-manifests/release-metadata
+  releasemeta extract "$(releasemeta release info 4.18.3 --image-for machine-os-images)" \
+      '/coreos/*.iso*' --to .`,
 	}
 	command.Flags().StringVar(&dir, "to", "", "write the files under this `DIR`")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
@@ -49,14 +50,13 @@ in one pass, keep their paths under DIR, and appear only once they have been ver
 		defer bar.clear()
 		if dir == "" {
 			if !isTerminal(a.stdout) { // The bar would be drawn through the file.
-				image = layers.WithProgress(image, bar.set)
+				image = registryclient.ReportProgress(image, bar.set)
 			}
 			return registryclient.ExtractImageFile(ctx, image, args[1], a.stdout)
 		}
-		var names []string
-		withTemporaryFiles(func() {
-			names, err = registryclient.ExtractImageFilesToDir(ctx, layers.WithProgress(image, bar.set), dir, args[1:]...)
-		})
+		allowExit := holdExit()
+		names, err := registryclient.ExtractImageFilesToDir(ctx, registryclient.ReportProgress(image, bar.set), dir, args[1:]...)
+		allowExit()
 		bar.clear()
 		if errors.Is(err, path.ErrBadPattern) {
 			return inputError{err}
@@ -66,7 +66,7 @@ in one pass, keep their paths under DIR, and appear only once they have been ver
 		if err := a.printFiles(dir, names); err != nil {
 			return err
 		}
-		if unmatched := layers.Unmatched(args[1:], names); len(unmatched) > 0 {
+		if unmatched := registryclient.UnmatchedPatterns(args[1:], names); len(unmatched) > 0 {
 			return fmt.Errorf("%s: %s: %w", image.Manifest.Ref, printable.Some(unmatched), fs.ErrNotExist)
 		}
 		return nil
@@ -79,8 +79,5 @@ func (a *app) printFiles(dir string, names []string) error {
 	for _, name := range names {
 		files = append(files, filepath.Join(dir, filepath.FromSlash(name)))
 	}
-	if a.wantsJSON() {
-		return printJSON(a.stdout, extractedJSON{files})
-	}
-	return printLines(a.stdout, files...)
+	return printResult(a, extractedJSON{files}, linesOf(files...))
 }

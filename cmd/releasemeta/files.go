@@ -1,33 +1,14 @@
 package main
 
 import (
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"syscall"
-)
 
-// writeWhole writes a file atomically, since half a manifest or half a list could still be valid.
-func writeWhole(root *os.Root, name string, data []byte) (err error) {
-	if err := root.MkdirAll(path.Dir(name), 0o777); err != nil {
-		return err
-	}
-	withTemporaryFiles(func() {
-		staged := ".extracting-" + rand.Text()
-		defer root.Remove(staged) //nolint:errcheck // After the rename there is nothing to remove.
-		if err = root.WriteFile(staged, data, 0o666); err != nil {
-			return
-		}
-		if old, err := root.Lstat(name); err == nil && old.Mode().IsRegular() {
-			_ = root.Chmod(staged, old.Mode().Perm()) // Some file systems have no modes.
-		}
-		err = root.Rename(staged, name)
-	})
-	return err
-}
+	"github.com/releasemeta/releasemeta/internal/sitefile"
+)
 
 // writeNamedFile writes a file that the user has named, atomically wherever it can be replaced.
 func writeNamedFile(name string, data []byte) error {
@@ -49,13 +30,13 @@ func writeNamedFile(name string, data []byte) error {
 }
 
 func replaceFile(name string, data []byte) error {
+	defer holdExit()()
 	dir, base := filepath.Split(name)
-	root, err := os.OpenRoot(dir + ".")
+	staging, err := sitefile.NewStaging(dir + ".")
 	if err != nil {
 		return err
 	}
-	defer root.Close()
-	return writeWhole(root, base, data)
+	return errors.Join(staging.Replace(base, data), staging.Close())
 }
 
 // followLinks returns the file that a link leads to. Unlike filepath.EvalSymlinks, it does not need that to exist.

@@ -56,7 +56,7 @@ func (f *flags) addTo(root *cobra.Command) {
 	set.StringArrayVar(&f.from, "from", nil,
 		"read images from this `FILE|DIR` and not the network: oc-mirror's archives, a registry's storage, oc's --to-dir or an OCI layout (repeatable)")
 	set.BoolVar(&f.mirrorTags, "mirror-tags", false, "look for tags in digest-only mirrors too")
-	set.StringArrayVar(&f.registryOverrides, "registry-overrides", nil, "forced rewrites with no fallback, as `SOURCE=DESTINATION,...`")
+	set.StringArrayVar(&f.registryOverrides, "registry-overrides", nil, "forced rewrites with no fallback: a `LIST` of SOURCE=DESTINATION, with commas")
 	set.StringArrayVarP(&f.registryConfigs, "registry-config", "a", nil,
 		"`FILE` with a pull secret, a Secret manifest or an install-config.yaml (repeatable; default: your podman and Docker logins)")
 	set.StringArrayVar(&f.caFiles, "ca-file", nil, "`FILE` of PEM certificates, or an install-config.yaml, to trust beside the system's (repeatable)")

@@ -35,8 +35,7 @@ func (a *app) infoCommand() *cobra.Command {
 		Use:   "info REF",
 		Short: "Print a release's version, upgrades and components",
 		Long: `Print what an OpenShift release holds. With -o json, the keys image, digest, listDigest,
-metadata, references, displayVersions and warnings are those of "oc adm release info".
-REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
+metadata, references, displayVersions and warnings are those of "oc adm release info".`,
 		Example: `  releasemeta release info 4.18.3-multi --pullspecs
   releasemeta release info mirror.lab:5000/ocp/release:4.18.3-x86_64 --image-for cli`,
 	}
@@ -56,7 +55,7 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 			if !ok {
 				return fmt.Errorf("the release %s has no component %q", r.Version(), imageFor)
 			}
-			return printLines(a.stdout, image)
+			return linesOf(image).print(a.stdout)
 		case a.wantsJSON():
 			return a.printInfoJSON(args[0], r)
 		}

@@ -4,8 +4,6 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -33,13 +31,9 @@ func (f *flags) loadRules(reader *mirror.Reader) (*mirror.Set, error) {
 func (f *flags) loadPullSecret() ([]byte, error) {
 	var secrets [][]byte
 	for _, path := range f.registryConfigs {
-		data, err := sitefile.Read(path, pullsecret.MaxFileSize)
+		secret, err := sitefile.Load(path, sitefile.MaxFileSize, registryclient.ParsePullSecretFile)
 		if err != nil {
 			return nil, badInput("--registry-config: %w", err)
-		}
-		secret, err := registryclient.ParsePullSecretFile(data)
-		if err != nil {
-			return nil, badInput("--registry-config: %s: %w", path, err)
 		}
 		secrets = append(secrets, secret)
 	}
@@ -56,16 +50,14 @@ func (f *flags) newClient(rules *mirror.Set, logger *slog.Logger) (*registryclie
 		opts = append(opts, registryclient.WithLocalLogins())
 	}
 	for _, path := range f.caFiles {
-		pem, err := readCAFile(path)
+		pem, err := sitefile.ReadCertificates(path)
 		if err != nil {
 			return nil, badInput("--ca-file: %w", err)
 		}
 		opts = append(opts, registryclient.WithCABundle(pem))
 	}
-	for _, host := range f.insecureHosts {
-		if err := address.CheckHost(host); err != nil {
-			return nil, badInput("--insecure-host %q: %w", address.Redact(host), err)
-		}
+	if _, err := registryclient.New(registryclient.WithInsecureHosts(f.insecureHosts...)); err != nil {
+		return nil, badInput("--insecure-host: %w", err)
 	}
 	for _, dir := range f.certsDirs {
 		if _, err := os.Stat(dir); err != nil {

@@ -55,7 +55,8 @@ func (a *app) inspectCommand() *cobra.Command {
 		Short: "Print an image's digest, location, platforms, layers and config",
 		Long: `Print the digest of what REF names, the place that served it, its platforms, and the layers
 and config of one of them: that of --platform, or else of this machine's architecture.`,
-		Example: `  releasemeta inspect quay.io/openshift-release-dev/ocp-release:4.18.3-multi --mirrors idms.yaml --mirror-tags
+		Example: `  releasemeta inspect quay.io/openshift-release-dev/ocp-release:4.18.3-multi \
+      --mirrors idms.yaml --mirror-tags
   releasemeta inspect registry.example/app:v1 --platform s390x --raw`,
 	}
 	command.Flags().BoolVar(&raw, "raw", false, "print the manifest or index as it is stored, or with --platform that platform's manifest")
@@ -93,10 +94,6 @@ func (a *app) inspect(ctx context.Context, args []string) error {
 	default:
 		return err
 	}
-	if a.wantsJSON() {
-		return printJSON(a.stdout, found)
-	}
-
 	var r report
 	r.field("Name", found.Ref)
 	r.field("Digest", string(found.Digest))
@@ -106,7 +103,7 @@ func (a *app) inspect(ctx context.Context, args []string) error {
 	if image != nil {
 		addImage(&r, image, found.Manifest)
 	}
-	return r.print(a.stdout)
+	return printResult(a, found, &r)
 }
 
 func addImage(r *report, image *metadata.Image, manifest *manifestJSON) {

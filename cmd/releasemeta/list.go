@@ -32,7 +32,7 @@ func (a *app) listCommand() *cobra.Command {
 		Use:   "list [REPOSITORY]",
 		Short: "List the releases in a repository, and the upgrades between them",
 		Long: `List the releases in REPOSITORY, the oldest first, with which of the others each upgrades from.
-The default is ` + releaseRepository + `, with --mirror-tags.
+The default is ` + release.Repository + `, with --mirror-tags.
 Each release costs a download, so there may be at most 256 versions: narrow the list with --prefix.`,
 		Example: `  releasemeta release list --mirrors cluster-resources/
   releasemeta release list --from /media/drive
@@ -45,10 +45,7 @@ Each release costs a download, so there may be at most 256 versions: narrow the 
 			return listErr
 		}
 		listed := listReleases(releases)
-		if a.wantsJSON() {
-			return cmp.Or(printJSON(a.stdout, listJSON{listed}), listErr)
-		}
-		return cmp.Or(describeList(listed).print(a.stdout), listErr)
+		return cmp.Or(printResult(a, listJSON{listed}, describeList(listed)), listErr)
 	}, defaultsToReleases)
 }
 

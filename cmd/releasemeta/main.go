@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -40,22 +40,39 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func (a *app) rootCommand() *cobra.Command {
-	root := group("releasemeta", "Tell what a release image is and where to get it",
-		a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.tagsCommand(), a.extractCommand(), a.imagesCheckCommand(), a.verifyCommand(),
-		group("release", "Read an OpenShift release, or check that a mirror holds all of one",
-			a.infoCommand(), a.releaseCheckCommand(), a.releaseExtractCommand(), a.diffCommand(), a.listCommand(), a.bootImagesCommand()))
-	root.Long = `releasemeta tells what a release image is and where to get it. It follows a site's
-mirror rules as a node does, and picks the right architecture.
+	root := group("releasemeta", "Prove that a mirror or a drive holds a release, and tell what an image is")
+	addUnder(root, "Prove a mirror or a drive:",
+		group("release", "Check that all of an OpenShift release is there, or read one",
+			a.releaseCheckCommand(), a.infoCommand(), a.listCommand(), a.diffCommand(), a.releaseExtractCommand(), a.bootImagesCommand()),
+		a.imagesCheckCommand(), a.verifyCommand())
+	addUnder(root, "Look at an image:", a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.tagsCommand(), a.extractCommand())
+	root.AddCommand(a.versionCommand())
+	root.Long = `releasemeta checks that a mirror or a drive holds all that a cluster will pull, and tells what a
+release image is and where to get it. It follows a site's mirror rules as a node does.
 
 Results go to standard output, and all else to standard error.
 Exit status: 0 success, 1 the look-up failed, 2 bad usage or a bad input file,
 3 a check found something missing, or an image is not verified.`
-	root.Example = `  releasemeta digest quay.io/openshift-release-dev/ocp-release:4.18.3-multi \
-      --mirrors cluster-resources/ -a pull-secret.json --ca-file mirror-ca.pem`
-	root.Version = version()
+	root.Example = `  releasemeta release check 4.18.3 --mirrors cluster-resources/ -a pull-secret.json
+  releasemeta release check 4.18.3 --from /media/drive --deep
+  releasemeta digest registry.redhat.io/ubi9/ubi:9.5 --mirrors cluster-resources/`
+	root.Version = thisBuild().String()
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 100 "))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	a.flags.addTo(root)
 	return root
+}
+
+// The help lists the commands in the order in which they are added.
+func init() { cobra.EnableCommandSorting = false }
+
+// addUnder adds commands that the help lists under a title.
+func addUnder(parent *cobra.Command, title string, commands ...*cobra.Command) {
+	parent.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	parent.AddCommand(commands...)
 }
 
 // group returns a command that only holds subcommands. It rejects an unknown subcommand, which Cobra would treat as
@@ -76,11 +93,4 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	}
 	command.AddCommand(commands...)
 	return command
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

@@ -15,12 +15,15 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/release"
 )
 
 // The rules forbid this source, so it is never dialled.
 const (
 	source = "source.invalid/ocp"
 	tagged = source + ":v1"
+
+	releaseRepository = release.Repository
 )
 
 type result struct {
@@ -227,9 +230,13 @@ func TestFailures(t *testing.T) {
 func TestHelp(t *testing.T) {
 	g, s := NewWithT(t), &site{t: t}
 	for _, command := range []string{"", "digest", "inspect", "mirrors", "extract", "tags", "check", "verify", "release extract", "release diff", "release list", "release boot-images", "release info", "release check"} {
-		g.Expect(succeeded(g, s.bare(append(strings.Fields(command), "--help")...))).To(ContainSubstring("Examples:\n  releasemeta " + command))
+		help := succeeded(g, s.bare(append(strings.Fields(command), "--help")...))
+		g.Expect(help).To(ContainSubstring("Examples:\n  releasemeta " + command))
+		g.Expect(strings.Split(help, "\n")).NotTo(ContainElement(MatchRegexp(`.{101}`)), "it fits in 100 columns")
 	}
-	g.Expect(succeeded(g, s.bare("--version"))).To(HavePrefix("releasemeta version "))
+	g.Expect(succeeded(g, s.bare("--help"))).To(MatchRegexp(`Examples:\n  releasemeta release check (?s:.*)\nProve a mirror or a drive:\n  release +Check`))
+	g.Expect(succeeded(g, s.bare("--version"))).To(And(HavePrefix("releasemeta version "), Equal(succeeded(g, s.bare("version")))))
+	g.Expect(keysOf(g, succeeded(g, s.bare("version", "-o", "json")))).To(HaveKey("version"))
 	g.Expect(succeeded(g, s.bare("completion", "bash"))).To(ContainSubstring("__complete"))
 	g.Expect(s.bare("__complete", "digest", "-o", "").Stdout).To(HavePrefix("text\njson\n"))
 }

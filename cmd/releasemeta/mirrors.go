@@ -36,7 +36,8 @@ func (a *app) mirrorsCommand() *cobra.Command {
 		Long: `Print the places where a node would look for REF, in order, one a line. It uses no
 network. With -v it also says which rule matched, and which mirrors were left out and why.`,
 		Example: `  releasemeta mirrors -v registry.redhat.io/ubi9/ubi:latest --mirrors cluster-resources/
-  releasemeta mirrors alpine --mirrors /etc/containers/registries.conf --mirrors /etc/containers/registries.conf.d`,
+  releasemeta mirrors alpine --mirrors /etc/containers/registries.conf \
+      --mirrors /etc/containers/registries.conf.d`,
 	}, a.mirrors)
 }
 
@@ -60,21 +61,16 @@ func (a *app) mirrors(_ context.Context, args []string) error {
 }
 
 func (a *app) printCandidates(x mirror.Explanation) error {
-	if !a.wantsJSON() {
-		var r report
-		for _, c := range x.Candidates {
-			r.row(c.String())
-		}
-		return r.print(a.stdout)
-	}
+	var text report
 	out := explanationJSON{Rule: x.Source, Candidates: []candidateJSON{}, Omitted: []omissionJSON{}}
 	for _, c := range x.Candidates {
+		text.row(c.String())
 		out.Candidates = append(out.Candidates, candidateJSON{c.String(), c.Mirror, c.Insecure})
 	}
 	for _, o := range x.Omitted {
 		out.Omitted = append(out.Omitted, omissionJSON{o.Source, o.Location, o.Reason})
 	}
-	return printJSON(a.stdout, out)
+	return printResult(a, out, &text)
 }
 
 func (a *app) explain(x mirror.Explanation) {

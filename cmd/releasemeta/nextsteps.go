@@ -5,26 +5,27 @@ import (
 	"slices"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 )
 
 // mirrorSteps says how to mend a mirror. command is empty if no repair list was written.
-func mirrorSteps(mend *repairs, command string) (steps []string) {
-	steps = removalSteps(mend.corrupt)
+func mirrorSteps(mend release.Repairs, command string) (steps []string) {
+	steps = removalSteps(mend.Corrupt)
 	if command == "" {
-		if len(mend.sources) > 0 {
+		if len(mend.Copies) > 0 {
 			steps = append(steps, "To mend the mirror, check again with --repair-list FILE.")
 		}
 		return steps
 	}
-	if len(mend.sources) > 0 {
+	if len(mend.Copies) > 0 {
 		steps = append(steps, "To mend the mirror, run this where both it and the source can be reached, and check again:", "  "+command)
 	}
-	if len(mend.uncovered) > 0 {
-		steps = append(steps, "Not in the repair list, since no rule leads to a mirror: "+printable.Some(mend.uncovered))
+	if len(mend.Uncovered) > 0 {
+		steps = append(steps, "Not in the repair list, since no rule leads to a mirror: "+printable.Some(labelsOf(mend.Uncovered)))
 	}
-	if len(mend.sourceless) > 0 {
-		steps = append(steps, "Not in the repair list, since only the mirror's name is known (use the source's, and --mirrors): "+printable.Some(mend.sourceless))
+	if len(mend.Sourceless) > 0 {
+		steps = append(steps, "Not in the repair list, since only the mirror's name is known (use the source's, and --mirrors): "+printable.Some(labelsOf(mend.Sourceless)))
 	}
 	return steps
 }
@@ -32,14 +33,14 @@ func mirrorSteps(mend *repairs, command string) (steps []string) {
 // removalSteps says how to make a registry take corrupt parts anew. A DELETE request would not do: it only
 // unlinks the file, and the registry drops the next upload for the file that it has. The check cannot tell
 // which registry it asked, so each step names the one that it is true of.
-func removalSteps(corrupt []string) []string {
+func removalSteps(corrupt []metadata.Reference) []string {
 	const maxShown = 5
 	if len(corrupt) == 0 {
 		return nil
 	}
 	steps := []string{"Mirroring again does not replace what is corrupt, so first remove it from the registry's storage:"}
 	for _, name := range corrupt[:min(len(corrupt), maxShown)] {
-		steps = append(steps, "  "+name)
+		steps = append(steps, "  "+name.String())
 	}
 	if more := len(corrupt) - maxShown; more > 0 {
 		steps = append(steps, fmt.Sprintf("  and %d more, which -o json marks as corrupt", more))

@@ -85,10 +85,18 @@ func (r *report) print(w io.Writer) error {
 	return columns.Flush()
 }
 
-func printLines(w io.Writer, lines ...string) error {
+// printResult prints a command's result in the format that -o asks for.
+func printResult[T any](a *app, asJSON T, asText *report) error {
+	if a.wantsJSON() {
+		return printJSON(a.stdout, asJSON)
+	}
+	return asText.print(a.stdout)
+}
+
+func linesOf(lines ...string) *report {
 	var out report
 	for _, line := range lines {
 		out.row(line)
 	}
-	return out.print(w)
+	return &out
 }

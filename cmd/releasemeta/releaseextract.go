@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -25,8 +21,7 @@ func (a *app) releaseExtractCommand() *cobra.Command {
 		Short: "Write a release's manifests, or one of its programs, to a directory",
 		Long: `Write the payload's manifests to DIR, unchanged. With --command, write that program instead,
 stamped with the release as oc stamps it: oc, oc.rhel8, oc.rhel9, openshift-install,
-openshift-baremetal-install, openshift-install-fips, ccoctl, ccoctl.rhel8 or ccoctl.rhel9.
-REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
+openshift-baremetal-install, openshift-install-fips, ccoctl, ccoctl.rhel8 or ccoctl.rhel9.`,
 		Example: `  releasemeta release extract 4.18.3 --to manifests/
   releasemeta release extract 4.18.3 --command openshift-install --to . --mirrors cluster-resources/
   releasemeta release extract 4.18.3 --command oc --command-os mac/arm64 --to .`,
@@ -51,10 +46,9 @@ REF may be a version, such as 4.18.3 or 4.18.3-multi.`,
 		}
 		bar := a.newProgress("Downloading", true)
 		program := release.Command{Name: name, Platform: parseCommandOS(commandOS), Progress: bar.set}
-		var extracted *release.Extracted
-		withTemporaryFiles(func() {
-			extracted, err = release.New(a.images).ExtractCommand(ctx, r, a.pullSecret, program, dir)
-		})
+		allowExit := holdExit()
+		extracted, err := release.New(a.images).ExtractCommand(ctx, r, a.pullSecret, program, dir)
+		allowExit()
 		bar.clear()
 		if err != nil {
 			return err
@@ -80,45 +74,15 @@ func parseCommandOS(text string) (target ocispec.Platform) {
 	return target
 }
 
-// contentLine is a line of YAML that is not blank, a comment or a separator.
-var contentLine = regexp.MustCompile(`(?m)^(---[ \t]+)?[ \t]*([^\s#-]|-[^-]|--[^-])`)
-
-// isExtracted picks the files that oc does: the manifests that hold anything, and the two that describe the release.
-func isExtracted(name string, data []byte) bool {
-	whole := payload.Directory + name
-	return payload.IsManifest(name) && contentLine.Match(data) || whole == payload.ReferencesPath || whole == payload.MetadataPath
-}
-
 func (a *app) extractManifests(ctx context.Context, r *release.Release, dir string) error {
-	manifests, err := r.Manifests(ctx)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // The umask decides, as for tar.
-		return err
-	}
-	root, err := os.OpenRoot(dir) // It refuses to leave dir, even by way of a link that was already there.
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	var names []string
-	err = fs.WalkDir(manifests, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := fs.ReadFile(manifests, name)
-		if err != nil || !isExtracted(name, data) {
-			return err
-		}
-		names = append(names, name)
-		return writeWhole(root, name, data)
-	})
+	allowExit := holdExit()
+	names, err := r.ExtractManifests(ctx, dir)
+	allowExit()
 	if err != nil {
 		return err
 	}
 	if a.wantsJSON() {
 		return a.printFiles(dir, names)
 	}
-	return printLines(a.stdout, fmt.Sprintf("Wrote %s of %s to %s", printable.Count(len(names), "file"), r.Version(), dir))
+	return linesOf(fmt.Sprintf("Wrote %s of %s to %s", printable.Count(len(names), "file"), r.Version(), dir)).print(a.stdout)
 }

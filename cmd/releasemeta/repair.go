@@ -1,89 +1,24 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/sitefile"
-	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
 )
 
-// repairs is what would mend the images that a check found missing.
-type repairs struct {
-	// sources maps each destination to its source, since oc refuses a list that names a destination twice.
-	sources map[string]string
-	// corrupt has the parts that must be deleted first.
-	corrupt []string
-	// uncovered are the images that no mirror rule covers, and sourceless those that were given by a mirror's name.
-	uncovered, sourceless []string
-}
-
-func planRepairs(found *release.Report) *repairs {
-	r := &repairs{sources: map[string]string{}}
-	for _, image := range imagesOf(found) {
-		if image.Status == release.Missing {
-			r.add(image)
-		}
-	}
-	r.corrupt = slices.Compact(slices.Sorted(slices.Values(r.corrupt))) // Images may share a blob.
-	return r
-}
-
-func (r *repairs) add(image release.ImageReport) {
-	source, err := metadata.ParseReference(image.Image)
-	// A node stays with a mirror that has a partial copy, so that is the one to mend. Its problems come last.
-	problems := image.Problems[:1]
-	if last := image.Problems[len(image.Problems)-1]; last.Part != "image" || last.Corrupt() {
-		problems = slices.DeleteFunc(slices.Clone(image.Problems), func(p release.Problem) bool {
-			return p.Location.Name() != last.Location.Name()
-		})
-	}
-	for _, problem := range problems {
-		if problem.Corrupt() {
-			r.corrupt = append(r.corrupt, problem.Location.String())
-		}
-	}
-	switch mirror := problems[0].Location; {
-	case err != nil || mirror == metadata.Reference{}:
-		r.uncovered = append(r.uncovered, labelOf(image))
-	case mirror.Name() == source.Name():
-		r.sourceless = append(r.sourceless, labelOf(image))
-	default:
-		for _, problem := range problems {
-			from, to := repairOf(source, problem)
-			r.sources[to] = from
-		}
-	}
-}
-
-// repairOf returns the source and the destination of the copy that mends a problem. oc needs a distinct tag for
-// each destination, so an image named by digest gets repair-HEX. The usual sha256-HEX would overwrite the image's
-// list of referrers.
-func repairOf(source metadata.Reference, problem release.Problem) (from, to string) {
-	const maxHexInTag = 64
-	if strings.HasSuffix(problem.Part, "signature") {
-		source.Tag, source.Digest = problem.Location.Tag, ""
-	}
-	tag := source.Tag
-	if source.Digest != "" {
-		source.Tag, tag = "", "repair-"+source.Digest.Encoded()[:maxHexInTag]
-	}
-	return source.String(), problem.Location.Name() + ":" + tag
-}
-
-// write also writes a list that is empty, so that an earlier run's is not used by mistake.
-func (r *repairs) write(path string) error {
+// writeRepairList also writes a list that is empty, so that an earlier run's is not used by mistake.
+func writeRepairList(path string, copies []release.Copy) error {
 	var text strings.Builder
-	for _, destination := range slices.Sorted(maps.Keys(r.sources)) {
-		fmt.Fprintln(&text, r.sources[destination]+"="+destination)
+	for _, c := range copies {
+		fmt.Fprintf(&text, "%s=%s\n", c.From, c.To)
 	}
 	return writeNamedFile(path, []byte(text.String()))
 }
@@ -135,10 +70,7 @@ func isPlainPullSecret(path string) bool {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	data, err := sitefile.Read(path, pullsecret.MaxFileSize)
-	if err != nil {
-		return false
-	}
+	data, _ := sitefile.Read(path, sitefile.MaxFileSize) // After an error there is nothing that parses.
 	unwrapped, err := registryclient.ParsePullSecretFile(data)
-	return err == nil && string(unwrapped) == string(data)
+	return err == nil && bytes.Equal(unwrapped, data)
 }

@@ -58,16 +58,17 @@ func await[T any](ctx context.Context, work func() T) (result T, ended bool) {
 	}
 }
 
-// withTemporaryFiles keeps the program alive until work has removed its temporary files. work must end when the
-// command's context does, and must not write to standard output.
-func withTemporaryFiles(work func()) {
+// holdExit keeps the program alive until release is called, so that work can remove its temporary files. That work
+// must end when the command's context does, and must not write to standard output.
+func holdExit() (release func()) {
 	temporaryFiles.RLock()
-	defer temporaryFiles.RUnlock()
 	// Otherwise a line of the log would kill the program, if its reader has gone.
 	brokenPipes := make(chan os.Signal, 1)
 	signal.Notify(brokenPipes, syscall.SIGPIPE)
-	defer signal.Stop(brokenPipes)
-	work()
+	return func() {
+		signal.Stop(brokenPipes)
+		temporaryFiles.RUnlock()
+	}
 }
 
 // interruptibleFile gives up on a file that blocks after a signal, so that a full pipe cannot keep a command from

@@ -15,18 +15,16 @@ type tagsJSON struct {
 
 func (a *app) tagsCommand() *cobra.Command {
 	return a.leaf(&cobra.Command{
-		Use:     "tags REPOSITORY",
-		Short:   "List a repository's tags",
-		Long:    `List the tags of the first place that has REPOSITORY, among those where a node would look for a tag.`,
-		Example: `  releasemeta tags registry.redhat.io/redhat/redhat-operator-index --mirrors cluster-resources/ --mirror-tags`,
+		Use:   "tags REPOSITORY",
+		Short: "List a repository's tags",
+		Long:  `List the tags of the first place that has REPOSITORY, among those where a node would look for a tag.`,
+		Example: `  releasemeta tags registry.redhat.io/redhat/redhat-operator-index \
+      --mirrors cluster-resources/ --mirror-tags`,
 	}, func(ctx context.Context, args []string) error {
 		tags, err := metadata.Tags(ctx, a.images, args[0], a.pullSecret)
 		if err != nil {
 			return err
 		}
-		if a.wantsJSON() {
-			return printJSON(a.stdout, tagsJSON{args[0], append([]string{}, tags...)})
-		}
-		return printLines(a.stdout, tags...)
+		return printResult(a, tagsJSON{args[0], append([]string{}, tags...)}, linesOf(tags...))
 	})
 }

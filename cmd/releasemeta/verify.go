@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"net/http"
+	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
-	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/release"
 	"github.com/releasemeta/releasemeta/signature"
 )
@@ -39,7 +39,6 @@ func (a *app) verifyCommand() *cobra.Command {
 		Long: `Verify a release's OpenPGP signature as the cluster-version operator does, or an image's
 sigstore signatures as a node does: the keys decide which. Without --key, Red Hat's keys are
 taken from the release itself, and known by their fingerprints.
-REF may be a version, such as 4.18.3 or 4.18.3-multi.
 
 Exit status: 0 verified, 3 not signed, or not by a trusted key, 1 it could not tell.`,
 		Example: `  releasemeta verify 4.18.3 --mirrors cluster-resources/ --signatures cluster-resources/
@@ -56,16 +55,11 @@ Exit status: 0 verified, 3 not signed, or not by a trusted key, 1 it could not t
 				return badInput("--key: %w", err)
 			}
 		}
-		client, err := a.flags.newStoreClient()
-		if err != nil {
-			return err
-		}
-		defer client.CloseIdleConnections()
 		if a.disk != nil {
 			options.Stores = append(options.Stores, a.disk)
 		}
 		for _, name := range stores {
-			store, err := a.openStore(name, client)
+			store, err := a.openStore(name)
 			if err != nil {
 				return badInput("--signatures: %w", err)
 			}
@@ -76,73 +70,28 @@ Exit status: 0 verified, 3 not signed, or not by a trusted key, 1 it could not t
 	}, takesVersion, takesPlatforms)
 }
 
-// verify first reads the release, if its version must be checked or its keys are needed.
+// openStore returns the signature store that one --signatures names.
+func (a *app) openStore(name string) (signature.Store, error) {
+	if path := strings.TrimPrefix(name, "file://"); !strings.Contains(path, "://") {
+		return signature.LoadStore(path)
+	}
+	if a.disk != nil {
+		return nil, errors.New("with --from nothing uses the network, so want a file or a directory")
+	}
+	return signature.URLStore(name, &http.Client{Transport: a.transport, Timeout: 30 * time.Second})
+}
+
+// verify takes the image for a release if it was named by its version, or if its own keys are needed.
 func (a *app) verify(ctx context.Context, imageRef string, options signature.Options) (*signature.Result, error) {
 	version := a.versions[imageRef]
 	if version == "" && options.Keys != nil {
 		return signature.Verify(ctx, a.images, imageRef, a.pullSecret, options)
 	}
-	r, err := resolve.AnyPlatform(ctx, a.images, release.New(a.images).Lookup, imageRef, a.pullSecret, a.forPlatform()...)
-	switch {
-	case errors.Is(err, release.ErrNotRelease) && options.Keys == nil:
-		return nil, fmt.Errorf("%w (only a release has keys of its own: give one with --key)", err)
-	case err != nil:
-		return nil, err
+	result, err := signature.VerifyRelease(ctx, a.images, imageRef, a.pullSecret, signature.ReleaseOptions{Options: options, Version: version, Warn: a.warn})
+	if errors.Is(err, release.ErrNotRelease) && options.Keys == nil {
+		err = fmt.Errorf("%w (only a release has keys of its own: give one with --key)", err)
 	}
-	if err := untrustedIfWrong(r, version); err != nil {
-		return nil, err
-	}
-	if r.Image.Index == nil && version != "" {
-		for _, warning := range payload.TagWarnings(r.Tag(), r.Image.Config.Platform, r.DeclaresMulti()) {
-			a.warn(warning)
-		}
-	}
-	if options.Keys == nil {
-		manifests, err := r.Manifests(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if options.Keys, err = signature.ReleaseKeys(manifests); err != nil {
-			return nil, fmt.Errorf("%s: %w (give the key that you trust with --key)", imageRef, err)
-		}
-	}
-	// By digest, so that what is verified is what was read.
-	result, err := signature.Verify(ctx, a.images, r.Ref().String(), a.pullSecret, options)
-	if err != nil {
-		return nil, err
-	}
-	return result, a.checkOtherPlatforms(ctx, r, version, result)
-}
-
-func untrustedIfWrong(r *release.Release, version string) error {
-	if err := wrongVersion(r, version); err != nil {
-		return fmt.Errorf("%w: %w", signature.ErrUntrusted, err)
-	}
-	return nil
-}
-
-// checkOtherPlatforms checks the version of each platform's image, unless the index itself was signed. Sigstore
-// signatures are verified for each image, so an index could list an older release's signed image beside the right
-// one.
-func (a *app) checkOtherPlatforms(ctx context.Context, read *release.Release, version string, verified *signature.Result) error {
-	if version == "" || slices.ContainsFunc(verified.Signatures, func(s signature.Signature) bool { return s.Digest == verified.Digest }) {
-		return nil
-	}
-	releases, image := release.New(a.images), read.Ref()
-	for _, s := range verified.Signatures {
-		if s.Digest == read.Digest() {
-			continue
-		}
-		image.Digest = s.Digest
-		other, err := releases.Lookup(ctx, image.String(), a.pullSecret)
-		if err != nil {
-			return err
-		}
-		if err := untrustedIfWrong(other, version); err != nil {
-			return err
-		}
-	}
-	return nil
+	return result, err
 }
 
 func (a *app) reportVerdict(imageRef string, result *signature.Result, err error) error {
@@ -165,12 +114,7 @@ func (a *app) reportVerdict(imageRef string, result *signature.Result, err error
 		out.Status, out.Error, status = "unknown", describeError(err), exitFailed
 	}
 
-	if a.wantsJSON() {
-		err = printJSON(a.stdout, out)
-	} else {
-		err = describeVerdict(out).print(a.stdout)
-	}
-	if err != nil || status == exitSuccess {
+	if err := printResult(a, out, describeVerdict(out)); err != nil || status == exitSuccess {
 		return err
 	}
 	return reported{status}

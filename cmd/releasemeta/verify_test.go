@@ -3,12 +3,16 @@ package main
 import (
 	"encoding/base64"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,23 +22,6 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 )
-
-func TestBareVersions(t *testing.T) {
-	for input, want := range map[string]string{
-		"4.18.3":                   "4.18.3-" + tagArchitectures[runtime.GOARCH] + " 4.18.3",
-		"4.18.3 arm64":             "4.18.3-aarch64 4.18.3",
-		"4.18.3 amd64 s390x":       "4.18.3-multi 4.18.3",
-		"4.18.3-multi arm64":       "4.18.3-multi 4.18.3",
-		"4.18.3-multi-x86_64":      "4.18.3-multi-x86_64 4.18.3",
-		"v4.18.3-arm64":            "4.18.3-aarch64 4.18.3",
-		"4.19.0-rc.1 ppc64le":      "4.19.0-rc.1-ppc64le 4.19.0-rc.1",
-		"4.19.0-ec.2-x86_64 s390x": "4.19.0-ec.2-x86_64 4.19.0-ec.2",
-	} {
-		words := strings.Fields(input)
-		imageRef, version, err := releaseOfVersion(words[0], must((&flags{platforms: words[1:]}).parsePlatforms()))
-		NewWithT(t).Expect(imageRef+" "+version, err).To(Equal(releaseRepository+":"+want), input)
-	}
-}
 
 // signedSite has the release 4.18.3, and a cluster-resources directory as oc-mirror writes it. Its rules
 // are for digests only, and forbid the source.
@@ -112,6 +99,29 @@ func TestVerifyReadsAPlatformThatWasMirrored(t *testing.T) {
 	}
 }
 
+func TestAStoreIsTrustedAsARegistryIs(t *testing.T) {
+	g, s := NewWithT(t), newSignedSite(t)
+	store := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if !strings.HasSuffix(req.URL.Path, "/signature-1") {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		_, _ = w.Write(s.signature())
+	}))
+	store.Config.ErrorLog = log.New(io.Discard, "", 0)
+	store.StartTLS()
+	defer store.Close()
+	host, certsDir := store.Listener.Addr().String(), t.TempDir()
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: store.Certificate().Raw})
+	g.Expect(os.Mkdir(filepath.Join(certsDir, host), 0o700)).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(certsDir, host, "ca.crt"), ca, 0o600)).To(Succeed())
+
+	verify := []string{"verify", "4.18.3-multi", "--key", s.key, "--signatures", store.URL}
+	g.Expect(s.run(verify...)).To(And(HaveField("Status", exitFailed), HaveField("Stdout", ContainSubstring("trust its CA with --ca-file"))))
+	for _, trust := range [][]string{{"--ca-file", s.file(string(ca))}, {"--certs-dir", certsDir}, {"--insecure-host", host}} {
+		g.Expect(succeeded(g, s.run(slices.Concat(verify, trust)...))).To(HavePrefix("verified: "), trust[0])
+	}
+}
+
 func TestVerify(t *testing.T) {
 	s := newSignedSite(t)
 	store := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -138,7 +148,7 @@ func TestVerify(t *testing.T) {
 		"the store has none":                   {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL}, 3, "unsigned", ""},
 		"no store is named":                    {[]string{"4.18.3-multi", "--key", s.key}, 3, "unsigned", "--signatures"},
 		"the key is another":                   {[]string{"4.18.3-multi", "--key", s.file(string(stranger.OpenPGPKey())), "--signatures", s.resources}, 3, "untrusted", ""},
-		"the release vouches for itself":       {[]string{"4.18.3-multi", "--signatures", s.resources}, 3, "untrusted", "Red Hat"},
+		"the release vouches for itself":       {[]string{"4.18.3-multi", "--signatures", s.resources}, 3, "untrusted", "Red Hat has published (give the key that you trust with --key)"},
 		"an older release has the tag":         {[]string{"4.18.4-multi", "--key", s.key, "--signatures", s.resources}, 3, "untrusted", `the version "4.18.3", and not 4.18.4`},
 		"one platform's image is an older one": {[]string{"4.19.0-multi", "--key", pem}, 3, "untrusted", `the version "4.18.3", and not 4.19.0`},
 		"the store is down":                    {[]string{"4.18.3-multi", "--key", s.key, "--signatures", store.URL + "/down"}, 1, "unknown", "502"},

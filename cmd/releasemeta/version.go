@@ -2,74 +2,41 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"fmt"
-	"regexp"
+	"runtime/debug"
 	"strings"
 
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
-	"github.com/releasemeta/releasemeta/internal/oci"
-	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/printable"
-	"github.com/releasemeta/releasemeta/metadata"
-	"github.com/releasemeta/releasemeta/release"
+	"github.com/spf13/cobra"
 )
 
-const releaseRepository = "quay.io/openshift-release-dev/ocp-release"
-
-var (
-	// looksLikeVersion matches a bare version. Nobody means that as an image name: it has no host, path, tag or
-	// digest.
-	looksLikeVersion = regexp.MustCompile(`^v?\d+\.\d+[\w.-]*$`)
-	// tagArchitectures has the name in a release's tag of each architecture that has releases.
-	tagArchitectures = map[string]string{"amd64": "x86_64", "arm64": "aarch64", "ppc64le": "ppc64le", "s390x": "s390x"}
-)
-
-// releaseOfVersion returns the image that a bare version names, such as 4.18.3 or 4.18.3-multi, and
-// the version that its payload must have. Without a suffix, platforms or this machine decide.
-func releaseOfVersion(arg string, platforms []ocispec.Platform) (imageRef, version string, err error) {
-	parsed, ok := payload.ParseReleaseTag(strings.TrimPrefix(arg, "v"))
-	if !ok {
-		return "", "", badInput("%s is not a release's whole version, such as 4.18.3", arg)
-	}
-	version = parsed.Version.String()
-	tag, architecture := version, cmp.Or(tagArchitectures[parsed.Architecture], parsed.Architecture)
-	switch {
-	case parsed.Multi:
-		tag += "-multi"
-	case architecture != "":
-	case len(platforms) > 1:
-		architecture = "multi"
-	default:
-		wanted := oci.DefaultPlatform()
-		if len(platforms) == 1 {
-			wanted = platforms[0]
-		}
-		architecture = tagArchitectures[wanted.Architecture]
-		if architecture == "" {
-			return "", "", badInput("there are no releases for %s: pick another --platform", metadata.FormatPlatform(wanted))
-		}
-	}
-	return releaseRepository + ":" + strings.TrimSuffix(tag+"-"+architecture, "-"), version, nil
+// build says which source the program was built from. Commit is empty if it was not built in a checkout, and
+// Version then names a tag or a commit.
+type build struct {
+	Version string `json:"version"`
+	Commit  string `json:"commit,omitempty"`
 }
 
-// wrongVersion returns an error if a release has another version than want, unless that is empty.
-func wrongVersion(r *release.Release, want string) error {
-	if want == "" || r.Version() == want {
-		return nil
+func thisBuild() build {
+	b := build{Version: "(devel)"}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		b.Version = cmp.Or(info.Main.Version, b.Version)
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				b.Commit = setting.Value
+			}
+		}
 	}
-	return fmt.Errorf("the payload of %s has the version %s, and not %s", r.Ref(), printable.Quote(r.Version()), want)
+	return b
 }
 
-// lookUpRelease warns if a release that was named by its version has another.
-func (a *app) lookUpRelease(ctx context.Context, imageRef string) (*release.Release, error) {
-	r, err := release.New(a.images).Lookup(ctx, imageRef, a.pullSecret, a.forPlatform()...)
-	if err != nil {
-		return nil, err
+func (b build) String() string {
+	return strings.TrimSuffix(b.Version+", commit "+b.Commit, ", commit ")
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print this program's version and commit", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return printResult(a, thisBuild(), linesOf("releasemeta version "+thisBuild().String()))
+		},
 	}
-	if err := wrongVersion(r, a.versions[imageRef]); err != nil {
-		a.warn(err.Error())
-	}
-	return r, nil
 }

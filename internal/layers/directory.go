@@ -3,7 +3,6 @@ package layers
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -36,7 +36,7 @@ func Extract(ctx context.Context, img *metadata.Image, dir string, patterns []st
 	if err := store.open(dir); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, store.close()) }()
+	defer func() { err = errors.Join(err, store.staging.Close()) }()
 
 	matched, err := im.match(ctx, globs, "")
 	if err != nil {
@@ -67,7 +67,7 @@ func ExtractProgram(ctx context.Context, img *metadata.Image, name, dir, saveAs 
 	if err := store.open(dir); err != nil {
 		return err
 	}
-	defer func() { err = cmp.Or(err, store.close()) }()
+	defer func() { err = cmp.Or(err, store.staging.Close()) }()
 	found, err := im.fetch(ctx, map[string]urgency{name: required})
 	if err != nil {
 		return err
@@ -82,49 +82,33 @@ type stagingStore struct {
 	// mode, if set, replaces each file's own.
 	mode fs.FileMode
 
-	root *os.Root
-	dir  string
+	staging *sitefile.Staging
 }
 
-// open makes the staging directory inside dir, so that files can be renamed into place.
 func (s *stagingStore) open(dir string) (err error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil { //nolint:gosec // The umask decides, as for tar.
 		return err
 	}
-	// A Root refuses to leave dir, even by way of a link that was already there.
-	if s.root, err = os.OpenRoot(dir); err != nil {
-		return err
-	}
-	s.dir = ".extracting-" + rand.Text()
-	if err := s.root.Mkdir(s.dir, 0o700); err != nil {
-		return errors.Join(err, s.root.Close())
-	}
-	return nil
+	s.staging, err = sitefile.NewStaging(dir)
+	return err
 }
 
-func (s *stagingStore) close() error {
-	defer s.root.Close()
-	return s.root.RemoveAll(s.dir)
-}
-
-func (s *stagingStore) path(id fileID) string {
-	return filepath.Join(s.dir, fmt.Sprintf("%d-%d", id.layer, id.entry))
-}
+func (s *stagingStore) path(id fileID) string { return fmt.Sprintf("%d-%d", id.layer, id.entry) }
 
 func (s *stagingStore) keep(f file, content io.Reader) error {
 	return s.write(s.path(f.id), f, content)
 }
 
 func (s *stagingStore) write(path string, f file, content io.Reader) error {
-	out, err := s.root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, cmp.Or(s.mode, f.mode|0o600))
+	out, err := s.staging.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, cmp.Or(s.mode, f.mode|0o600))
 	if err != nil {
 		return err
 	}
 	return errors.Join(s.copyContent(out, content), out.Close())
 }
 
-// drop ignores errors, since close removes the whole staging directory.
-func (s *stagingStore) drop(id fileID) { _ = s.root.Remove(s.path(id)) }
+// drop ignores errors, since the whole staging directory is removed in the end.
+func (s *stagingStore) drop(id fileID) { _ = s.staging.Remove(s.path(id)) }
 
 func (s *stagingStore) final() bool { return false }
 
@@ -156,13 +140,9 @@ func (s *stagingStore) place(ctx context.Context, name string, f file, neededAga
 	if neededAgain && ctx.Err() != nil { // Only a copy takes time.
 		return ctx.Err()
 	}
-	destination := filepath.FromSlash(name)
-	if err := s.root.MkdirAll(filepath.Dir(destination), 0o777); err != nil {
-		return err
-	}
 	staged := s.path(f.id)
 	if neededAgain {
-		original, err := s.root.Open(staged)
+		original, err := s.staging.Open(staged)
 		if err != nil {
 			return err
 		}
@@ -172,7 +152,7 @@ func (s *stagingStore) place(ctx context.Context, name string, f file, neededAga
 			return err
 		}
 	}
-	return s.root.Rename(staged, destination)
+	return s.staging.Publish(staged, filepath.FromSlash(name))
 }
 
 func innermost(err error) error {

@@ -6,6 +6,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -33,17 +34,8 @@ func (b *progressBlobs) Open(ctx context.Context, d ocispec.Descriptor) (io.Read
 		return nil, err
 	}
 	b.total = b.done + d.Size
-	return &progressBlob{blob, b}, nil
-}
-
-type progressBlob struct {
-	io.ReadCloser
-	blobs *progressBlobs
-}
-
-func (b *progressBlob) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.blobs.done += int64(n)
-	b.blobs.report(b.blobs.done, b.blobs.total)
-	return n, err
+	return async.OnRead(blob, func(n int) {
+		b.done += int64(n)
+		b.report(b.done, b.total)
+	}), nil
 }

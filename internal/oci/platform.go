@@ -143,14 +143,3 @@ func windowsRuns(image, host int) bool {
 		return server2022 <= image && image <= host
 	}
 }
-
-// FindArchitecture returns the spelling that names has for an architecture, such as aarch64 for arm64.
-func FindArchitecture(names []string, architecture string) (spelling string, ok bool) {
-	normal := func(name string) string { return NormalizePlatform(ocispec.Platform{Architecture: name}).Architecture }
-	for _, name := range names {
-		if normal(name) == normal(architecture) {
-			return name, true
-		}
-	}
-	return "", false
-}

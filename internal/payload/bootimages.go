@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
@@ -79,4 +82,17 @@ func (s *Stream) size(entryBytes int) (size int) {
 		size += entryBytes + len(name) + cap(raw)
 	}
 	return size + len(s.Name) + cap(s.Raw)
+}
+
+// FindArchitecture returns the spelling that names has for an architecture, such as aarch64 for arm64.
+func FindArchitecture(names []string, architecture string) (spelling string, ok bool) {
+	normal := func(name string) string {
+		return oci.NormalizePlatform(ocispec.Platform{Architecture: name}).Architecture
+	}
+	for _, name := range names {
+		if normal(name) == normal(architecture) {
+			return name, true
+		}
+	}
+	return "", false
 }

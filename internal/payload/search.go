@@ -3,7 +3,6 @@ package payload
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"io/fs"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
@@ -19,38 +18,27 @@ func SearchManifests(manifests fs.FS, word string) ([]sitefile.Value, error) {
 		return nil, err
 	}
 	var objects []sitefile.Value
-	var content bytes.Buffer
 	parsedSize := 0
 	for _, entry := range entries {
 		if entry.IsDir() || !sitefile.IsYAMLOrJSON(entry.Name()) {
 			continue
 		}
-		if err := readInto(&content, manifests, entry.Name()); err != nil {
+		content, err := fs.ReadFile(manifests, entry.Name())
+		if err != nil {
 			return nil, err
 		}
-		if !bytes.Contains(content.Bytes(), []byte(word)) {
+		if !bytes.Contains(content, []byte(word)) {
 			continue
 		}
-		parsedSize += content.Len()
+		parsedSize += len(content)
 		if parsedSize > sitefile.MaxFileSize {
 			return nil, fmt.Errorf("%w: the manifests that mention %s are over the limit of %d MiB", metadata.ErrInvalidContent, word, sitefile.MaxFileSize>>20)
 		}
-		more, err := sitefile.ParseObjects(content.Bytes())
+		more, err := sitefile.ParseObjects(content)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %s: %w", metadata.ErrInvalidContent, printable.Short(entry.Name()), err)
 		}
 		objects = append(objects, more...)
 	}
 	return objects, nil
-}
-
-func readInto(content *bytes.Buffer, manifests fs.FS, name string) error {
-	file, err := manifests.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	content.Reset()
-	_, err = content.ReadFrom(io.LimitReader(file, sitefile.MaxFileSize+1))
-	return err
 }

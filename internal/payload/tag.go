@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -56,4 +57,12 @@ func TagWarnings(tag string, built ocispec.Platform, declaresMulti bool) (warnin
 		warnings = append(warnings, "this is only the "+has+" image of a multi-architecture release: skopeo copies all of one with --all, and oc with --keep-manifest-list")
 	}
 	return warnings
+}
+
+// CheckVersion returns an error if an image's payload has another version than want, unless that is empty.
+func CheckVersion(imageRef, have, want string) error {
+	if want == "" || have == want {
+		return nil
+	}
+	return fmt.Errorf("the payload of %s has the version %s, and not %s", imageRef, printable.Quote(have), want)
 }

@@ -3,7 +3,9 @@ package printable
 
 import (
 	"fmt"
+	"math/bits"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -39,19 +41,26 @@ func cut(s string) string {
 }
 
 // Some joins the first five of some names, and counts the rest.
-func Some(names []string) string {
-	const shown = 5
-	var list strings.Builder
-	for i, name := range names[:min(len(names), shown)] {
-		if i > 0 {
-			list.WriteString(", ")
-		}
-		list.WriteString(Short(name))
+func Some(names []string) string { return firstFew(names, ", ", " ") }
+
+// SomeClauses is [Some] for texts that have commas of their own.
+func SomeClauses(clauses []string) string { return firstFew(clauses, "; ", "; ") }
+
+func firstFew(texts []string, separator, beforeRest string) string {
+	shown := slices.Clone(texts[:min(len(texts), 5)])
+	for i := range shown {
+		shown[i] = Short(shown[i])
 	}
-	if len(names) > shown {
-		fmt.Fprintf(&list, " and %d more", len(names)-shown)
+	if rest := len(texts) - len(shown); rest > 0 {
+		return fmt.Sprintf("%s%sand %d more", strings.Join(shown, separator), beforeRest, rest)
 	}
-	return list.String()
+	return strings.Join(shown, separator)
+}
+
+// Limit returns a size in the largest of bytes, KiB and MiB that it fills, rounded down.
+func Limit(bytes int64) string {
+	unit := min(bits.Len64(uint64(bytes/2))/10, 2) //nolint:gosec // No limit is negative.
+	return fmt.Sprint(bytes>>(10*unit), []string{" bytes", " KiB", " MiB"}[unit])
 }
 
 // Count returns a number and a noun, which gets an s unless the number is 1.

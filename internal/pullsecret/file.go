@@ -13,9 +13,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
-// MaxFileSize leaves room for a Secret manifest's base64, and for the copy in its annotations.
-const MaxFileSize = 4 * MaxSize
-
 // document is a Secret, a list of objects, an install-config.yaml, or a pull secret that is YAML only by its comments.
 type document struct {
 	Kind       string                       `yaml:"kind"`
@@ -40,7 +37,7 @@ func (s *embeddedSecret) UnmarshalYAML(node *yaml.Node) error {
 // FromFile returns the pull secret in a file that is one, or that holds Secret manifests or an
 // install-config.yaml.
 func FromFile(data []byte) ([]byte, error) {
-	if len(data) > MaxFileSize {
+	if len(data) > sitefile.MaxFileSize { // That leaves room for a Secret's base64, and for the copy in its annotations.
 		return nil, errTooLarge
 	}
 	data = sitefile.Text(data)

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
+	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 // The forms of a pull secret itself are tested through the client, in package registryclient.
@@ -51,7 +52,7 @@ func TestBadFiles(t *testing.T) {
 		"kind: Secret\ndata: {password: s3cr3t}":                    "holds no Secret with a .dockerconfigjson",
 		"kind: Secret\ndata: {.dockerconfigjson: s3cr3t!}":          "is not base64",
 		"kind: Secret\nstringData: {.dockerconfigjson: s3cr3t}":     "it is not JSON",
-		strings.Repeat(" ", pullsecret.MaxFileSize+1):               "larger than the limit",
+		strings.Repeat(" ", sitefile.MaxFileSize+1):                 "larger than the limit",
 	} {
 		_, err := pullsecret.FromFile([]byte(text))
 		NewWithT(t).Expect(err).To(MatchError(And(ContainSubstring(want), Not(ContainSubstring("s3cr3t")))))

@@ -5,6 +5,7 @@ package pullsecret
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/budget"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
@@ -177,4 +179,19 @@ func (s *Secret) Footprint() int {
 		}
 	}
 	return size
+}
+
+// ID stands for all the bytes of a pull secret, and so for one tenant. What a tenant brings into a
+// cache is charged to it.
+type ID = budget.Owner
+
+// IDOf returns a pull secret's ID.
+func IDOf(pullSecret []byte) ID { return sha256.Sum256(pullSecret) }
+
+// Credential is a caller's pull secret, parsed.
+type Credential struct {
+	ID ID
+	// Logins is [Secret.Logins]. It is a function so that printing a value that holds the
+	// credential cannot reveal them.
+	Logins func(host, repository string) ([]Login, error)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -30,6 +31,13 @@ type Fetch func(context.Context, metadata.Reference) (*metadata.Manifest, error)
 
 // SigstoreTag returns the tag of the attachment: the manifest that lists the signatures of a digest.
 func SigstoreTag(d digest.Digest) string { return DigestKey(d) + ".sig" }
+
+// SignedDigest is the inverse of [SigstoreTag].
+func SignedDigest(tag string) (d digest.Digest, isSignature bool) {
+	key, hasSuffix := strings.CutSuffix(tag, ".sig")
+	d = digest.Digest(strings.Replace(key, "-", ":", 1))
+	return d, hasSuffix && d.Validate() == nil
+}
 
 // FindSigstore returns nil if the place that served image has a whole attachment with a signature in it, and
 // [ErrUnsigned] if it has none. It verifies nothing.

@@ -24,7 +24,7 @@ type Signature struct {
 // VerifySigstore returns a signature of one single-platform image for each of the policies, which are those
 // that [Policies.For] picked. asked is the name that led to the image, or to the index that lists it.
 //
-// An error that is none of package simplesigning's verdicts means that it could not tell.
+// An error that is none of this package's verdicts means that it could not tell.
 func VerifySigstore(ctx context.Context, fetch Fetch, asked metadata.Reference, image *metadata.Manifest, policies Policies) ([]Signature, error) {
 	if err := policies.Verifiable(); err != nil {
 		return nil, err

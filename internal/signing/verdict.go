@@ -1,11 +1,10 @@
 package signing
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
 const (
@@ -13,8 +12,6 @@ const (
 	MaxSignatureSize = 64 << 10
 	// MaxSignatures limits the signatures of one digest in one place.
 	MaxSignatures = 128
-
-	maxReasonsShown = 4
 )
 
 // The verdicts. Package signature exports and documents them.
@@ -35,9 +32,4 @@ func (r *Rejections) Add(reason error) {
 }
 
 // String returns the first few reasons.
-func (r Rejections) String() string {
-	if len(r) > maxReasonsShown {
-		return fmt.Sprintf("%s; and %d more", r[:maxReasonsShown], len(r)-maxReasonsShown)
-	}
-	return strings.Join(r, "; ")
-}
+func (r Rejections) String() string { return printable.SomeClauses(r) }

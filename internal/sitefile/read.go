@@ -4,6 +4,7 @@ package sitefile
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -22,6 +23,18 @@ func Read(name string, limit int64) ([]byte, error) {
 	}
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, limit+1))
+}
+
+// Load is [Read], and then parse, whose error gets the file's name.
+func Load[T any](name string, limit int64, parse func([]byte) (T, error)) (parsed T, err error) {
+	data, err := Read(name, limit)
+	if err != nil {
+		return parsed, err
+	}
+	if parsed, err = parse(data); err != nil {
+		return parsed, fmt.Errorf("%s: %w", name, err)
+	}
+	return parsed, nil
 }
 
 // Text returns a file as UTF-8, without a byte-order mark. With one it may be UTF-16, as Windows

@@ -116,7 +116,7 @@ func (c *aliasCounter) measure(node *yaml.Node) (int, error) {
 		size := c.sizes[node.Alias] // An alias within its own anchor has none yet. The library refuses that.
 		c.total += size
 		if c.total > c.limit {
-			return 0, fmt.Errorf("line %d: its aliases expand to more than the limit of %s", node.Line, describeSize(c.limit))
+			return 0, fmt.Errorf("line %d: its aliases expand to more than the limit of %s", node.Line, printable.Limit(int64(c.limit)))
 		}
 		return size, nil
 	}
@@ -133,11 +133,4 @@ func (c *aliasCounter) measure(node *yaml.Node) (int, error) {
 		c.sizes[node] = size
 	}
 	return size, nil
-}
-
-func describeSize(bytes int) string {
-	if bytes >= 1<<20 {
-		return fmt.Sprintf("%d MiB", bytes>>20)
-	}
-	return fmt.Sprintf("%d bytes", bytes)
 }

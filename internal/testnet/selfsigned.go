@@ -1,5 +1,5 @@
 // Package testnet has what tests, and the fake registry, put between a client and a server: throw-away
-// certificates, a proxy, and the limits on capacity that a real registry has.
+// certificates, a proxy, and rate limits.
 package testnet
 
 import (

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -84,6 +85,7 @@ func partsOf(t *testing.T, origin *fake.Registry, imageRef string) []digest.Dige
 }
 
 func TestTheCheckAgreesWithSkopeoOnDamagedMirrors(t *testing.T) {
+	t.Parallel()
 	const source, images = "source.invalid/ocp", 48
 	g, s, origin, random := NewWithT(t), startTwoRegistries(t), fake.NewRegistry(), rand.New(rand.NewPCG(*damageSeed, 0))
 	conf := fmt.Sprintf("[[registry]]\nlocation = %q\nblocked = true\n", source)
@@ -128,16 +130,26 @@ func TestTheCheckAgreesWithSkopeoOnDamagedMirrors(t *testing.T) {
 	}
 
 	rules := must(mirror.New(must(mirror.Parse([]byte(conf)))...))
-	for _, mode := range []struct {
-		skopeo    []string
-		platforms []ocispec.Platform
-	}{{[]string{"copy", "--all"}, nil}, {[]string{"--override-arch=arm64", "copy"}, []ocispec.Platform{{Architecture: "arm64"}}}} {
-		check := func(deep bool) []release.ImageReport {
-			client := must(registryclient.New(registryclient.WithCABundle(s.ca)))
-			defer client.CloseIdleConnections()
-			return must(release.CheckImages(t.Context(), client, rules, names, s.secret, release.CheckOptions{Deep: deep, Platforms: mode.platforms})).Components
-		}
-		deep, shallow, outcomes := check(true), check(false), map[string]int{}
+	modes := []struct {
+		skopeo        []string
+		platforms     []ocispec.Platform
+		deep, shallow []release.ImageReport
+	}{{skopeo: []string{"copy", "--all"}}, {skopeo: []string{"--override-arch=arm64", "copy"}, platforms: []ocispec.Platform{{Architecture: "arm64"}}}}
+	check := func(options release.CheckOptions) []release.ImageReport {
+		client := must(registryclient.New(registryclient.WithCABundle(s.ca)))
+		defer client.CloseIdleConnections()
+		return must(release.CheckImages(t.Context(), client, rules, names, s.secret, options)).Components
+	}
+	// The registry answers 500 for a manifest that is cut, which each check waits a minute for.
+	var checks sync.WaitGroup
+	for i := range modes {
+		mode := &modes[i]
+		checks.Go(func() { mode.deep = check(release.CheckOptions{Deep: true, Platforms: mode.platforms}) })
+		checks.Go(func() { mode.shallow = check(release.CheckOptions{Platforms: mode.platforms}) })
+	}
+	checks.Wait()
+	for _, mode := range modes {
+		deep, shallow, outcomes := mode.deep, mode.shallow, map[string]int{}
 		for i, name := range names {
 			args := slices.Concat([]string{"--insecure-policy"}, mode.skopeo, []string{"--authfile=secret.json", "docker://" + name, "dir:" + t.TempDir()})
 			output, status := s.run(t, program(t, "skopeo"), args...)
@@ -153,6 +165,7 @@ func TestTheCheckAgreesWithSkopeoOnDamagedMirrors(t *testing.T) {
 }
 
 func TestOCMendsAMirrorWithTheRepairList(t *testing.T) {
+	t.Parallel()
 	const repository = "ocp/release"
 	g, s, origin, signer := NewWithT(t), startTwoRegistries(t), fake.NewRegistry(), fake.NewSigner("vendor")
 	source, mirrored := s.both[0], s.both[1]

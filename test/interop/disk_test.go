@@ -108,6 +108,7 @@ func openDisk(t *testing.T, paths ...string) *disk.Provider {
 }
 
 func TestTheProvidersTableOnDisk(t *testing.T) {
+	t.Parallel()
 	w, origin := newDiskWriters(t), fake.NewRegistry()
 	want := addContents(origin, w.registry.host)
 	origin.Copy(w.registry.host+"/mirror/release", w.registry.host+"/ocp/release")
@@ -172,6 +173,7 @@ func whileChanged(t *testing.T, path string, content []byte, change func([]byte)
 }
 
 func TestTheCheckFindsDamageInWhatRealProgramsWrote(t *testing.T) {
+	t.Parallel()
 	const tag, releaseRef = "4.18.3-x86_64", "quay.io/openshift-release-dev/ocp-release:4.18.3-x86_64"
 	w, origin := newDiskWriters(t), fake.NewRegistry()
 	host, top := w.registry.host+"/", "openshift/release-images:"+tag

@@ -29,6 +29,7 @@ func startEmptyMirror(t *testing.T, env []string, components ...string) (*mirror
 }
 
 func TestALayerThatOnlyTheRegistrysCacheListsIsMissing(t *testing.T) {
+	t.Parallel()
 	g := NewWithT(t)
 	m, registry := startEmptyMirror(t, []string{allowDeletes, cacheDescriptors}, "whole", "lost")
 	releasemeta, layer := newTools(t, m.secret, m.ca).releasemeta, m.manifestOf(t, "lost").Layers[1]
@@ -66,6 +67,7 @@ func TestALayerThatOnlyTheRegistrysCacheListsIsMissing(t *testing.T) {
 }
 
 func TestTheAdviceMendsCorruptionInDistribution(t *testing.T) {
+	t.Parallel()
 	for name, cached := range map[string]bool{"with no cache, and no restart": false, "with a cache, and a restart": true} {
 		t.Run(name, func(t *testing.T) {
 			g, env, damaged := NewWithT(t), []string{allowDeletes}, []string{"flipped", "cut", "config", "manifest"}

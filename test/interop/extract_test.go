@@ -101,6 +101,7 @@ func documentsIn(file []byte) (documents []string) {
 const configMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\n"
 
 func TestExtractingEqualsOC(t *testing.T) {
+	t.Parallel()
 	registry, origin := startRegistry(t, "127.0.0.1"), fake.NewRegistry()
 	repository, tools := registry.host+"/ocp/release", newTools(t, secretFor(registry.host, password), registry.ca)
 	components := map[string]func(string) fake.Image{}
@@ -162,6 +163,7 @@ func TestExtractingEqualsOC(t *testing.T) {
 }
 
 func TestTheDiffEqualsOCs(t *testing.T) {
+	t.Parallel()
 	g, registry, origin := NewWithT(t), startRegistry(t, "127.0.0.1"), fake.NewRegistry()
 	repository, tools := registry.host+"/ocp/release", newTools(t, secretFor(registry.host, password), registry.ca)
 	add := func(version string, builds, manifests map[string]string) {

@@ -18,6 +18,7 @@ import (
 
 // The cases share one Gitea, which is slow to start. Each leaves the mirror whole.
 func TestGiteaAsAMirror(t *testing.T) {
+	t.Parallel()
 	source, server := startRegistry(t, "127.0.0.1"), startGitea(t)
 	m := newMirroredRelease(t, slices.Concat(source.ca, server.ca), source.host, server.host, "cut", "removed", "flipped", "config", "manifest")
 	source.push(m.origin, m.tags...)

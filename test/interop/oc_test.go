@@ -18,6 +18,7 @@ import (
 )
 
 func TestReleaseInfoEqualsOC(t *testing.T) {
+	t.Parallel()
 	// oc cannot parse an IPv6 literal.
 	registry, origin := startRegistry(t, "127.0.0.1"), fake.NewRegistry()
 	repository := registry.host + "/ocp/release"

@@ -16,6 +16,7 @@ import (
 )
 
 func TestOpenPGPVerdictsEqualSkopeos(t *testing.T) {
+	t.Parallel()
 	s, origin, signer := newSigningSite(t), fake.NewRegistry(), fake.NewSigner("fake")
 	t.Cleanup(func() { must(s.try("gpgconf", "--kill", "gpg-agent")) })
 	imageRef := s.host + "/release:v1"

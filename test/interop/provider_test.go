@@ -138,6 +138,7 @@ func testByLiteralAndName(t *testing.T, literal string, ca []byte, setUp func(ho
 }
 
 func TestTheRealRegistry(t *testing.T) {
+	t.Parallel()
 	registry, origin := startRegistry(t, "::1"), fake.NewRegistry()
 	want := addContents(origin, registry.host)
 	registry.push(origin, tags...)
@@ -145,6 +146,7 @@ func TestTheRealRegistry(t *testing.T) {
 }
 
 func TestTheFake(t *testing.T) {
+	t.Parallel()
 	for scheme, requireLogin := range map[string]func(*fake.Registry, string) []byte{
 		"Basic": (*fake.Registry).RequireBasicLogin, "Bearer": (*fake.Registry).RequireLogin,
 	} {
@@ -163,6 +165,7 @@ func TestTheFake(t *testing.T) {
 }
 
 func TestTheRegistryIsKilledAndRestarted(t *testing.T) {
+	t.Parallel()
 	g, registry, origin := NewWithT(t), startRegistry(t, "::1"), fake.NewRegistry()
 	want, secret := addContents(origin, registry.host), secretFor(registry.host, password)
 	registry.push(origin, tags...)

@@ -215,6 +215,7 @@ func (p *quirkyProxy) read(t *testing.T, imageRef string, secret []byte) error {
 }
 
 func TestWhereverSkopeoCopiesAnImageWeReadIt(t *testing.T) {
+	t.Parallel()
 	g, skopeo, p, origin := NewWithT(t), program(t, "skopeo"), startQuirkyProxy(t), fake.NewRegistry()
 	imageRef, secret := p.host+"/ocp/release:v1", secretFor(p.host, password)
 	origin.AddRelease(imageRef, fake.Release{Version: "4.18.3", Platforms: []string{"amd64"}, Components: []string{"cli"}})

@@ -22,6 +22,7 @@ import (
 type identityRule struct{ object, policyJSON string }
 
 func TestSigstoreVerdictsEqualSkopeos(t *testing.T) {
+	t.Parallel()
 	s, origin, signer := newSigningSite(t), fake.NewRegistry(), fake.NewSigner("fake")
 	repository, digests := s.host+"/app", map[string]digest.Digest{}
 	image := func(label string) fake.Image { return fake.Image{Labels: map[string]string{"name": label}} }

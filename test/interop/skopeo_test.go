@@ -111,6 +111,7 @@ func (g confGenerator) file() (text string, names []string) {
 }
 
 func TestCandidatesAreWhereSkopeoAsks(t *testing.T) {
+	t.Parallel()
 	g, skopeo, registry := NewWithT(t), program(t, "skopeo"), fake.NewRegistry()
 	var names []string
 	for _, host := range confHosts {

@@ -25,6 +25,7 @@ func startThrottledMirror(t *testing.T) (*mirroredRelease, *nginx) {
 }
 
 func TestAMirrorBehindNginxIsPresent(t *testing.T) {
+	t.Parallel()
 	m, proxy := startThrottledMirror(t)
 	for name, limits := range map[string]string{
 		"though limit_req refuses requests":  "limit_req_zone $server_port zone=all:1m rate=20r/s; limit_req zone=all burst=5 nodelay;",
@@ -50,6 +51,7 @@ func TestAMirrorBehindNginxIsPresent(t *testing.T) {
 }
 
 func TestTheCheckDoesNotLengthenAQueueInNginx(t *testing.T) {
+	t.Parallel()
 	m, proxy := startThrottledMirror(t)
 	for _, protocol := range protocols {
 		t.Run("over "+protocol, func(t *testing.T) {
@@ -73,6 +75,7 @@ func TestTheCheckDoesNotLengthenAQueueInNginx(t *testing.T) {
 }
 
 func TestTheCommandOutlastsARestartOfNginx(t *testing.T) {
+	t.Parallel()
 	const limits, outage = "limit_req_zone $server_port zone=all:1m rate=10r/s; limit_req zone=all burst=5 nodelay;", 2 * time.Second
 	m, proxy := startThrottledMirror(t)
 	releasemeta := newTools(t, m.secret, m.ca).releasemeta

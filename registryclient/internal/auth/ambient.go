@@ -3,6 +3,8 @@ package auth
 import (
 	"cmp"
 	"context"
+	"net/http"
+	"slices"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
@@ -25,8 +27,28 @@ type ambientLogins struct {
 	expires time.Time
 	// err matters only if the registry refuses the request without those logins: the image may be public.
 	err error
-	// reused says that they are from before this call.
-	reused bool
+	// cached says that they are from before this call.
+	cached bool
+}
+
+// tryAmbientLogins follows the refusal of the caller's own logins, which is nil if it has none.
+func (c *call) tryAmbientLogins(ctx context.Context, ownRefusal error) (resp *http.Response, tried ambientLogins, err error) {
+	tried, err = c.ambientLogins(ctx), ownRefusal
+	if len(tried.logins) > 0 {
+		resp, err = c.tryLogins(ctx, tried.logins)
+	} else if len(c.own) == 0 {
+		resp, err = c.tryLogin(ctx, pullsecret.Login{})
+	}
+	if !tried.cached || !c.mayBeAboutLogin(err) {
+		return resp, tried, err
+	}
+	// A cloud's password may have been replaced since it was cached.
+	c.client.ambient.Remove(c.place)
+	fresh := c.ambientLogins(ctx)
+	if len(fresh.logins) > 0 && !slices.Equal(fresh.logins, tried.logins) {
+		resp, err = c.tryLogins(ctx, fresh.logins)
+	}
+	return resp, fresh, err
 }
 
 func (c *call) ambientLogins(ctx context.Context) ambientLogins {
@@ -48,11 +70,11 @@ type ambientFetch struct {
 	result ambientLogins
 }
 
-// Run implements [flight.Job].
+// Run implements [async.Job].
 func (f *ambientFetch) Run(ctx context.Context) {
 	if known, ok := f.client.ambient.Get(f.place); ok && time.Now().Before(known.expires) {
 		f.result = known
-		f.result.reused = true
+		f.result.cached = true
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, ambientTimeout)

@@ -1,12 +1,19 @@
-// Package auth gets a request past a registry's login: it answers challenges, fetches tokens, and
-// tries each login that applies. The usual path has no ping. Every error that it returns is a *failure.Error.
+// Package auth gets a request past a registry's login. A call takes these steps, and ends at the first that gives
+// a final answer:
+//
+//  1. If the host has no known challenge, it sends the request anonymously, which may bring one (learn.go).
+//  2. It tries the caller's own logins, then the ambient ones, and with neither an anonymous token. Each is sent
+//     again once if a cached token or challenge may be why it was refused (login.go).
+//  3. Unless it did in step 1, it tries with no login at all, since the repository may be public.
+//
+// It asks /v2/ for the challenge, as a node does first, only when these lead nowhere (ping.go). Every error that it
+// returns is a *failure.Error.
 package auth
 
 import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
@@ -39,8 +46,10 @@ type Client struct {
 	hosts *budget.Table[address.Endpoint, hostLogin]
 	// unchallengedUntil has the registries whose /v2/ has lately had no challenge.
 	unchallengedUntil *budget.Table[address.Endpoint, time.Time]
-	firstRequests     firstRequests
-	tokens            *budget.Table[tokenKey, token]
+	// firstRequests has the first request to each host whose challenge is not known. The others wait for
+	// it, so that a burst is challenged once and, on HTTP/2, shares one connection.
+	firstRequests async.Claims[address.Endpoint]
+	tokens        *budget.Table[tokenKey, token]
 	// usesLogins has the repositories that have asked for a login, or have accepted one.
 	usesLogins *budget.Table[address.Place, struct{}]
 	// accepted has the login that worked, where a credential has several for a repository.
@@ -81,8 +90,8 @@ type call struct {
 	own []pullsecret.Login
 
 	hostLogin
-	// confirmed says that the registry gave the challenge during this call, and not just earlier.
-	confirmed               bool
+	source challengeSource
+	// sentAnonymously and pinged mark the steps that a call takes at most once.
 	sentAnonymously, pinged bool
 }
 
@@ -97,38 +106,25 @@ func (c *Client) Do(attempt *health.Attempt, place address.Place, credential *pu
 		return nil, &failure.Error{Class: metadata.ErrInvalidPullSecret, Text: err.Error(), Contact: failure.NotAsked}
 	}
 	call := &call{client: c, attempt: attempt, accessKey: accessKey{credential.ID, place}, hop: hop, own: logins}
-	if resp, err := call.findChallenge(ctx); call.sentAnonymously && !call.confirmed {
+	if resp, err := call.findChallenge(ctx); call.source == unchallenged {
 		return resp, err
 	}
-	if call.confirmed {
+	if call.source == confirmed {
 		batch.From(ctx).Answered(place.Host)
 	}
 	return call.logIn(ctx)
 }
 
-// logIn tries the caller's own logins, and then the ambient ones. With neither it is anonymous.
+// logIn takes steps 2 and 3.
 func (c *call) logIn(ctx context.Context) (*http.Response, error) {
 	resp, err := c.tryLogins(ctx, c.own)
 	var ambient ambientLogins
 	if len(c.own) == 0 || errors.Is(err, metadata.ErrUnauthorized) {
-		ambient = c.ambientLogins(ctx)
-	}
-	if len(ambient.logins) > 0 {
-		resp, err = c.tryLogins(ctx, ambient.logins)
-	} else if len(c.own) == 0 {
-		resp, err = c.tryLogin(ctx, pullsecret.Login{})
-	}
-	if ambient.reused && c.mayBeAboutLogin(err) {
-		// A cloud's password may have been replaced since it was cached.
-		refused := ambient.logins
-		c.client.ambient.Remove(c.place)
-		ambient = c.ambientLogins(ctx)
-		if len(ambient.logins) > 0 && !slices.Equal(ambient.logins, refused) {
-			resp, err = c.tryLogins(ctx, ambient.logins)
-		}
+		resp, ambient, err = c.tryAmbientLogins(ctx, err)
 	}
 	hadNoLogin := len(c.own)+len(ambient.logins) == 0
-	if sentAuthorization := !hadNoLogin || c.challenge.realm != ""; sentAuthorization && c.mayBePublic(err) {
+	sentAuthorization := !hadNoLogin || c.challenge.isBearer()
+	if sentAuthorization && c.mayBePublic(err) {
 		if resp, err := c.sendAnonymously(ctx); err == nil {
 			return resp, nil
 		}
@@ -153,7 +149,7 @@ func (c *call) mayBePublic(err error) bool {
 
 // mayBeAboutLogin reports whether another login might mend a failure.
 func (c *call) mayBeAboutLogin(err error) bool {
-	return errors.Is(err, metadata.ErrUnauthorized) || c.disguises && errors.Is(err, metadata.ErrNotFound)
+	return errors.Is(err, metadata.ErrUnauthorized) || c.hidesRefusals && errors.Is(err, metadata.ErrNotFound)
 }
 
 func explainRefusal(refusal, ambientErr error, hadNoLogin bool) error {

@@ -52,14 +52,16 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 		}
 
 		resp, refusal, err := c.send(given.header)
-		if refusal == nil || !refusal.challenged && !c.mayBeAboutLogin(err) {
+		if refusal == nil || refusal.kind == withoutChallenge && !c.mayBeAboutLogin(err) {
 			return resp, err
 		}
-		wasOutdated := given.reused || refusal.expired || c.challenge != used
-		// Nodes use the challenge of /v2/, so only that one is known to work. Another is in doubt if it was
-		// Basic, if its token was called invalid, or if it had an unusual scope.
-		challengeInDoubt := used.realm == "" || refusal.expired || used.scope != ""
-		again := isFirstSend && wasOutdated || challengeInDoubt && c.pingDisagrees()
+		wasOutdated := given.cached || refusal.kind == invalidToken || c.challenge != used
+		// Nodes use the challenge of /v2/, so only that one is known to work.
+		challengeInDoubt := !used.isBearer() || refusal.kind == invalidToken || used.scope != ""
+		again := isFirstSend && wasOutdated
+		if !again && challengeInDoubt {
+			again = c.pingDisagrees()
+		}
 		if again || isPlainRefusal(refusal.status) {
 			c.forgetToken(login, given)
 		}
@@ -73,14 +75,15 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 // doWithoutToken follows a failure to get a token. It returns the call's result, or else says to try
 // again, because the call now has a better challenge.
 func (c *call) doWithoutToken(ctx context.Context, tokenErr error) (resp *http.Response, again bool, err error) {
-	if !c.confirmed && ctx.Err() == nil && !errors.Is(tokenErr, metadata.ErrRateLimited) {
+	if c.source != confirmed && ctx.Err() == nil && !errors.Is(tokenErr, metadata.ErrRateLimited) {
 		// Do as a cold client would: the token service may have moved, or this repository need none.
-		remembered := c.challenge
+		cached := c.challenge
 		resp, err := c.sendAnonymously(ctx)
-		if refusalStands := errors.Is(tokenErr, metadata.ErrUnauthorized) && err != nil; !c.confirmed && !refusalStands {
+		refusalStands := errors.Is(tokenErr, metadata.ErrUnauthorized) && err != nil
+		if c.source != confirmed && !refusalStands {
 			return resp, false, err
 		}
-		if c.challenge != remembered || errors.Is(tokenErr, errConfirmChallenge) {
+		if c.challenge != cached || errors.Is(tokenErr, errConfirmChallenge) {
 			return nil, true, nil
 		}
 	}
@@ -105,15 +108,15 @@ func isNoTokenService(f *failure.Error) bool {
 // authorization is the value of an Authorization header.
 type authorization struct {
 	header string
-	// reused says that it is a token from before this call.
-	reused bool
+	// cached says that it is a token from before this call.
+	cached bool
 }
 
 func (c *call) authorize(ctx context.Context, login pullsecret.Login) (authorization, error) {
 	switch {
 	case login.RegistryToken != "":
 		return authorization{header: "Bearer " + login.RegistryToken}, nil
-	case c.challenge.realm != "":
+	case c.challenge.isBearer():
 		return c.bearer(ctx, login)
 	case login.Username == "" && login.Password == "":
 		return authorization{}, nil

@@ -39,7 +39,7 @@ func (c *call) ping(status int) error {
 	resp, redirected, err := c.client.config.Transport.FollowOnEitherScheme(c.attempt, transport.Hop{Request: req, Purpose: transport.ForPing, Registry: c.place.Endpoint})
 	if err == nil {
 		transport.Discard(resp)
-		if offered, _ := readChallenge(resp); offered != (challenge{}) && !redirected {
+		if offered, kind := readChallenge(resp); kind != withoutChallenge && !redirected {
 			offered.scope = "" // Some registries give a catalog or placeholder scope here.
 			c.adopt(offered, status)
 			return nil
@@ -49,7 +49,7 @@ func (c *call) ping(status int) error {
 	if metadata.Retryable(err) {
 		return err
 	}
-	// Only a 200 is remembered. Another status may come from an ingress while the registry is down.
+	// Only a 200 is cached. Another status may come from an ingress while the registry is down.
 	if resp != nil && resp.StatusCode == http.StatusOK {
 		c.client.unchallengedUntil.Put(c.place.Endpoint, time.Now().Add(unchallengedMemory), len(c.place.Host))
 	}

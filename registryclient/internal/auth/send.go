@@ -44,13 +44,13 @@ func (c *call) send(authorization string) (*http.Response, *refusal, error) {
 	if resp.StatusCode/100 != 4 {
 		return nil, nil, f
 	}
-	offered, expired := readChallenge(resp)
-	if offered != (challenge{}) {
+	offered, kind := readChallenge(resp)
+	if kind != withoutChallenge {
 		c.adopt(offered, resp.StatusCode)
 	} else if f.Transient {
 		return nil, nil, f
 	}
-	return nil, &refusal{status: resp.StatusCode, challenged: offered != challenge{}, expired: expired}, f
+	return nil, &refusal{resp.StatusCode, kind}, f
 }
 
 func (c *call) noteUseOfLogins() { c.client.usesLogins.Put(c.place, struct{}{}, c.place.Size()) }
@@ -59,7 +59,7 @@ func (c *call) noteUseOfLogins() { c.client.usesLogins.Put(c.place, struct{}{}, 
 func (c *call) sendAnonymously(ctx context.Context) (*http.Response, error) {
 	c.sentAnonymously = true
 	resp, refusal, err := c.send("")
-	if refusal != nil && refusal.challenged {
+	if refusal != nil && refusal.kind != withoutChallenge {
 		c.noteUseOfLogins()
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (c *call) sendAnonymously(ctx context.Context) (*http.Response, error) {
 		return resp, err
 	}
 	pingErr := c.ping(status)
-	if resp != nil && !c.confirmed {
+	if resp != nil && c.source != confirmed {
 		return resp, nil
 	}
 	transport.Discard(resp)

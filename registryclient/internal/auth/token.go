@@ -31,7 +31,7 @@ type tokenFetchKey struct {
 	challenge challenge
 }
 
-// errConfirmChallenge says that the remembered challenge names a token service that is failing. The
+// errConfirmChallenge says that the cached challenge names a token service that is failing. The
 // registry is asked for a new challenge first, since this repository may use another service.
 var errConfirmChallenge = errors.New("the challenge needs confirming")
 
@@ -48,7 +48,7 @@ func (c *call) bearer(ctx context.Context, login pullsecret.Login) (authorizatio
 	hop := transport.Hop{
 		Request: (&http.Request{URL: realm}).WithContext(ctx), Purpose: transport.ForToken, Registry: c.place.Endpoint, Realm: c.challenge.realm,
 	}
-	if !c.confirmed && c.attempt.IsFailing(hop) {
+	if c.source != confirmed && c.attempt.IsFailing(hop) {
 		return authorization{}, errConfirmChallenge
 	}
 	if err := c.attempt.Admit(hop); err != nil {
@@ -68,7 +68,7 @@ func (c *call) bearer(ctx context.Context, login pullsecret.Login) (authorizatio
 
 func (c *Client) validToken(key tokenKey) (authorization, bool) {
 	t, ok := c.tokens.Get(key)
-	return authorization{header: t.header, reused: true}, ok && time.Now().Before(t.expires)
+	return authorization{header: t.header, cached: true}, ok && time.Now().Before(t.expires)
 }
 
 // forgetToken leaves alone a newer token that another call has already fetched.
@@ -104,7 +104,7 @@ type tokenFetch struct {
 	err    *failure.Error
 }
 
-// Run implements [flight.Job].
+// Run implements [async.Job].
 func (f *tokenFetch) Run(ctx context.Context) {
 	if known, ok := f.client.validToken(f.tokenKey); ok {
 		f.result = known

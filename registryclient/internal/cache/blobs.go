@@ -72,7 +72,7 @@ type stat struct {
 	found  bool
 }
 
-// Run implements [flight.Job].
+// Run implements [async.Job].
 func (s *stat) Run(ctx context.Context) {
 	_, _, s.found = failover.Do(ctx, s.search, func(ctx context.Context, repository *remote.Repository) (struct{}, error) {
 		if s.isConfig {

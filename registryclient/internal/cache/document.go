@@ -48,13 +48,15 @@ func (v *view) cached(ctx context.Context, target failover.Target, parent *docum
 // current returns a target whose own grant is within the TTL, or nil.
 func (v *view) current(ctx context.Context, target failover.Target, parent *document) *document {
 	last, content, _ := v.recall(target)
-	if content == nil || time.Since(last.asked) >= v.cache.TTL || last.hurried && !v.inAHurry(ctx) {
+	hasExpired := time.Since(last.asked) >= v.cache.TTL
+	hasMoreTime := last.forShortDeadlines && !v.hasShortDeadline(ctx)
+	if content == nil || hasExpired || hasMoreTime {
 		return nil
 	}
 	return &document{view: *v, parent: parent, content: content, grant: last}
 }
 
-func (v *view) inAHurry(ctx context.Context) bool {
+func (v *view) hasShortDeadline(ctx context.Context) bool {
 	return v.cache.Failover.Health.HasShortDeadline(ctx)
 }
 
@@ -72,17 +74,9 @@ func (v *view) inherit(target failover.Target, parent *document) *document {
 	}
 	v.cache.contents.Share(key, v.credential.ID)
 	child := &document{view: *v, parent: parent, content: content, grant: parent.grant}
-	child.grant.digest, child.grant.hurried = content.Digest, false
+	child.grant.digest, child.grant.forShortDeadlines = content.Digest, false
 	child.record(target)
 	return child
-}
-
-// sticky returns the mirror that served a target last time, unless it has failed in this call.
-// Operators write the location into pod specs, so each move to another mirror restarts pods.
-func (v *view) sticky(target failover.Target, parent *document) (failover.Candidate, bool) {
-	last, _, ok := v.recall(target)
-	c := v.route.candidates[last.rank]
-	return c, ok && c.Mirror && !parent.inChain(func(d *document) bool { return d.movedFrom != nil && *d.movedFrom == c })
 }
 
 // record stores the document's grant. A config from the same place as its manifest needs none:

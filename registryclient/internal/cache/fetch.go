@@ -1,17 +1,12 @@
 package cache
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
@@ -40,8 +35,8 @@ type fetch struct {
 
 	// result is nil if the fetch has failed.
 	result *document
-	// hurried says that its callers were in a hurry, and that more time might have changed the result.
-	hurried bool
+	// forShortDeadlines says that its callers had little time, and that more might have changed the result.
+	forShortDeadlines bool
 	// wasCached says that another fetch had just ended, so this one sent nothing.
 	wasCached bool
 }
@@ -50,7 +45,7 @@ type fetch struct {
 func (v view) fetch(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
 	key := fetchKey{grantKey: v.grantKey(target), hasStale: v.stale(target, parent) != nil, job: batch.From(ctx)}
 	shared, ctxErr := v.join(ctx, key, parent)
-	if ctxErr == nil && (shared.hurried && !v.inAHurry(ctx) || shared.wasCached && v.fresh) {
+	if ctxErr == nil && !v.canUse(ctx, shared) {
 		key.again = true
 		shared, ctxErr = v.join(ctx, key, parent)
 	}
@@ -59,16 +54,17 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 		own.view, own.parent, own.fetched = v, parent, true
 		return &own, nil
 	}
-
-	// A stale answer is served only if the place that gave it is down.
-	if stale := v.stale(target, parent); stale != nil && !errors.Is(ctxErr, context.Canceled) {
-		if cause := shared.search.FailureOf(stale.candidate()); cause != nil && metadata.Retryable(cause) {
-			v.cache.grants.Update(key.grantKey, func(g *grant) { g.inOutage = true })
-			shared.search.Log(ctx, "serving a stale answer", stale.candidate(), cause)
-			return stale, nil
-		}
+	if stale := v.serveStale(ctx, shared.search, ctxErr, target, parent); stale != nil {
+		return stale, nil
 	}
 	return nil, shared.search.Verdict(v.route.imageRef, ctxErr)
+}
+
+// canUse reports whether a fetch that others may have started is good enough for this caller.
+func (v *view) canUse(ctx context.Context, shared *fetch) bool {
+	hasMoreTime := shared.forShortDeadlines && !v.hasShortDeadline(ctx)
+	wantsNewer := shared.wasCached && v.fresh
+	return !hasMoreTime && !wantsNewer
 }
 
 // join waits for the fetch that is under way for key, and starts one if there is none.
@@ -86,46 +82,21 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 	return v.cache.fetches.Do(ctx, key, &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, search: search})
 }
 
-// stale returns a target under a grant that is not too old for an outage, or nil.
-func (v *view) stale(target failover.Target, parent *document) *document {
-	last, content, _ := v.recall(target)
-	if v.fresh || content == nil || time.Since(last.asked) >= v.cache.StaleFor {
-		return nil
-	}
-	return &document{view: *v, parent: parent, content: content, grant: last, stale: true}
-}
-
-// order returns the candidates in the order to ask them for a target. A tag follows the rules' order,
-// or a mirror that lags would serve an old digest for ever. A digest starts at the mirror that last
-// served it, if one did.
-func (v *view) order(target failover.Target, parent *document) []failover.Candidate {
-	var preferred []failover.Candidate
-	if sticky, ok := v.sticky(target, parent); ok && target.Digest != "" {
-		preferred = append(preferred, sticky)
-	}
-	// The rest of an image is looked for beside its parent. If that is at the source the mirrors come
-	// first again, unless the parent was fetched in this call, which shows that they have just failed.
-	if parent != nil && (parent.candidate().Mirror || parent.Origin().Fetched) {
-		preferred = append(preferred, parent.candidate())
-	}
-	return v.route.startingWith(preferred...)
-}
-
 // Run implements [async.Job].
 func (f *fetch) Run(ctx context.Context) {
-	inAHurry := f.inAHurry(ctx)
+	shortDeadline := f.hasShortDeadline(ctx)
 	f.result = f.cached(ctx, f.target, f.parent)
 	if f.result != nil {
-		f.wasCached, f.hurried = true, f.result.grant.hurried
+		f.wasCached, f.forShortDeadlines = true, f.result.grant.forShortDeadlines
 		return
 	}
 	sticky, isSticky := f.sticky(f.target, f.parent)
 	got, from, ok := f.runSearch(ctx, f.search)
 	if !ok {
-		f.hurried = inAHurry && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Cached })
+		f.forShortDeadlines = shortDeadline && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Cached })
 		return
 	}
-	f.hurried = inAHurry && f.target.Digest == "" && from.Rank > 0
+	f.forShortDeadlines = shortDeadline && f.target.Digest == "" && from.Rank > 0
 	// If the mirror that served the tag last time has the same digest, the location stays there.
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
@@ -133,59 +104,9 @@ func (f *fetch) Run(ctx context.Context) {
 		}
 	}
 	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked)}
-	f.result.grant.hurried = f.hurried
+	f.result.grant.forShortDeadlines = f.forShortDeadlines
 	if isSticky && from != sticky {
 		f.result.movedFrom = &sticky
 	}
 	f.result.record(f.target)
-}
-
-// answer is what a place said that a target is, to a request that began at some time.
-type answer struct {
-	content *oci.Content
-	asked   time.Time
-}
-
-// runSearch runs a search, and erases what its failures show to be out of date.
-func (f *fetch) runSearch(ctx context.Context, search *failover.Search) (answer, failover.Candidate, bool) {
-	got, from, ok := failover.Do(ctx, search, f.readAt)
-	failures := search.Failures()
-	f.revokeRefused(failures)
-	f.forgetMissing(f.target, failures)
-	return got, from, ok
-}
-
-// confirmAt reports whether a mirror says, within the hedge delay, that the tag has not moved.
-func (f *fetch) confirmAt(ctx context.Context, mirror failover.Candidate) (answer, bool) {
-	client := f.cache.Failover
-	// There is an answer already, and it must not come late.
-	ctx, cancel := context.WithTimeout(ctx, min(client.Health.Settings().HedgeDelay, async.TimeLeft(ctx)/2))
-	defer cancel()
-	plan := failover.Plan{Credential: f.credential, Target: f.target, Candidates: []failover.Candidate{mirror}, NoRetry: true}
-	got, _, ok := f.runSearch(ctx, client.NewSearch(plan))
-	return got, ok && got.content.Digest == f.lastDigest
-}
-
-// readAt gets the target from one place: with a HEAD if that confirms content that the place has
-// supplied before, and otherwise with a GET. A check always reads a manifest, which may have been corrupted since.
-func (f *fetch) readAt(ctx context.Context, repository *remote.Repository) (got answer, err error) {
-	t := f.target
-	held := f.content(repository.Place(), cmp.Or(t.Digest, f.lastDigest), t.Kind)
-	got = answer{held, time.Now()}
-	switch {
-	case t.Kind == oci.TagListKind:
-		got.content, err = f.listing.Read(ctx, repository)
-		return got, err
-	case t.Kind == oci.BlobKind && held != nil:
-		return got, repository.StatConfig(ctx, t.Digest, int64(len(held.Raw)))
-	case t.Kind == oci.BlobKind:
-		got.content, err = repository.Config(ctx, t.Digest)
-		return got, err
-	case held != nil && batch.From(ctx) == nil:
-		if now, err := repository.Resolve(ctx, t.Name()); err != nil || now == held.Digest {
-			return got, err
-		}
-	}
-	got.content, err = repository.Manifest(ctx, t.Tag, t.Digest)
-	return got, err
 }

@@ -37,9 +37,9 @@ type grant struct {
 	generation uint64
 	// inOutage says that it has been served stale, so the next caller gets it after one failed try.
 	inOutage bool
-	// hurried says that a caller with little time got this tag from a later place, where one with
-	// more might have waited for the first. It holds only for callers who are in a hurry too.
-	hurried bool
+	// forShortDeadlines keeps it from callers with more time. One with little got this tag from a later place,
+	// where they might have waited for the first.
+	forShortDeadlines bool
 }
 
 type missingKey struct {

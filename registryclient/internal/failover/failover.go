@@ -64,7 +64,7 @@ type Plan struct {
 	// SourceReached says that the source has supplied another part of the image, so it is not beyond
 	// an air gap.
 	SourceReached bool
-	// HasStale says that the caller has a stale answer, so a hopeless place is not waited for.
+	// HasStale says that the caller has a stale answer, so a place whose backend is down is not waited for.
 	HasStale bool
 	// NoRetry asks each candidate only once.
 	NoRetry bool

@@ -74,7 +74,7 @@ func runRace[T any](ctx context.Context, search *Search, operation Operation[T],
 	return won, false
 }
 
-// lineUp gives each candidate its first turn. It is early only for a mirror that has another to
+// lineUp gives each candidate its first turn. It is a first choice only for a mirror that has another to
 // stand in for it.
 func lineUp(candidates []Candidate, turn health.Turn) []entrant {
 	mirrors := 0
@@ -93,19 +93,18 @@ func lineUp(candidates []Candidate, turn health.Turn) []entrant {
 	return queue
 }
 
-// mayStartNext reports whether all that are running have had their chance. The source does not hedge
-// a mirror that is merely slow, since a site with mirrors wants as few requests there as it can have.
+// mayStartNext reports whether all that are running have had their chance.
 func (r *race[T]) mayStartNext() bool {
-	return len(r.queue) > 0 && !slices.ContainsFunc(r.running, func(other *runner) bool {
-		return !other.status.Silent || !r.queue[0].candidate.Mirror && !other.status.WasFailing
-	})
+	holdsBack := func(other *runner) bool { return !other.status.AllowsHedge(r.queue[0].candidate.Mirror) }
+	return len(r.queue) > 0 && !slices.ContainsFunc(r.running, holdsBack)
 }
 
 // isLost reports whether there is nothing left that is worth waiting for.
 func (r *race[T]) isLost() bool {
 	allSilent := !slices.ContainsFunc(r.running, func(other *runner) bool { return !other.status.Silent })
-	anyHopeless := slices.ContainsFunc(r.running, func(other *runner) bool { return other.status.BackendDown })
-	return len(r.running) == 0 || r.search.plan.HasStale && allSilent && anyHopeless
+	anyBackendDown := slices.ContainsFunc(r.running, func(other *runner) bool { return other.status.BackendDown })
+	staleIsBetter := r.search.plan.HasStale && allSilent && anyBackendDown
+	return len(r.running) == 0 || staleIsBetter
 }
 
 func (r *race[T]) startNext(ctx context.Context) {

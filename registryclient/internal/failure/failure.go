@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -37,9 +38,9 @@ const (
 
 // Error is one place's failure. It is immutable, so callers can share it.
 type Error struct {
-	// Class is one of package metadata's sentinels.
+	// Class is one of package metadata's classes.
 	Class error
-	// Cause is one of package cause's, [metadata.ErrHostRefused], or nil.
+	// Cause is one of package errclass's, [metadata.ErrHostRefused], or nil.
 	Cause   error
 	Text    string
 	Contact Contact
@@ -117,7 +118,7 @@ func (e *Error) WithoutStatus() *Error {
 	return &plain
 }
 
-// AsCached returns a copy of the failure that is marked as remembered.
+// AsCached returns a copy of the failure that is marked as cached.
 func (e *Error) AsCached() *Error {
 	repeated := *e
 	repeated.Cached = true
@@ -141,10 +142,7 @@ func Mismatch(what string, d digest.Digest) *Error {
 
 // TooLarge returns the failure of a response that is past a limit on its size.
 func TooLarge(what string, limit int64) *Error {
-	if limit < 1<<20 {
-		return Invalid("the %s is larger than the limit of %d KiB", what, limit>>10)
-	}
-	return Invalid("the %s is larger than the limit of %d MiB", what, limit>>20)
+	return Invalid("the %s is larger than the limit of %s", what, printable.Limit(limit))
 }
 
 // Of returns the failure in err, or else classifies err as an error from a transport.
@@ -184,4 +182,23 @@ func retryAfter(header string) time.Duration {
 	}
 	seconds, _ := strconv.ParseInt(strings.TrimSpace(header), 10, 64) // Out of range, it saturates.
 	return time.Duration(min(max(seconds, 0), math.MaxInt64/int64(time.Second))) * time.Second
+}
+
+// Verdict returns the class that is most useful to act on, among several places' failures, and
+// the shortest delay that a Retry-After asked for.
+func Verdict(failures []*Error) (retryAfter time.Duration, class error) {
+	for _, f := range failures {
+		if f.RetryAfter > 0 && (retryAfter == 0 || f.RetryAfter < retryAfter) {
+			retryAfter = f.RetryAfter
+		}
+	}
+	for _, class := range []error{
+		metadata.ErrRateLimited, metadata.ErrUnavailable, // So that the caller tries again.
+		metadata.ErrTLS, metadata.ErrInvalidPullSecret, metadata.ErrUnauthorized, metadata.ErrInvalidContent,
+	} {
+		if slices.ContainsFunc(failures, func(f *Error) bool { return errors.Is(f, class) }) {
+			return retryAfter, class
+		}
+	}
+	return 0, metadata.ErrNotFound
 }

@@ -10,21 +10,6 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/transport"
 )
 
-// Turn is how far a caller has got through its other places, and so how much this one matters to it.
-type Turn int
-
-const (
-	// FirstChoice means that there are other mirrors, so a suspect circuit can wait until after them.
-	FirstChoice Turn = iota + 1
-	// AfterMirrors means that the other mirrors have had their turn.
-	AfterMirrors
-	// LastResort means that every other place has had its turn, the source too.
-	LastResort
-	// Retry follows the caller's own transient failure there. No circuit stops it, since that
-	// failure may be what opened one.
-	Retry
-)
-
 // Admit returns an error if the service that a hop goes to must not be asked now. Send calls it, so
 // it is only needed before waiting for a request that another attempt sends.
 func (a *Attempt) Admit(hop transport.Hop) error {
@@ -56,7 +41,7 @@ func (a *Attempt) admit(ctx context.Context, key serviceKey) (*service, error) {
 	}
 	a.awaitProbe(ctx, &s.circuit)
 	s.countCanary()
-	if cause := a.obey(&s.circuit, a.decide(&s.circuit, false)); cause != nil {
+	if cause := a.consult(&s.circuit, false); cause != nil {
 		return nil, cause
 	}
 	a.admitted = append(a.admitted, s)
@@ -88,69 +73,35 @@ func (a *Attempt) awaitProbe(ctx context.Context, c *circuit) {
 	}
 }
 
-// decision is what a circuit says to an attempt.
-type decision int
-
-const (
-	proceed decision = iota
-	// proceedAsProbe makes it the circuit's probe.
-	proceedAsProbe
-	// proceedBriefly gives its requests only a short timeout.
-	proceedBriefly
-	// afterOtherMirrors and afterAllOthers stop it, but a later turn would get through.
-	afterOtherMirrors
-	afterAllOthers
-	stop
-)
-
-// decide applies a circuit to the attempt. onlyOthersHung says that all the evidence is about another
-// image than the one that it asks for.
-func (a *Attempt) decide(c *circuit, onlyOthersHung bool) decision {
+// consult applies a circuit to the attempt. It returns the circuit's cause if the attempt must stop.
+func (a *Attempt) consult(c *circuit, onlyOthersHung bool) *failure.Error {
+	if a.ended {
+		return nil // What still sends is a shared request, such as for a token, that other attempts wait for.
+	}
 	settings, patience := a.monitor.settings, a.patience()
-	state, noProbeYet := c.state(patience, settings), c.probe == nil
-	switch {
-	case state == closed || a.turn == Retry || a.ended:
-		return proceed
-	case noProbeYet && c.hasCooledDown(patience.probeWait, settings):
-		return proceedAsProbe
-	case state == suspect && a.turn == FirstChoice:
-		return afterOtherMirrors
-	case state == suspect:
-		return proceed
-	}
-	// The circuit is open. A hedged probe is cancelled too soon to see a slow recovery, so a caller
-	// with no other place left may send one that waits for the whole timeout.
-	longProbeIsDue := noProbeYet && c.hasCooledDown(patience.fullWait, settings)
-	switch {
-	case !longProbeIsDue && !onlyOthersHung:
-		return stop
-	case a.turn != LastResort:
-		return afterAllOthers
-	case longProbeIsDue:
-		return proceedAsProbe
-	}
-	return proceedBriefly
-}
-
-// obey carries out a circuit's decision. It returns the circuit's cause if the attempt must stop.
-func (a *Attempt) obey(c *circuit, d decision) *failure.Error {
-	switch d {
-	case proceed:
-	case proceedAsProbe:
+	switch decide(situation{
+		state:          c.state(patience, settings),
+		turn:           a.turn,
+		shortProbeDue:  c.isProbeDue(patience.probeWait, settings),
+		fullProbeDue:   c.isProbeDue(patience.fullWait, settings),
+		onlyOthersHung: onlyOthersHung,
+	}) {
+	case ask:
+		return nil
+	case askAsProbe:
 		a.probes = append(a.probes, c.startProbe())
 		a.expectSilence()
-	case proceedBriefly:
+		return nil
+	case askBriefly:
 		a.brief = true
-	case afterOtherMirrors:
+		return nil
+	case postponeBehindMirrors:
 		a.postponedTo = AfterMirrors
-		return c.cause.AsCached()
-	case afterAllOthers:
+	case postponeToLast:
 		a.postponedTo = LastResort
-		return c.cause.AsCached()
-	case stop:
-		return c.cause.AsCached()
+	case skip:
 	}
-	return nil
+	return c.cause.AsCached()
 }
 
 // PostponedTo returns the later turn at which a circuit that has stopped the attempt would let

@@ -85,7 +85,7 @@ func (a *Attempt) Begin() error {
 	a.lastHeard, a.begun = a.silentSince(), time.Now()
 	if r, ok := m.repositories.Get(a.repositoryKey()); ok {
 		a.awaitProbe(a.ctx, &r.circuit)
-		if cause := a.obey(&r.circuit, a.decide(&r.circuit, r.onlyOthersHung(a.subject.Name))); cause != nil {
+		if cause := a.consult(&r.circuit, r.onlyOthersHung(a.subject.Name)); cause != nil {
 			return cause
 		}
 	}

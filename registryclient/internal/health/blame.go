@@ -72,6 +72,8 @@ func (a *Attempt) isEvidence(length time.Duration) bool {
 	if reachedAService := len(a.admitted) > 0; !reachedAService || length <= 0 {
 		return false
 	}
-	return length >= a.monitor.settings.canaryDelay() || a.status.WasFailing || a.canaryAtOnce ||
-		a.lastSent.service != nil && a.lastSent.answeredSince()
+	isLong := length >= a.monitor.settings.canaryDelay()
+	wasInTrouble := a.status.WasFailing || a.canaryAtOnce
+	wasOvertaken := a.lastSent.service != nil && a.lastSent.answeredSince()
+	return isLong || wasInTrouble || wasOvertaken
 }

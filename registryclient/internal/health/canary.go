@@ -28,7 +28,7 @@ type canary struct {
 	timedOut bool
 }
 
-// Run implements [flight.Job].
+// Run implements [async.Job].
 func (c *canary) Run(ctx context.Context) {
 	m := c.monitor
 	req, err := transport.NewRequest(ctx, http.MethodGet, c.key.canaryURL())

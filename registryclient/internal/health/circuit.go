@@ -7,9 +7,7 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
-// circuit is a circuit breaker. It keeps the evidence since the last answer, and not a state, because
-// the state depends on who asks: a wait that was cut short says nothing to a caller with more time.
-// The zero value is closed.
+// circuit is a circuit breaker: the evidence since the last answer. The zero value is closed.
 type circuit struct {
 	// since is when the first unanswered request was sent.
 	since time.Time
@@ -38,37 +36,46 @@ type probe struct {
 type state int
 
 const (
-	// closed circuits are asked in their turn.
+	// closed means that nobody has waited in vain for as long as this caller would before it hedges.
 	closed state = iota
-	// suspect circuits are asked after the other mirrors.
+	// suspect means that somebody has.
 	suspect
-	// open circuits are not asked.
+	// open means that somebody has waited in vain for as long as this caller would at all, and that the place has
+	// been silent for a whole response timeout.
 	open
 )
 
 // patience is how long one caller would wait for a place.
 type patience struct {
-	// hedgeWait is its wait while it has another mirror to ask, and total while it has none.
-	hedgeWait, fullWait time.Duration
-	// probeWait is how long it would let a probe run, its own or another caller's, and still have time to ask
-	// another place. Only a silence at least that long restarts the cooldown for this caller.
+	// hedgeWait is its wait while it has another mirror to ask.
+	hedgeWait time.Duration
+	// fullWait is its wait while it has none.
+	fullWait time.Duration
+	// probeWait is the longest that it can wait for a probe and still try another place.
 	probeWait time.Duration
 }
 
 func (s Settings) patience(timeLeft time.Duration) patience {
 	// Callers with the same deadline arrive with slightly different times left.
 	about := timeLeft - timeLeft/10
-	return patience{hedgeWait: min(about, s.HedgeDelay, s.ResponseTimeout), fullWait: min(about, s.ResponseTimeout), probeWait: min(about/2, s.HedgeDelay, s.ResponseTimeout)}
+	return patience{
+		hedgeWait: min(about, s.HedgeDelay, s.ResponseTimeout),
+		fullWait:  min(about, s.ResponseTimeout),
+		probeWait: min(about/2, s.HedgeDelay, s.ResponseTimeout),
+	}
 }
 
 func (c *circuit) state(p patience, s Settings) state {
+	outwaitedHedge := !c.lastSilence(p.hedgeWait).IsZero()
+	outwaitedAll := !c.lastSilence(p.fullWait).IsZero()
+	longSilent := time.Since(c.since) >= s.ResponseTimeout
 	switch {
-	case c.lastSilence(p.hedgeWait).IsZero():
+	case !outwaitedHedge:
 		return closed
-	case c.lastSilence(p.fullWait).IsZero() || time.Since(c.since) < s.ResponseTimeout:
-		return suspect
+	case outwaitedAll && longSilent:
+		return open
 	}
-	return open
+	return suspect
 }
 
 // lastSilence returns when a wait of at least that length last ended unanswered, or the zero time.
@@ -81,9 +88,10 @@ func (c *circuit) lastSilence(atLeast time.Duration) time.Time {
 	return time.Time{}
 }
 
-// hasCooledDown reports whether the cooldown has passed since anyone waited that long in vain.
-func (c *circuit) hasCooledDown(wait time.Duration, s Settings) bool {
-	return time.Since(c.lastSilence(wait)) >= s.Cooldown
+// isProbeDue reports whether to send a probe that waits for some time: none is running, and the cooldown has passed
+// since anyone waited that long in vain. A shorter wait, by a caller with less time, does not restart the cooldown.
+func (c *circuit) isProbeDue(wait time.Duration, s Settings) bool {
+	return c.probe == nil && time.Since(c.lastSilence(wait)) >= s.Cooldown
 }
 
 // recordSilence records a wait of some length that has just ended, for a request sent at some time.

@@ -1,12 +1,3 @@
-// Package health decides whether a request may be sent now. It keeps the circuit breakers, the
-// backoffs that registries ask for, and the limits on concurrency.
-//
-// A failure counts against the narrowest thing that it proves broken, so that one tenant's trouble
-// is not another's. A silent request alone proves little: it counts against its own credential in
-// its own repository. It counts against a whole service only if a canary, a request that no tenant
-// can shape, is silent too.
-//
-// Everything happens within an [Attempt]. Nothing runs in the background.
 package health
 
 import (

@@ -49,7 +49,7 @@ func (a *Attempt) Send(hop transport.Hop) (*http.Response, error) {
 	if result.err != nil {
 		return nil, result.err
 	}
-	result.resp.Body = &watchedBody{ReadCloser: result.resp.Body, attempt: a}
+	result.resp.Body = async.OnProgress(result.resp.Body, a.Heard)
 	return result.resp, nil
 }
 
@@ -66,7 +66,8 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 	}
 	// The timeout is short for an attempt that a circuit let through only briefly, and for one that has
 	// already waited a whole timeout, as when auth goes on without the token that it waited for.
-	if a.brief || time.Since(a.unansweredSince()) >= m.settings.ResponseTimeout && !a.ended {
+	hasTimedOutOnce := !a.ended && time.Since(a.unansweredSince()) >= m.settings.ResponseTimeout
+	if a.brief || hasTimedOutOnce {
 		x.hop.Timeout = m.settings.canaryDelay()
 	}
 	a.lastSent, a.canaryAtOnce = x.services[0], s.needsCanaryAtOnce()

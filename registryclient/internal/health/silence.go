@@ -1,23 +1,24 @@
 package health
 
 import (
-	"io"
 	"time"
 )
 
-// bytesThatCount is how much of a body is a sign of life, so that a trickle is silence.
-const bytesThatCount = 1 << 10
-
-// Status is what failover needs to know about an attempt that is still running.
+// Status is what a call needs to know about an attempt that is still running.
 type Status struct {
-	// Silent says that it has been silent for its hedge delay, so the next mirror should be asked.
+	// Silent says that it has heard nothing for its hedge delay.
 	Silent bool
-	// WasFailing says that the place was failing before this attempt began, so once it is Silent the
-	// source should be asked too.
+	// WasFailing says that the place was failing before this attempt began.
 	WasFailing bool
 	// BackendDown says that the place has been timing out for everyone, so once it is Silent a stale
 	// answer is better than waiting.
 	BackendDown bool
+}
+
+// AllowsHedge reports whether the next place may be asked while this attempt runs. The source does not hedge a
+// mirror that is merely slow, since a site with mirrors wants as few requests there as it can have.
+func (s Status) AllowsHedge(nextIsMirror bool) bool {
+	return s.Silent && (nextIsMirror || s.WasFailing)
 }
 
 // Status returns the attempt's status.
@@ -108,21 +109,4 @@ func (a *Attempt) checkSilence() {
 	case a.onSilence <- struct{}{}:
 	default:
 	}
-}
-
-// watchedBody tells its attempt each time that another bytesThatCount have arrived.
-type watchedBody struct {
-	io.ReadCloser
-	attempt    *Attempt
-	unreported int
-}
-
-func (b *watchedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.unreported += n
-	if b.unreported >= bytesThatCount {
-		b.unreported = 0
-		b.attempt.Heard()
-	}
-	return n, err
 }

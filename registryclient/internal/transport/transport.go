@@ -4,6 +4,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -50,6 +51,7 @@ const (
 	ForToken    Purpose = "token"
 	ForPing     Purpose = "ping"
 	ForCanary   Purpose = "canary"
+	ForOther    Purpose = "other"
 )
 
 // Hop is exactly one request, whose redirects are not followed.
@@ -150,6 +152,19 @@ func (t *Transport) Send(hop Hop) (*http.Response, error) {
 	}
 	t.config.Observe(hop.Context(), exchange)
 	return resp, err
+}
+
+// RoundTrip is [Transport.Send] for a server that is no registry. Whoever wrote an http URL has chosen plain HTTP.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	server := t.WithTrust(address.Endpoint{Host: address.CanonicalHost(req.URL.Host), Insecure: req.URL.Scheme == "http"})
+	resp, err := t.Send(Hop{Request: req, Purpose: ForOther, Registry: server})
+	if err == nil {
+		return resp, nil
+	}
+	if req.Body != nil {
+		_ = req.Body.Close() // A RoundTripper must, even if it has sent nothing.
+	}
+	return nil, cmp.Or(req.Context().Err(), err)
 }
 
 func (t *Transport) permit(target *url.URL, insecure bool) error {

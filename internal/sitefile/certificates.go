@@ -1,29 +1,27 @@
-package main
+package sitefile
 
 import (
 	"bytes"
 	"crypto/x509"
 	"fmt"
-
-	"github.com/releasemeta/releasemeta/internal/sitefile"
 )
 
 const maxCAFileSize = 16 << 20
 
-// readCAFile returns the certificates in a PEM file, or in an install-config.yaml.
-func readCAFile(path string) ([]byte, error) {
-	data, err := sitefile.Read(path, maxCAFileSize)
+// ReadCertificates returns the certificates in a PEM file, or in an install-config.yaml.
+func ReadCertificates(path string) ([]byte, error) {
+	data, err := Read(path, maxCAFileSize)
 	if err != nil {
 		return nil, err
 	}
 	if len(data) > maxCAFileSize {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxCAFileSize>>20)
 	}
-	data = sitefile.Text(data)
+	data = Text(data)
 	if holdsCertificate(data) {
 		return data, nil
 	}
-	configs, err := sitefile.DecodeYAML[struct {
+	configs, err := DecodeYAML[struct {
 		BaseDomain string `yaml:"baseDomain"`
 		Bundle     string `yaml:"additionalTrustBundle"`
 	}](data, maxCAFileSize)

@@ -1,6 +1,22 @@
+// Package errclass sorts failures. A class is an error that callers compare with, in any package, and that
+// metadata.Reason can name. A cause is finer than its class, so that the CLI and the check can say what to do about
+// each: test for one with errors.Is on an attempt's error.
 package errclass
 
-import "errors"
+import (
+	"errors"
+)
+
+// Class is a class of failure.
+type Class struct{ reason, text string }
+
+// New returns a class that metadata.Reason calls reason.
+func New(reason, text string) error { return &Class{reason, text} }
+
+func (e *Class) Error() string { return e.text }
+
+// Reason returns the class's CamelCase name.
+func (e *Class) Reason() string { return e.reason }
 
 // The causes of metadata.ErrTLS.
 var (
@@ -29,3 +45,16 @@ var (
 	ErrTokenServiceRefused = errors.New("the token service refused the login")
 	ErrRedirectRefused     = errors.New("the target of a redirect refused the request")
 )
+
+// ErrNoReleaseKeys is the cause of any failure to take trusted keys out of a release.
+var ErrNoReleaseKeys = errors.New("the release has no usable keys")
+
+// WithCause gives an error a cause, and leaves its text as it is.
+func WithCause(err, cause error) error { return caused{err, cause} }
+
+type caused struct {
+	error
+	cause error
+}
+
+func (c caused) Unwrap() []error { return []error{c.error, c.cause} }

@@ -1,10 +1,11 @@
-package main
+package release
 
 import (
 	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -14,28 +15,28 @@ const (
 	maxListedImages  = 50_000
 )
 
-// imageList is a file's images. local has the lines whose source is on disk, such as an OCI catalog.
-type imageList struct{ images, local []string }
-
-func readImageList(path string) (*imageList, error) {
-	data, err := sitefile.Read(path, maxImageListSize)
-	if err != nil {
-		return nil, err
-	}
-	list, err := parseImageList(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return list, nil
+// ImageList is the images in a file, for [CheckImages].
+type ImageList struct {
+	// Images are valid references, in the file's order.
+	Images []string
+	// Warnings name the lines that were left out. They are safe to print.
+	Warnings []string
 }
 
-// parseImageList reads a name on each line, or the sources of a mapping.txt's SOURCE=DESTINATION lines.
-// A # starts a comment.
-func parseImageList(data []byte) (*imageList, error) {
+// LoadImageList is [ParseImageList] for a file.
+func LoadImageList(path string) (*ImageList, error) {
+	return sitefile.Load(path, maxImageListSize, ParseImageList)
+}
+
+// ParseImageList reads a name on each line, or the sources of the SOURCE=DESTINATION lines in oc-mirror's
+// mapping.txt. A # starts a comment, and a name may start with docker://. It is an error if there is no name, or
+// more than 50,000 or 16 MiB.
+func ParseImageList(data []byte) (*ImageList, error) {
 	if len(data) > maxImageListSize {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxImageListSize>>20)
 	}
-	list, number := &imageList{}, 0
+	var onDisk []string
+	list, number := &ImageList{}, 0
 	for line := range strings.Lines(string(sitefile.Text(data))) {
 		number++
 		if strings.ContainsAny(strings.TrimSpace(line), "\r\x00") {
@@ -51,28 +52,24 @@ func parseImageList(data []byte) (*imageList, error) {
 			return nil, fmt.Errorf("line %d: want one image, or one SOURCE=DESTINATION", number)
 		}
 		if destination != "" && (strings.HasPrefix(source, "oci://") || strings.HasPrefix(source, "file://")) {
-			list.local = append(list.local, fmt.Sprint("line ", number))
+			onDisk = append(onDisk, fmt.Sprint("line ", number))
 			continue
 		}
-		image, err := imageName(strings.TrimSpace(source))
-		if err != nil {
+		image := strings.TrimPrefix(strings.TrimSpace(source), "docker://")
+		if _, err := metadata.ParseReference(image); err != nil {
 			// The line is not quoted, since the wrong file may have been given, and hold a secret.
 			return nil, fmt.Errorf("line %d is not an image's name, such as registry.example/app:v1", number)
 		}
-		list.images = append(list.images, image)
-		if len(list.images) > maxListedImages {
+		list.Images = append(list.Images, image)
+		if len(list.Images) > maxListedImages {
 			return nil, fmt.Errorf("it names more than the limit of %d images", maxListedImages)
 		}
 	}
-	if len(list.images) == 0 {
+	if len(list.Images) == 0 {
 		return nil, errors.New("it names no image")
 	}
+	if len(onDisk) > 0 {
+		list.Warnings = []string{"sources on disk, which no rule covers, were not checked: " + printable.Some(onDisk)}
+	}
 	return list, nil
-}
-
-// imageName returns a valid reference, without the docker:// that skopeo and oc-mirror put before one.
-func imageName(text string) (string, error) {
-	name := strings.TrimPrefix(text, "docker://")
-	_, err := metadata.ParseReference(name)
-	return name, err
 }

@@ -3,59 +3,10 @@ package testnet
 import (
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/releasemeta/releasemeta/internal/async"
 )
-
-// Workers is a server with a fixed number of workers, and a queue before them. Like a real one, it does the
-// work for a request whose client has given up.
-type Workers struct {
-	next http.RoundTripper
-	each time.Duration
-
-	mu sync.Mutex
-	// freeAt has when each worker will have finished all that it has been given.
-	freeAt []time.Time
-}
-
-// NewWorkers returns n workers that take some time for each request, and then answer it from next.
-func NewWorkers(n int, each time.Duration, next http.RoundTripper) *Workers {
-	return &Workers{next: next, each: each, freeAt: make([]time.Time, n)}
-}
-
-// Stall keeps every worker from starting another request for a time.
-func (w *Workers) Stall(length time.Duration) {
-	for range w.freeAt {
-		w.occupy(length)
-	}
-}
-
-// occupy gives work to the worker that is free first, and returns when it will be done.
-func (w *Workers) occupy(length time.Duration) time.Time {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	slices.SortFunc(w.freeAt, time.Time.Compare)
-	w.freeAt[0] = time.Now().Add(max(time.Until(w.freeAt[0]), 0) + length)
-	return w.freeAt[0]
-}
-
-// RoundTrip implements [http.RoundTripper].
-func (w *Workers) RoundTrip(req *http.Request) (*http.Response, error) {
-	work := w.each
-	if req.URL.Path == "/v2/" {
-		work /= 100 // It waits in the queue as others do, but needs neither the database nor the storage.
-	}
-	select {
-	case <-async.After(time.Until(w.occupy(work))):
-		return w.next.RoundTrip(req)
-	case <-req.Context().Done():
-		return nil, req.Context().Err()
-	}
-}
 
 // Limit reports whether a request may pass now, given how many are being served.
 type Limit func(serving int) bool
@@ -85,9 +36,6 @@ func FixedWindow(perSecond int) Limit {
 		return used <= perSecond
 	}
 }
-
-// AtOnce allows a number of requests to be served at the same time.
-func AtOnce(n int) Limit { return func(serving int) bool { return serving < n } }
 
 // Limiter is a front end that refuses the requests that are over a limit.
 type Limiter struct {
