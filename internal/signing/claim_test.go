@@ -54,7 +54,7 @@ func TestRejectionsAreFewAndDistinct(t *testing.T) {
 	for i := range 12 {
 		rejections.Add(fmt.Errorf("is %d", i/2))
 	}
-	NewWithT(t).Expect(rejections.String()).To(Equal("a signature is 0; a signature is 1; a signature is 2; a signature is 3; a signature 4; and 1 more"))
+	NewWithT(t).Expect(rejections.String()).To(Equal("a signature is 0; a signature is 1; a signature is 2; a signature is 3; a signature is 4; and 1 more"))
 }
 
 // What Check accepts, a lax reader must understand in the same way.
