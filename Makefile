@@ -8,12 +8,12 @@ platforms := linux/amd64 linux/arm64 linux/ppc64le linux/s390x darwin/arm64 wind
 # These tests make many thousands of calls, or hold much memory, which takes six times as long under -race. Their
 # smaller siblings, and the simulation of faults, run under it.
 large := SimulationOfLoad|AnOutageIsFoundOnce|APageOfTags|Eviction|MemoryStaysWithin|ABusyRegistry
-large := $(large)|ACheckOutlivesAHiccup|ACheckOfAMirrorWithARateLimit|ADeepCheckOfLayers|TestManifests|InputThatExpands
+large := $(large)|ACheckOutlivesAHiccup|ACheckOfAMirrorWithARateLimit|ADeepCheckOfLayers|^TestManifests$$|InputThatExpands
 
 .PHONY: test lint interop bench api cross dist
 
 test:
-	go test -race -skip '$(large)' ./...
+	go test -race -timeout 30m -skip '$(large)' ./...
 	go test -run '$(large)' ./...
 	cd examples/operator && go test ./...
 

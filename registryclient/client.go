@@ -88,7 +88,7 @@ func (c *Client) SetTrust(trust Trust) error {
 	return c.shared.transport.SetTrust(transport.Trust(trust))
 }
 
-// Transport returns a way to a site's other servers, such as a signature store, with the client's present trust,
+// Transport returns a way to read from a site's other servers, such as a signature store, with the client's present trust,
 // proxy, host filter and timeouts. It sends no login, and follows no mirror rule. It takes http URLs too.
 func (c *Client) Transport() http.RoundTripper { return c.shared.transport }
 

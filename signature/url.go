@@ -107,7 +107,7 @@ func classify(ctx context.Context, err error) error {
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	if errors.Is(err, metadata.ErrTLS) { // A registry client's transport has said why, in words that are safe to print.
+	if errors.Is(err, metadata.ErrTLS) || errors.Is(err, metadata.ErrInvalidContent) { // A registry client's transport has said why, in words that are safe to print.
 		return err
 	}
 	class := errStoreUnavailable

@@ -120,6 +120,13 @@ func TestAStoreIsTrustedAsARegistryIs(t *testing.T) {
 	for _, trust := range [][]string{{"--ca-file", s.file(string(ca))}, {"--certs-dir", certsDir}, {"--insecure-host", host}} {
 		g.Expect(succeeded(g, s.run(slices.Concat(verify, trust)...))).To(HavePrefix("verified: "), trust[0])
 	}
+
+	plain := httptest.NewServer(store.Config.Handler)
+	defer plain.Close()
+	host = plain.Listener.Addr().String()
+	verify[len(verify)-1] = "https://" + host
+	g.Expect(s.run(verify...).Stdout).To(ContainSubstring("name it in --insecure-host"))
+	g.Expect(succeeded(g, s.run(append(verify, "--insecure-host", host)...))).To(HavePrefix("verified: "))
 }
 
 func TestVerify(t *testing.T) {

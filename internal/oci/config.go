@@ -12,8 +12,7 @@ import (
 // IsConfig reports whether mediaType is that of an image's config, and not, say, a Helm chart's.
 // Old Docker clients pushed configs as plain bytes.
 func IsConfig(mediaType string) bool {
-	return mediaType == ocispec.MediaTypeImageConfig || mediaType == DockerConfig ||
-		mediaType == "application/octet-stream"
+	return mediaType == ocispec.MediaTypeImageConfig || mediaType == DockerConfig || mediaType == "application/octet-stream"
 }
 
 // IsImage reports whether a manifest is that of an image, given its type and its config's. Only OCI's

@@ -72,8 +72,11 @@ func FromGo[T any](values []T) (v Value, err error) {
 func (v Value) Walk() iter.Seq[Value] { return func(yield func(Value) bool) { v.walk(yield) } }
 
 func (v Value) walk(yield func(Value) bool) bool {
-	if content := v.Field("Object"); v.Kind() == "" && content.IsSet() {
-		return content.walk(yield) // An Unstructured that was passed by value.
+	// Unstructured objects and lists that are passed by value marshal with their Go fields' names.
+	if v.Kind() == "" && v.Has("Items") {
+		v.fields()["items"] = v.Take("Items").decoded
+	} else if content := v.Field("Object"); v.Kind() == "" && content.IsSet() {
+		return content.walk(yield)
 	}
 	items, _ := v.Items()
 	for _, item := range items {

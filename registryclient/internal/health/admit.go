@@ -17,8 +17,7 @@ func (a *Attempt) Admit(hop transport.Hop) error {
 	return err
 }
 
-// IsFailing reports whether the service that a hop goes to has been silent or unreachable since its
-// last answer.
+// IsFailing reports whether the service that a hop goes to has left anything unanswered since its last answer.
 func (a *Attempt) IsFailing(hop transport.Hop) bool {
 	key := a.monitor.serviceOf(hop)
 	a.monitor.mu.Lock()

@@ -52,7 +52,7 @@ func (a *Attempt) backend() *backend {
 	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, backendOf(a.subject.Kind)})
 }
 
-// consultBackend shortens the attempt's waits if its backend hangs for everyone.
+// consultBackend marks the attempt as not worth a long wait, if its backend hangs for everyone.
 func (a *Attempt) consultBackend() {
 	b, settings := a.backend(), a.monitor.settings
 	if len(b.witnesses) < witnessesNeeded || b.state(a.patience(), settings) != open {

@@ -12,16 +12,16 @@
 //  3. The host must not have given its credential a long Retry-After that still holds (ratelimit.go).
 //  4. The circuit of each service that it sends to, which all tenants share, must let it through (service.go).
 //
-// Function decide has the table that both circuits follow. A circuit may only postpone an attempt, and the call
-// then comes back to that place at a later [Turn].
+// Function decide has the table that both follow. A circuit may skip an attempt, or postpone it to a later [Turn] of
+// its call. The first success cancels the call's other attempts, and their canaries.
 //
-// # What opens a circuit
+// # What counts against a circuit
 //
-// Only silence does: no answer, or a connection that is slow to fail. Any answer closes it, even an error.
+// Only silence does: no answer, or a connection that is slow to fail. Any answer closes it, even an error. A registry
+// that has lately been slow, or hangs behind a live /v2/, changes only how long callers wait (backend.go).
 //
-// A failure counts against the narrowest thing that it proves broken, so that one tenant's trouble is not another's.
-// A silent request alone proves little: it counts against its own credential in its own repository. It counts
-// against a whole service only if a canary, a request that no tenant can shape, is silent too (canary.go).
+// So that one tenant's trouble is not another's, a silent request counts only against its own credential in its own
+// repository. A whole service is blamed for a slow connection, or if a canary is silent too (canary.go).
 //
 // # Why a circuit keeps evidence, and not a state
 //

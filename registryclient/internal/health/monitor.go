@@ -19,7 +19,7 @@ const maxServices = 512
 
 // Settings are a Monitor's numbers.
 type Settings struct {
-	// HedgeDelay is how long a place may be silent before the next one is asked too.
+	// HedgeDelay is how long a place may be silent before the next one is asked too, unless it has lately been slow.
 	HedgeDelay time.Duration
 	// ResponseTimeout is how long a place may be silent before its circuit opens.
 	ResponseTimeout time.Duration

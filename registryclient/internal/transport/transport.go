@@ -154,17 +154,18 @@ func (t *Transport) Send(hop Hop) (*http.Response, error) {
 	return resp, err
 }
 
-// RoundTrip is [Transport.Send] for a server that is no registry. Whoever wrote an http URL has chosen plain HTTP.
+// RoundTrip asks a server that is no registry, by a registry's rules for trust and redirects. Whoever wrote an http
+// URL has chosen plain HTTP.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Body != nil && req.Body != http.NoBody {
+		return nil, errors.Join(errors.New("this transport sends no body"), req.Body.Close())
+	}
 	server := t.WithTrust(address.Endpoint{Host: address.CanonicalHost(req.URL.Host), Insecure: req.URL.Scheme == "http"})
-	resp, err := t.Send(Hop{Request: req, Purpose: ForOther, Registry: server})
-	if err == nil {
-		return resp, nil
+	resp, _, err := t.FollowOnEitherScheme(t, Hop{Request: req, Purpose: ForOther, Registry: server})
+	if err != nil {
+		return nil, cmp.Or(req.Context().Err(), err)
 	}
-	if req.Body != nil {
-		_ = req.Body.Close() // A RoundTripper must, even if it has sent nothing.
-	}
-	return nil, cmp.Or(req.Context().Err(), err)
+	return resp, nil
 }
 
 func (t *Transport) permit(target *url.URL, insecure bool) error {
