@@ -1,12 +1,15 @@
 package disk
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
@@ -29,11 +32,16 @@ type run struct {
 	numbers []int
 	renamed int
 
-	// repositories are the folders that hold its repositories' link files.
-	repositories     []folder
-	hasStorage       bool
+	tars []*tarFile
+	// tops are the folders that hold its working-dir or its configuration.
+	tops []folder
+	// storage is its share of the store's.
+	storage          storageFolders
 	history          *history
 	hasConfiguration bool
+	// configuration reads its ImageSetConfiguration once, and linked lists the digests that it has link files for.
+	configuration func() (*configuration, error)
+	linked        func() map[string]bool
 	// isDamaged says that one of its tars has a warning already.
 	isDamaged bool
 	// seemsComplete says that one of its tars ends with the ImageSetConfiguration, which most versions of oc-mirror
@@ -41,10 +49,17 @@ type run struct {
 	seemsComplete bool
 }
 
+func newRun(dir, name string) *run {
+	r := &run{dir: dir, name: name}
+	r.configuration, r.linked = sync.OnceValues(r.readConfiguration), sync.OnceValue(r.listLinks)
+	return r
+}
+
 // newPart returns a run of one tar.
 func newPart(path string) *run {
 	base := filepath.Base(path)
-	part := &run{dir: filepath.Dir(path), name: printable.Short(path), renamed: 1}
+	part := newRun(filepath.Dir(path), printable.Short(path))
+	part.renamed = 1
 	if match := numberedTar.FindStringSubmatch(base); match != nil {
 		number, _ := strconv.Atoi(match[1]) // It is six digits.
 		part.series, part.numbers, part.renamed = numberedTar.ReplaceAllString(base, "*$2"), []int{number}, 0
@@ -61,13 +76,42 @@ func isArchiveEntry(e entry) bool { return e.name == workingDir || isConfigurati
 
 func (r *run) isNumbered() bool { return len(r.numbers) > 0 }
 
+// isArchive is false for a mere tar of a registry's storage.
+func (r *run) isArchive() bool { return r.isNumbered() || len(r.tops) > 0 }
+
+// stat returns a file of the archive. As when the tars are unpacked in turn, the last copy counts.
+func (r *run) stat(names ...string) (file, error) {
+	for _, top := range slices.Backward(r.tops) {
+		if f, err := top.stat(names...); !errors.Is(err, fs.ErrNotExist) {
+			return f, err
+		}
+	}
+	return file{}, fs.ErrNotExist
+}
+
+// list returns the names in a directory of the archive, sorted.
+func (r *run) list(dir ...string) (names []string) {
+	for _, top := range r.tops {
+		entries, _ := top.sub(dir...).list() // What is then needed and not found gets an error of its own.
+		for _, e := range entries {
+			names = append(names, e.name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // readTop records whether an archive's top folder has the ImageSetConfiguration, and its newest history file.
 func (r *run) readTop(top folder, entries []entry) {
 	r.hasConfiguration = r.hasConfiguration || slices.ContainsFunc(entries, isConfiguration)
 	r.history = newer(r.history, newestHistory(top))
+	if slices.ContainsFunc(entries, isArchiveEntry) {
+		r.tops = append(r.tops, top)
+	}
 }
 
-func (r *run) noteEnd(t *tarFile) {
+func (r *run) noteTar(t *tarFile) {
+	r.tars, t.isArchive = append(r.tars, t), r.isArchive()
 	r.isDamaged, r.seemsComplete = t.damage != "", strings.HasPrefix(t.lastName, configurationPrefix)
 }
 
@@ -76,7 +120,7 @@ func (r *run) isStart() bool {
 	if r.isNumbered() {
 		return slices.Contains(r.numbers, 1)
 	}
-	return len(r.repositories) > 0
+	return len(r.storage.repositories) > 0
 }
 
 // canTake reports whether other may be more of the same archive.
@@ -87,7 +131,8 @@ func (r *run) canTake(other *run) bool {
 
 func (r *run) take(other *run) {
 	r.numbers, r.renamed = append(r.numbers, other.numbers...), r.renamed+other.renamed
-	r.repositories, r.history = append(r.repositories, other.repositories...), newer(r.history, other.history)
+	r.tars, r.tops, r.history = append(r.tars, other.tars...), append(r.tops, other.tops...), newer(r.history, other.history)
+	r.storage.add(other.storage)
 	r.hasConfiguration = r.hasConfiguration || other.hasConfiguration
 	r.isDamaged = r.isDamaged || other.isDamaged
 	r.seemsComplete = r.seemsComplete || other.seemsComplete
@@ -119,31 +164,4 @@ func groupRuns(parts []*run) []*run {
 		}
 	}
 	return runs
-}
-
-func (r *run) reportAbsentTars(f *faults) {
-	if !r.isNumbered() {
-		return
-	}
-	slices.Sort(r.numbers)
-	last := r.numbers[len(r.numbers)-1]
-	var absent []string
-	count, next := 0, 1
-	for _, number := range r.numbers {
-		if number == next+1 {
-			absent = append(absent, tarName(next))
-		} else if number > next {
-			absent = append(absent, tarName(next)+" to "+tarName(number-1))
-		}
-		count, next = count+max(number-next, 0), number+1
-	}
-	switch {
-	case count > r.renamed:
-		f.add("%s lacks %s", r.name, printable.Some(absent))
-	case r.isDamaged:
-	case !r.hasConfiguration:
-		f.add("%s seems to lack %s: no tar has the %s… file that oc-mirror always adds", r.name, tarName(last+1), configurationPrefix)
-	case !r.seemsComplete:
-		f.suspect("%s may go on with %s, since nothing records the number of tars", r.name, tarName(last+1))
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -59,18 +60,23 @@ func BenchmarkOpen(b *testing.B) {
 	}
 }
 
+func imageOf(repository, tag string, config, layer []byte) image {
+	describe := func(mediaType string, content []byte) ocispec.Descriptor {
+		return ocispec.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(content), Size: int64(len(content))}
+	}
+	m := ocispec.Manifest{Config: describe(ocispec.MediaTypeImageConfig, config), Layers: []ocispec.Descriptor{describe(ocispec.MediaTypeImageLayer, layer)}}
+	m.SchemaVersion = 2
+	one := withManifest(image{repository: repository, tag: tag}, string(must(json.Marshal(m))))
+	one.blobs = map[digest.Digest]string{m.Config.Digest: string(config), m.Layers[0].Digest: string(layer)}
+	return one
+}
+
 // writeLargeArchive writes images of one random layer each, a tar for each, and returns their names.
 func writeLargeArchive(dir string, images, layerSize int) (names []string) {
 	random, layer := rand.NewChaCha8([32]byte{}), make([]byte, layerSize)
 	for i := range images {
 		must(random.Read(layer))
-		describe := func(mediaType string, content []byte) ocispec.Descriptor {
-			return ocispec.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(content), Size: int64(len(content))}
-		}
-		m := ocispec.Manifest{Config: describe(ocispec.MediaTypeImageConfig, []byte("{}")), Layers: []ocispec.Descriptor{describe(ocispec.MediaTypeImageLayer, layer)}}
-		m.SchemaVersion = 2
-		one := withManifest(image{repository: "app", tag: fmt.Sprint(i)}, string(must(json.Marshal(m))))
-		one.blobs = map[digest.Digest]string{m.Config.Digest: "{}", m.Layers[0].Digest: string(layer)}
+		one := imageOf("app", fmt.Sprint(i), []byte("{}"), layer)
 		files{fmt.Sprintf("mirror_%06d.tar", i+1): asStorage(one).tar()}.writeTo(dir)
 		names = append(names, "example.com/app@"+string(one.top))
 	}
@@ -112,6 +118,26 @@ func BenchmarkDeepCheck(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(reference), "x-sha256sum")
 			b.ReportMetric(float64(peak)/(1<<20), "peak-MiB")
+		})
+	}
+}
+
+// BenchmarkAbsentImages asks a drive of as many repositories for images that it lacks.
+func BenchmarkAbsentImages(b *testing.B) {
+	for _, count := range []int{800, 8000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			all, names := files{configuration: ""}, []string{}
+			for i := range count {
+				maps.Copy(all, asStorage(imageOf(fmt.Sprint("app", i), "v1", []byte("{}"), []byte("layer"))))
+				names = append(names, fmt.Sprint("a.example/other", i, []string{":v1", "@" + string(digest.FromString(fmt.Sprint(i)))}[i%2]))
+			}
+			p := numbered(all).open(b)
+			for b.Loop() {
+				if report := must(release.CheckImages(b.Context(), p, nil, names, nil, release.CheckOptions{})); report.Status() != release.Missing {
+					b.Fatal(report.Status())
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/image")
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/oci"
 )
@@ -79,13 +80,37 @@ func (b *blobs) open(ctx context.Context, d *ocispec.Descriptor) (io.ReadCloser,
 		raw, err := b.manifest.readConfig(ctx, d.Digest)
 		return io.NopCloser(bytes.NewReader(raw)), err
 	}
-	files, first := b.copies(ctx, d)
-	if len(files) == 1 {
-		return b.openCopy(ctx, files[0], d)
+	files, err := b.copies(ctx, d)
+	if len(files) > 1 {
+		files, err = b.goodCopies(ctx, files, d, func(int) {})
 	}
-	var good, bad []file
+	if err != nil {
+		return nil, err
+	}
+	return b.openCopy(ctx, files[0], d)
+}
+
+// Verify implements [layers.Local].
+func (b *blobs) Verify(ctx context.Context, d ocispec.Descriptor, onRead func(n int)) error {
+	var err error
+	if b.isConfig(&d) {
+		_, err = b.manifest.readConfig(ctx, d.Digest)
+	} else if files, findErr := b.copies(ctx, &d); findErr != nil {
+		err = findErr
+	} else {
+		_, err = b.goodCopies(ctx, files, &d, onRead)
+	}
+	if err != nil {
+		return b.manifest.fail(err)
+	}
+	return nil
+}
+
+// goodCopies verifies every copy, and warns of the bad ones if there is a good one.
+func (b *blobs) goodCopies(ctx context.Context, files []file, d *ocispec.Descriptor, onRead func(n int)) (good []file, first error) {
+	var bad []file
 	for _, f := range files {
-		if err := b.verifyCopy(ctx, f, d); err != nil {
+		if err := b.verifyCopy(ctx, f, d, onRead); err != nil {
 			bad, first = append(bad, f), cmp.Or(first, err)
 		} else {
 			good = append(good, f)
@@ -98,16 +123,16 @@ func (b *blobs) open(ctx context.Context, d *ocispec.Descriptor) (io.ReadCloser,
 		return nil, err // A cancelled read does not show that a copy is bad.
 	}
 	b.manifest.store.warnings.skipped(bad)
-	return b.openCopy(ctx, good[0], d)
+	return good, nil
 }
 
-func (b *blobs) verifyCopy(ctx context.Context, f file, d *ocispec.Descriptor) error {
+func (b *blobs) verifyCopy(ctx context.Context, f file, d *ocispec.Descriptor, onRead func(n int)) error {
 	reader, err := b.openCopy(ctx, f, d)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	_, _ = io.Copy(io.Discard, reader) // The reader keeps its error.
+	_, _ = io.Copy(io.Discard, async.OnRead(reader, onRead)) // The reader keeps its error.
 	if errors.Is(reader.err, io.EOF) {
 		return nil
 	}

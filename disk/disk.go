@@ -1,6 +1,8 @@
 // Package disk reads images from files, so that a release can be checked before it is carried across
 // an air gap. It writes nothing, unpacks nothing and never uses the network.
 //
+// [Provider.Check] checks a whole drive.
+//
 // It reads oc-mirror's archives (version 2), a registry's storage directory, what
 // "oc adm release mirror --to-dir" writes, and OCI layouts, each as a directory or a plain tar.
 //
@@ -22,6 +24,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -60,7 +63,10 @@ func Open(paths ...string) (*Provider, error) {
 	s.runs = groupRuns(search.parts)
 	for _, r := range s.runs {
 		r.reportAbsentTars(&s.faults)
+		r.reportOtherRuns(&s.faults)
 	}
+	s.explanation = s.faults.explanation()
+	s.byTag = sync.OnceValue(s.indexTags)
 	return &Provider{lookups: &resolve.Provider{Store: s}, store: s}, nil
 }
 
@@ -69,7 +75,7 @@ func Open(paths ...string) (*Provider, error) {
 // grows as the provider is used, so call it last. Look-ups add each warning once, and at most 100
 // before a line that says there are more. It is safe for concurrent use, and the text is safe to print.
 func (p *Provider) Warnings() []string {
-	return slices.Concat(p.store.faults.certain, p.store.warnings.list())
+	return slices.Concat(p.store.faults.texts(), p.store.warnings.list())
 }
 
 // Close closes the files. Nothing can be read after it, not even through earlier results.

@@ -78,5 +78,3 @@ func (d *document) readConfig(ctx context.Context, config digest.Digest) ([]byte
 func (d *document) Blobs() metadata.Blobs { return &blobs{manifest: d} }
 
 var _ layers.Local = (*blobs)(nil)
-
-func (*blobs) IsLocal() {}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"syscall"
 
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
@@ -11,8 +12,8 @@ import (
 )
 
 var (
-	errSentEarlier = errclass.New("SentEarlier", "sent in an earlier archive")
-	errUnreadable  = errclass.New("Unreadable", "unreadable")
+	errSentEarlier = errclass.ErrSentEarlier
+	errUnreadable  = errclass.ErrUnreadable
 )
 
 // failure is why something on disk is of no use. Its text names the tar or the directory that was
@@ -63,4 +64,10 @@ func withoutPath(err error) error {
 		return inPath.Err
 	}
 	return err
+}
+
+// isUnreadable reports whether the system would not read something, which says nothing of what it holds.
+func isUnreadable(err error) bool {
+	_, isFromSystem := errors.AsType[syscall.Errno](err)
+	return errors.Is(err, errUnreadable) || isFromSystem && !errors.Is(err, fs.ErrNotExist)
 }

@@ -7,11 +7,10 @@ import (
 	"os"
 
 	"github.com/releasemeta/releasemeta/disk"
-	"github.com/releasemeta/releasemeta/release"
 )
 
-// This program checks the release on the drive that its argument names.
-func ExampleOpen() {
+// This program checks the whole of the drive that its argument names.
+func ExampleProvider_Check() {
 	drive := os.Args[1]
 	images, err := disk.Open(drive)
 	if err != nil {
@@ -20,14 +19,16 @@ func ExampleOpen() {
 	}
 	defer images.Close()
 
-	// With no mirror rules, each image is looked for under the name that the payload gives it.
-	report, err := release.Check(context.Background(), images, nil, release.Repository+":4.18.3-x86_64", nil, release.CheckOptions{Deep: true})
+	report, err := images.Check(context.Background(), disk.CheckOptions{Deep: true})
 	if err != nil {
 		log.Print(err)
 		return
 	}
-	for _, component := range report.Components {
-		fmt.Println(component.Name, "is", component.Status)
+	for _, release := range report.Releases {
+		fmt.Println(release.Version, "is", release.Status)
 	}
-	fmt.Println("warnings:", len(images.Warnings()))
+	for _, fault := range report.Faults {
+		fmt.Println(fault.Text)
+	}
+	fmt.Println("The drive is", report.Status(), report.Advice)
 }

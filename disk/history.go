@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -84,17 +85,25 @@ func leftOutBy(runs []*run, w want) (*run, error) {
 			return nil, err
 		case isListed:
 			later = r
-		case (r.isNumbered() || r.hasConfiguration) && r.links(w):
+		case r.isArchive() && r.linked()[w.digest.Encoded()]:
 			return nil, nil
 		}
 	}
 	return later, nil
 }
 
-// links reports whether any of the run's repositories has a link file for a manifest or a blob.
-func (r *run) links(w want) bool {
-	return slices.ContainsFunc(r.repositories, func(repository folder) bool {
-		_, err := repository.stat(w.linkName())
-		return err == nil
-	})
+// listLinks returns the hex digits of the manifests and blobs that the run's repositories have link files for.
+func (r *run) listLinks() map[string]bool {
+	linked := map[string]bool{}
+	for _, folders := range r.storage.repositories {
+		for _, repository := range folders {
+			for _, dir := range []string{revisionsDir, layersDir} {
+				_ = repository.sub(dir).walk(func(name string) error { // What cannot be listed was reported in opening.
+					linked[path.Base(path.Dir(name))] = true
+					return nil
+				})
+			}
+		}
+	}
+	return linked
 }

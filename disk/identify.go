@@ -6,8 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
 const wanted = "an oc-mirror archive, a registry's storage, what oc's --to-dir writes or an OCI layout"
@@ -41,16 +46,44 @@ func checkIsTar(start []byte) error {
 	return errNotTar
 }
 
-// mayBeCutHeader reports whether a file may be a tar that was cut short within its first header. A header pads the
-// entry's name with zeros.
+// mayBeCutHeader reports whether a file may be a tar that was cut short within its first header. A header starts with
+// the entry's name, and pads it with zeros.
 func mayBeCutHeader(start []byte) bool {
-	return len(start) == 0 || len(start) < blockSize && bytes.Contains(start, []byte{0, 0}) && errors.Is(checkIsTar(start), errNotTar)
+	isLikePath := bytes.ContainsRune(start, '/') && !bytes.ContainsAny(start, " \n")
+	isLikeHeader := isLikePath || bytes.Contains(start, []byte{0, 0})
+	return len(start) == 0 || len(start) < blockSize && isLikeHeader && errors.Is(checkIsTar(start), errNotTar)
 }
 
-// isVersion1 reports whether a tar is from oc-mirror version 1, whose content could pass for oc's.
-func isVersion1(t *tarFile, top []entry) bool {
+// firstPiece matches the names that split(1) gives the first piece of a file.
+var firstPiece = regexp.MustCompile(`(^x|[._-]|part)(aa+|0+1?)$`)
+
+// checkIsReadable refuses a tar whose content could pass for a damaged or an empty one of the formats.
+func checkIsReadable(t *tarFile, top []entry) error {
+	name := filepath.Base(t.name)
 	_, hasMetadata := t.find("publish/.metadata.json")
-	return hasMetadata || strings.HasPrefix(filepath.Base(t.name), "mirror_seq") && !hasDirectory(top, "docker")
+	inner := slices.IndexFunc(t.entries, func(e tarEntry) bool { return numberedTar.MatchString(e.name) })
+	switch {
+	case hasMetadata, strings.HasPrefix(name, "mirror_seq") && !hasDirectory(top, "docker"):
+		return errVersion1
+	case inner >= 0 && !hasDirectory(top, "docker"):
+		return fmt.Errorf("it holds another tar, %s, which cannot be read in place: unpack the outer one", printable.Short(t.entries[inner].name))
+	case t.damage != "" && firstPiece.MatchString(name):
+		return errors.New("it is the first piece of a tar that was split: join the pieces with cat")
+	}
+	return nil
+}
+
+// checkIsKnown refuses a directory whose files are named by digests, and that is in none of the formats. Each
+// layer in it would otherwise be taken for a tar.
+func checkIsKnown(f folder, entries []entry) error {
+	isBlob := func(e entry) bool { return e.kind.IsRegular() && digest.SHA256.Validate(e.name) == nil }
+	if _, isDirectory := f.tree.(directory); !isDirectory || !slices.ContainsFunc(entries, isBlob) {
+		return nil
+	}
+	if hasEntry(entries, "manifest.json") {
+		return describeOther(entries)
+	}
+	return errors.New("it has an image's blobs, but in no format that is read: want " + wanted)
 }
 
 // describeOther says what a tar or a directory is, given its top entries, when no images were found in it.
@@ -58,7 +91,7 @@ func describeOther(top []entry) error {
 	switch {
 	case hasEntry(top, "manifest.json") && hasEntry(top, "version"):
 		return errors.New("it is in skopeo's dir: format, which is unsupported: copy it to oci: with --preserve-digests")
-	case hasEntry(top, "manifest.json") && slices.ContainsFunc(top, func(e entry) bool { return e.name == "repositories" || strings.HasSuffix(e.name, ".tar") }):
+	case hasEntry(top, "manifest.json") && (hasEntry(top, "repositories") || slices.ContainsFunc(top, func(e entry) bool { return strings.HasSuffix(e.name, ".tar") })):
 		return errors.New("it is a docker-archive, which does not keep digests: want " + wanted)
 	}
 	return errors.New("it holds no images: want " + wanted)

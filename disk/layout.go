@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -42,7 +45,10 @@ func isLayout(f folder, entries []entry) bool {
 // unreadable index is a warning.
 func (s *store) addLayout(f folder, room *int) error {
 	l := layout{f}
-	s.holders = append(s.holders, l)
+	s.holders, s.hashed = append(s.holders, l), append(s.hashed, f.sub(ocispec.ImageBlobsDir))
+	if _, isDirectory := f.tree.(directory); isDirectory && f.dir != "." {
+		s.searchedLayouts++
+	}
 	index, err := f.stat(ocispec.ImageIndexFile)
 	if *room -= int(min(index.size, maxLayoutIndexSize)); *room < 0 {
 		return errIndexFull
@@ -56,12 +62,14 @@ func (s *store) addLayout(f folder, room *int) error {
 		names, err = parseLayoutIndex(raw)
 	}
 	if err != nil {
-		s.faults.add("the layout %s has no names, since its %s cannot be read: %v", f, ocispec.ImageIndexFile, err)
+		s.faults.addFailure(fmt.Sprintf("the layout %s has no names, since its %s cannot be read: %v", f, ocispec.ImageIndexFile, err), err, copyAgain)
 	}
 	for _, path := range slices.Sorted(maps.Keys(names.tags)) {
-		s.repositories = append(s.repositories, namedRepository{path, &layoutRepository{l, names.tags[path], index.modified, f.tree}})
+		s.repositories = append(s.repositories, namedRepository{path, &layoutRepository{l, names.tags[path], index.modified}})
 	}
-	s.unnamed = append(s.unnamed, names.unnamed...)
+	for _, d := range names.unnamed {
+		s.unnamed = append(s.unnamed, unnamedImage{d, l, f})
+	}
 	return nil
 }
 
@@ -76,9 +84,15 @@ func (l layout) copies(w want) ([]file, error) {
 // layoutNames is what a layout's index calls its images.
 type layoutNames struct {
 	// tags are by repository path, which is anyRepository for a name that is only a tag.
-	tags map[string]map[string]digest.Digest
+	tags map[string]map[string][]layoutEntry
 	// unnamed are the digests of the images that have no name.
-	unnamed []string
+	unnamed []digest.Digest
+}
+
+// layoutEntry is one image that has a name. Several may have the same one.
+type layoutEntry struct {
+	digest digest.Digest
+	host   string
 }
 
 // parseLayoutIndex does not use [oci.ParseManifest], whose limit on entries is meant for one image.
@@ -90,40 +104,39 @@ func parseLayoutIndex(raw []byte) (layoutNames, error) {
 	if json.Unmarshal(sitefile.TrimBOM(raw), &index) != nil || index.SchemaVersion != 2 {
 		return layoutNames{}, errors.New("it is not an OCI index")
 	}
-	names := layoutNames{tags: map[string]map[string]digest.Digest{}}
+	names := layoutNames{tags: map[string]map[string][]layoutEntry{}}
 	for _, d := range index.Manifests {
 		if d.Digest.Validate() != nil {
 			continue
 		}
 		name := cmp.Or(d.Annotations[containerdName], d.Annotations[ocispec.AnnotationRefName])
-		path, tag := splitLayoutName(name)
-		if tag == "" {
-			names.unnamed = append(names.unnamed, d.Digest.String())
+		ref := metadata.Reference{Repository: anyRepository, Tag: name}
+		if !validTag.MatchString(name) {
+			ref, _ = metadata.ParseReference(name)
+		}
+		if ref.Tag == "" {
+			names.unnamed = append(names.unnamed, d.Digest)
 			continue
 		}
-		if names.tags[path] == nil {
-			names.tags[path] = map[string]digest.Digest{}
+		if names.tags[ref.Repository] == nil {
+			names.tags[ref.Repository] = map[string][]layoutEntry{}
 		}
-		names.tags[path][tag] = d.Digest
+		tags := names.tags[ref.Repository]
+		tags[ref.Tag] = append(tags[ref.Tag], layoutEntry{d.Digest, ref.Registry})
 	}
 	return names, nil
 }
 
-// splitLayoutName takes a tag or a whole reference. It returns no tag for anything else.
-func splitLayoutName(name string) (path, tag string) {
-	if validTag.MatchString(name) {
-		return anyRepository, name
-	}
-	ref, _ := metadata.ParseReference(name)
-	return ref.Repository, ref.Tag
+// isCalled reports whether the layout's own path, without .tar, ends with a repository's.
+func (l layout) isCalled(repository string) bool {
+	return strings.HasSuffix("/"+strings.TrimSuffix(filepath.ToSlash(l.path()), ".tar"), "/"+repository)
 }
 
 // layoutRepository holds a layout's tags for one repository path.
 type layoutRepository struct {
 	layout   layout
-	digests  map[string]digest.Digest
+	entries  map[string][]layoutEntry
 	modified int64
-	in       tree
 }
 
 func (r *layoutRepository) hasManifest(d digest.Digest) bool {
@@ -131,11 +144,11 @@ func (r *layoutRepository) hasManifest(d digest.Digest) bool {
 	return len(files) > 0
 }
 
-func (r *layoutRepository) resolve(tag string) ([]target, error) {
-	if d, ok := r.digests[tag]; ok {
-		return []target{{d, r.modified, r.in}}, nil
+func (r *layoutRepository) resolve(tag string) (found []target, _ error) {
+	for _, e := range r.entries[tag] {
+		found = append(found, target{digest: e.digest, modified: r.modified, in: r.layout.tree, host: e.host, layout: &r.layout})
 	}
-	return nil, nil
+	return found, nil
 }
 
-func (r *layoutRepository) tags() ([]string, error) { return slices.Collect(maps.Keys(r.digests)), nil }
+func (r *layoutRepository) tags() ([]string, error) { return slices.Collect(maps.Keys(r.entries)), nil }

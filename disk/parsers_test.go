@@ -106,6 +106,43 @@ func TestIndexingReadsNoContent(t *testing.T) {
 	g.Expect(content.read).To(BeNumerically("<=", 8*blockSize))
 }
 
+// seekCounter counts the reads that start before the end of the last one.
+type seekCounter struct {
+	io.ReaderAt
+	end       int64
+	backwards int
+}
+
+func (c *seekCounter) ReadAt(p []byte, offset int64) (int, error) {
+	if offset < c.end {
+		c.backwards++
+	}
+	c.end = offset + int64(len(p))
+	return c.ReaderAt.ReadAt(p, offset)
+}
+
+func TestBlobsAreVerifiedInTheOrderInWhichTheyLie(t *testing.T) {
+	g, packed := NewWithT(t), &bytes.Buffer{}
+	w := tar.NewWriter(packed)
+	for i := range 30 {
+		content := bytes.Repeat([]byte{byte(i)}, i*smallFile/10)
+		g.Expect(w.WriteHeader(&tar.Header{Name: "blobs/sha256/" + digest.FromBytes(content).Encoded(), Size: int64(len(content))})).To(Succeed())
+		g.Expect(w.Write(content)).To(Equal(len(content)))
+	}
+	g.Expect(w.Close()).To(Succeed())
+	content, room := &seekCounter{ReaderAt: bytes.NewReader(packed.Bytes())}, maxIndexBytes
+	indexed, err := indexTar("layout.tar", content, int64(packed.Len()), &room)
+	g.Expect(err).To(Succeed())
+
+	content.end, content.backwards = 0, 0
+	s := newSweep(&store{}, CheckOptions{Deep: true})
+	s.addFolders(folder{indexed, "blobs"})
+	s.run(t.Context())
+	g.Expect(s.bad).To(BeEmpty())
+	g.Expect(content.end).To(BeNumerically(">", packed.Len()-3*blockSize))
+	g.Expect(content.backwards).To(BeZero())
+}
+
 func FuzzTar(f *testing.F) {
 	repository := "docker/registry/v2/repositories/app/"
 	f.Add(tarOf(f, tar.Header{Name: repository + revisionsDir + "/sha256/" + someDigest.Encoded() + "/link"}, tar.Header{Name: "isc_1"}))
@@ -127,7 +164,7 @@ func FuzzTar(f *testing.F) {
 		if err := s.addTar("mirror_000001.tar", bytes.NewReader(packed), int64(len(packed))); err != nil {
 			texts = append(texts, err.Error())
 		}
-		for _, text := range append(texts, s.store.faults.explain("")) {
+		for _, text := range append(texts, s.store.faults.explanation()) {
 			g.Expect(printable.Text(text)).To(Equal(text))
 		}
 	})
@@ -138,8 +175,8 @@ func FuzzLayoutIndex(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw string) {
 		names, _ := parseLayoutIndex([]byte(raw))
 		for _, tags := range names.tags {
-			for tag, d := range tags {
-				NewWithT(t).Expect(validTag.MatchString(tag), d.Validate()).To(BeTrue())
+			for tag, entries := range tags {
+				NewWithT(t).Expect(validTag.MatchString(tag), entries[0].digest.Validate()).To(BeTrue())
 			}
 		}
 	})

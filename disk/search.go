@@ -2,6 +2,7 @@ package disk
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -129,30 +130,37 @@ func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
 		return err
 	}
 	top, _ := t.list(".") // A tar's index is in memory.
-	if isVersion1(t, top) {
-		return errVersion1
+	if err := checkIsReadable(t, top); err != nil {
+		return err
 	}
 	foundBefore, signaturesBefore := s.found, len(s.store.signatures)
 	if err := s.visit(folder{t, "."}, part, 0); err != nil {
 		return err
 	}
 	switch {
-	case part.hasStorage, slices.ContainsFunc(top, isArchiveEntry), isBlank, part.isNumbered() && t.damage != "":
-		part.noteEnd(t)
+	case len(part.storage.tops) > 0, slices.ContainsFunc(top, isArchiveEntry), isBlank, part.isNumbered() && t.damage != "":
+		part.noteTar(t)
 		s.parts, s.found = append(s.parts, part), s.found+1
 	case s.found > foundBefore, len(s.store.signatures) > signaturesBefore:
 	case t.damage != "":
-		return &failure{class: errUnreadable, text: "it " + t.damage}
+		return &failure{class: cmp.Or(t.readErr, metadata.ErrInvalidContent), text: "it " + t.damage}
 	default:
 		s.room = roomBefore
 		return describeOther(top)
 	}
 	if t.damage != "" {
-		s.store.faults.add("%s %s", nameOf(t), t.damage)
+		s.store.faults.addFailure(nameOf(t)+" "+t.damage, t.readErr, adviceFor(t))
 	} else if t.trailing > maxPadding {
 		s.store.faults.suspect("%s has %d bytes after its end marker, as a copy that was not finished may", nameOf(t), t.trailing)
 	}
 	return nil
+}
+
+func adviceFor(damaged tree) string {
+	if isArchiveTar(damaged) {
+		return copyArchiveAgain
+	}
+	return copyAgain
 }
 
 // visit adds what is at and below a folder. part is the tar or the unpacked archive that it is in, or nil.
@@ -162,7 +170,7 @@ func (s *search) visit(f folder, part *run, depth int) error {
 		return err
 	}
 	if part == nil && hasDirectory(entries, "docker") && slices.ContainsFunc(entries, isConfiguration) {
-		part = &run{dir: f.path(), name: f.String()}
+		part = newRun(f.path(), f.String())
 		s.parts = append(s.parts, part)
 	}
 	// The history file beside oc-mirror's tars also lists the blobs in those tars, so only a history from inside an
@@ -177,8 +185,17 @@ func (s *search) visit(f folder, part *run, depth int) error {
 	if holdsImages {
 		s.found++
 	}
+	if err := checkIsKnown(f, entries); err != nil && !holdsImages && part == nil {
+		return err
+	}
 	s.store.signatures = append(s.store.signatures, signatureFolders(f, entries)...)
+	if part == nil {
+		s.noteFailedRun(f, entries)
+	}
 	for _, e := range entries {
+		if part == nil && unpackedByPush.MatchString(e.name) {
+			s.store.takenForTars = append(s.store.takenForTars, f.sub(e.name).path())
+		}
 		if isIgnored(f, e.name) || holdsImages && slices.Contains([]string{"blobs", "manifests", "repositories"}, e.name) {
 			continue
 		}
@@ -215,28 +232,64 @@ func (s *search) visitEntry(f folder, e entry, part *run, depth int) error {
 }
 
 // skip records why an entry was of no use. A drive holds other things too, so only what looks like
-// part of a mirror gets a warning.
+// part of a mirror, or could not be read, gets a warning.
 func (s *search) skip(at folder, e entry, err error) {
 	text := fmt.Sprintf("%s was skipped: %s", at, reason(err))
 	isNamedAsTar := strings.Contains(e.name, ".tar") || strings.HasSuffix(e.name, ".tgz")
+	isNoTar := errors.Is(err, errNotTar) || errors.Is(err, errEmpty)
+	mayHoldImages := isNamedAsTar || e.kind.IsDir()
 	switch {
+	case isUnreadable(err) && mayHoldImages:
+		s.store.faults.addFailure(text, err, "")
+		s.found++
+		if part := newPart(at.path()); part.isNumbered() {
+			part.isDamaged, s.parts = true, append(s.parts, part) // It is not absent.
+		}
 	case isNamedAsTar && strings.Contains(e.name, "mirror_") && !errors.Is(err, errNotTar), numberedTar.MatchString(e.name):
-		s.store.faults.add("%s", text)
-	case e.kind.IsDir(), errors.Is(err, errUnreadable), e.kind == fs.ModeSymlink && errors.Is(err, metadata.ErrInvalidContent):
-		s.store.faults.suspect("%s", text)
-	case !isNamedAsTar && (errors.Is(err, errNotTar) || errors.Is(err, errEmpty)):
+		s.store.faults.add(adviceForSkipped(err), "%s", text)
+	case isNoTar && !strings.HasSuffix(e.name, ".tar"):
 		return
+	default:
+		s.store.faults.passedOver = append(s.store.faults.passedOver, text)
 	}
 	s.skipped = append(s.skipped, text)
+}
+
+// adviceForSkipped is empty if the error itself says what to do.
+func adviceForSkipped(err error) string {
+	if errors.Is(err, errNotTar) || errors.Is(err, errEmpty) {
+		return copyArchiveAgain
+	}
+	return ""
+}
+
+// noteFailedRun explains a working-dir that has no tar beside it. A run in which any image fails writes none, and has
+// by then deleted those of the run before.
+func (s *search) noteFailedRun(f folder, entries []entry) {
+	if !hasDirectory(entries, workingDir) || slices.ContainsFunc(entries, func(e entry) bool { return strings.Contains(e.name, ".tar") }) {
+		return
+	}
+	logs := f.sub(workingDir, "logs")
+	text := f.String() + " has oc-mirror's working-dir and no tar, as a run that has failed leaves it: see the logs in " + logs.String()
+	listed, _ := logs.list() // The directory is named all the same.
+	for _, e := range listed {
+		if strings.HasPrefix(e.name, "mirroring_errors") {
+			text = f.String() + " has no tar, since oc-mirror has failed: " + logs.sub(e.name).String() + " says why"
+		}
+	}
+	s.skipped = append(s.skipped, text)
+	s.store.faults.passedOver = append(s.store.faults.passedOver, text)
 }
 
 // addFormat adds a folder, if it is the top of one of the formats.
 func (s *search) addFormat(f folder, entries []entry, part *run) (holdsImages bool, err error) {
 	switch {
 	case isStorage(f, entries):
-		repositories, err := s.store.addStorage(f)
+		added, err := s.store.addStorage(f)
 		if part != nil {
-			part.hasStorage, part.repositories = true, append(part.repositories, repositories...)
+			part.storage.add(added)
+		} else {
+			s.store.storage.loose = append(s.store.storage.loose, added)
 		}
 		return true, err
 	case isLayout(f, entries):

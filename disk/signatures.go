@@ -34,17 +34,25 @@ func signatureFolders(f folder, entries []entry) (folders []folder) {
 // Signatures returns the OpenPGP signatures of a digest that oc-mirror's working-dir and oc's config
 // directory hold, as files or in ConfigMaps. They are not verified: this makes a Provider a Store for
 // package signature. Having none is no error. With an error, it returns those that it could read.
-func (p *Provider) Signatures(ctx context.Context, d digest.Digest) (_ [][]byte, first error) {
+func (p *Provider) Signatures(ctx context.Context, d digest.Digest) ([][]byte, error) {
 	if d.Validate() != nil {
 		return nil, fmt.Errorf("%w: %s is not a digest", metadata.ErrInvalidReference, printable.Quote(string(d)))
 	}
-	var all signing.Distinct
+	// The push unpacks an archive over the working-dir beside it, so the archive's signature is the one that counts.
+	archived := slices.DeleteFunc(slices.Clone(p.store.signatures), func(f folder) bool { return !isArchiveTar(f.tree) })
+	if signatures, err := p.store.signaturesIn(ctx, archived, d); len(signatures) > 0 || err != nil {
+		return signatures, err
+	}
+	return p.store.signaturesIn(ctx, p.store.signatures, d)
+}
+
+func (s *store) signaturesIn(ctx context.Context, folders []folder, d digest.Digest) (all signing.Distinct, first error) {
 	room := int64(maxSignatureBytes)
-	for _, f := range p.store.signatures {
+	for _, f := range folders {
 		entries, err := f.list()
 		first = cmp.Or(first, err)
 		for _, e := range entries {
-			if err := p.store.usable(ctx); err != nil {
+			if err := s.usable(ctx); err != nil {
 				return all, err
 			}
 			signatures, err := readSignatures(ctx, f, e.name, d, &room)

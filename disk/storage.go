@@ -22,6 +22,7 @@ const (
 
 	revisionsDir = "_manifests/revisions"
 	tagsDir      = "_manifests/tags"
+	layersDir    = "_layers"
 )
 
 var errTooManyRepositories = fmt.Errorf("there are more than the limit of %d repositories", maxRepositories)
@@ -35,6 +36,25 @@ type storage struct {
 	// byManifest has the repositories that have a link for each manifest.
 	byManifest map[digest.Digest][]*storageRepository
 	visited    int
+	// loose are the directories that are no part of an archive.
+	loose []storageFolders
+}
+
+// storageFolders is the storage of one archive or one directory.
+type storageFolders struct {
+	tops []folder
+	// repositories has the folders of link files, by path.
+	repositories map[string][]folder
+}
+
+func (s *storageFolders) add(other storageFolders) {
+	s.tops = append(s.tops, other.tops...)
+	if s.repositories == nil {
+		s.repositories = map[string][]folder{}
+	}
+	for path, folders := range other.repositories {
+		s.repositories[path] = append(s.repositories[path], folders...)
+	}
 }
 
 // storageRepository is one repository, whose link files may be spread over folders in several tars or directories.
@@ -58,42 +78,40 @@ func (s *store) storageTops() []folder {
 	return s.storage.tops
 }
 
-// addStorage returns the folders of the repositories that it found.
-func (s *store) addStorage(top folder) ([]folder, error) {
+func (s *store) addStorage(top folder) (storageFolders, error) {
 	if s.storage == nil {
 		s.storage = &storage{byPath: map[string]*storageRepository{}, byManifest: map[digest.Digest][]*storageRepository{}}
 		s.holders = append(s.holders, s.storage)
 	}
 	s.storage.tops = append(s.storage.tops, top)
-	return s.addRepositories(top.sub("repositories"), "")
+	added := storageFolders{[]folder{top}, map[string][]folder{}}
+	return added, s.addRepositories(top.sub("repositories"), "", added.repositories)
 }
 
 // addRepositories adds the repository with a path, if there is one, and those below it.
-func (s *store) addRepositories(all folder, repositoryPath string) (found []folder, _ error) {
+func (s *store) addRepositories(all folder, repositoryPath string, found map[string][]folder) error {
 	s.storage.visited++
 	if s.storage.visited > maxRepositories {
-		return nil, errTooManyRepositories
+		return errTooManyRepositories
 	}
 	f := all.sub(repositoryPath)
 	entries, err := f.list()
 	if err == nil && repositoryPath != "" && (hasEntry(entries, "_manifests") || hasEntry(entries, "_layers")) {
-		found, err = []folder{f}, s.addStorageRepository(f, repositoryPath)
+		found[repositoryPath], err = []folder{f}, s.addStorageRepository(f, repositoryPath)
 	}
 	if err != nil {
-		s.faults.add("%s was skipped: %v", f, err)
+		s.faults.addFailure(fmt.Sprintf("%s was skipped: %v", f, err), err, copyAgain)
 	}
 	for _, e := range entries {
 		below := path.Join(repositoryPath, e.name)
 		if !e.kind.IsDir() || strings.HasPrefix(e.name, "_") || len(below) > reference.RepositoryNameTotalLengthMax {
 			continue
 		}
-		more, err := s.addRepositories(all, below)
-		if err != nil {
-			return nil, err
+		if err := s.addRepositories(all, below, found); err != nil {
+			return err
 		}
-		found = append(found, more...)
 	}
-	return found, nil
+	return nil
 }
 
 func (s *store) addStorageRepository(f folder, repositoryPath string) error {
@@ -110,7 +128,7 @@ func (s *store) addStorageRepository(f folder, repositoryPath string) error {
 			return err
 		}
 		for _, e := range revisions {
-			if d := digest.NewDigestFromEncoded(algorithm, e.name); !slices.Contains(s.storage.byManifest[d], r) {
+			if d := digest.NewDigestFromEncoded(algorithm, e.name); len(r.folders) == 1 || !slices.Contains(s.storage.byManifest[d], r) {
 				s.storage.byManifest[d] = append(s.storage.byManifest[d], r)
 			}
 		}
@@ -120,7 +138,7 @@ func (s *store) addStorageRepository(f folder, repositoryPath string) error {
 
 // linkName is the file that makes a manifest or a blob a member of a repository.
 func (w want) linkName() string {
-	dir := "_layers"
+	dir := layersDir
 	if w.isManifest() {
 		dir = revisionsDir
 	}
@@ -129,32 +147,40 @@ func (w want) linkName() string {
 
 // copies returns only content that some repository has a link file for, as a registry does. A blob must be linked
 // in a repository that has its manifest, or in any repository if the manifest came from outside the storage.
-func (s *storage) copies(w want) (files []file, err error) {
+func (s *storage) copies(w want) ([]file, error) {
+	if err := s.checkLinks(w); err != nil {
+		return nil, unlessAbsent(err)
+	}
+	return dataIn(s.tops, w.digest)
+}
+
+func (s *storage) isLinked(w want) bool { return s != nil && s.checkLinks(w) == nil }
+
+func (s *storage) checkLinks(w want) (first error) {
 	candidates := s.byManifest[cmp.Or(w.listedBy, w.digest)]
 	if len(candidates) == 0 && !w.isManifest() {
 		candidates = s.repositories
 	}
-	isLinked := false
 	for _, r := range candidates {
-		linkErr := r.checkLink(w)
-		isLinked = linkErr == nil
-		if isLinked {
-			break
+		err := r.checkLink(w)
+		if err == nil {
+			return nil
 		}
-		err = cmp.Or(err, unlessAbsent(linkErr))
+		first = cmp.Or(first, unlessAbsent(err))
 	}
-	if !isLinked {
-		return nil, err
-	}
-	hex, err := w.digest.Encoded(), nil
-	for _, top := range s.tops {
-		f, statErr := top.stat("blobs", w.digest.Algorithm().String(), hex[:2], hex, "data")
-		if statErr == nil {
+	return cmp.Or(first, fs.ErrNotExist)
+}
+
+// dataIn returns the files that hold a digest's content, and the first error in finding them.
+func dataIn(tops []folder, d digest.Digest) (files []file, first error) {
+	for _, top := range tops {
+		f, err := top.stat("blobs", d.Algorithm().String(), d.Encoded()[:2], d.Encoded(), "data")
+		if err == nil {
 			files = append(files, f)
 		}
-		err = cmp.Or(err, unlessAbsent(statErr))
+		first = cmp.Or(first, unlessAbsent(err))
 	}
-	return files, err
+	return files, first
 }
 
 func (r *storageRepository) checkLink(w want) (first error) {
@@ -213,7 +239,7 @@ func readLinkFile(repository folder, name string) (target, error) {
 	if err != nil {
 		return target{}, corruptLink(f.tree)
 	}
-	return target{d, f.modified, f.tree}, nil
+	return target{digest: d, modified: f.modified, in: f.tree}, nil
 }
 
 func corruptLink(in tree) error {

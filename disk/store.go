@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -24,10 +26,21 @@ type store struct {
 	runs    []*run
 	// signatures are the folders that may have OpenPGP signatures.
 	signatures []folder
-	// unnamed are the digests of the layouts' images that have no tag.
-	unnamed  []string
-	faults   faults
-	warnings warnings
+	// unnamed are the images that have no tag.
+	unnamed []unnamedImage
+	// byTag has the repositories that may have each tag.
+	byTag func() tagIndex
+	// searchedLayouts counts the layouts that are directories below a path.
+	searchedLayouts int
+	// takenForTars are the paths, in the directories that were searched, that the push would unpack.
+	takenForTars []string
+	// hashed has the folders, other than storage's, in which files are named by their digests.
+	hashed []folder
+
+	faults faults
+	// explanation is that of faults.
+	explanation string
+	warnings    warnings
 
 	opened []io.Closer
 	closed atomic.Bool
@@ -59,7 +72,7 @@ func (s *store) copies(ctx context.Context, w want) (files []file, first error) 
 	}
 	switch {
 	case len(files) > 0:
-		return files, nil
+		return preferArchived(files, func(f file) tree { return f.tree }), nil
 	case first != nil:
 		return nil, first
 	}
@@ -68,13 +81,34 @@ func (s *store) copies(ctx context.Context, w want) (files []file, first error) 
 	case err != nil:
 		return nil, err
 	case later != nil:
-		return nil, &failure{class: errSentEarlier, text: later.name + " is incremental and left it out: add the earlier archive"}
+		return nil, &failure{class: errSentEarlier, text: later.name + " is incremental and left it out: add oc-mirror's cache, or if it was kept add the earlier archive"}
 	}
-	return nil, s.notFound("it is not in the files given")
+	absent := s.notFound("it is not in the files given")
+	if wasThere := !w.isManifest() || s.storage.isLinked(w); wasThere && len(s.faults.certain) == 0 {
+		absent.cause = errclass.ErrDamagedDrive
+	}
+	return nil, absent
 }
 
-func (s *store) notFound(text string) error {
-	return &failure{class: metadata.ErrNotFound, text: s.faults.explain(text)}
+// preferArchived drops the loose copies of something that an archive has too, since the push unpacks the archive
+// over them.
+func preferArchived[T any](copies []T, in func(T) tree) []T {
+	isLoose := func(c T) bool { return !isArchiveTar(in(c)) }
+	if slices.ContainsFunc(copies, func(c T) bool { return !isLoose(c) }) {
+		return slices.DeleteFunc(copies, isLoose)
+	}
+	return copies
+}
+
+// notFound returns the failure of something that is not there, which is no proof if a file could not be read.
+func (s *store) notFound(text string) *failure {
+	f := &failure{class: metadata.ErrNotFound, text: text + s.explanation}
+	if s.faults.unreadable {
+		f.class = errUnreadable
+	} else if slices.ContainsFunc(s.faults.certain, fault.isMendedByCopying) {
+		f.cause = errclass.ErrDamagedDrive
+	}
+	return f
 }
 
 func (s *store) usable(ctx context.Context) error {

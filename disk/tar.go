@@ -34,6 +34,11 @@ type tarFile struct {
 	lastName string
 	// damage says why the tar could not be read to its end. It is worded to follow the tar's name.
 	damage string
+	// readErr is set if it was the system that would not read it.
+	readErr error
+	// isArchive says that it is one of oc-mirror's.
+	isArchive bool
+	size      int64
 	// trailing is the number of bytes after the end marker.
 	trailing int64
 }
@@ -46,7 +51,7 @@ type tarEntry struct {
 
 // indexTar reads a tar's headers, and seeks past all else. It subtracts the memory that the entries take from room.
 func indexTar(name string, content io.ReaderAt, size int64, room *int) (*tarFile, error) {
-	t, section := &tarFile{name: name, content: content}, io.NewSectionReader(content, 0, size)
+	t, section := &tarFile{name: name, content: content, size: size}, io.NewSectionReader(content, 0, size)
 	reader := tar.NewReader(section)
 	for next := int64(0); ; {
 		header, err := reader.Next()
@@ -97,7 +102,7 @@ func (t *tarFile) finish(err error, next, offset, size int64) {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		t.damage = fmt.Sprintf("is cut short, at %d bytes", size)
 	case isFromSystem:
-		t.damage = fmt.Sprintf("cannot be read past byte %d: %s", next, reason(err))
+		t.damage, t.readErr = fmt.Sprintf("cannot be read past byte %d: %s", next, reason(err)), errUnreadable
 	default:
 		t.damage = fmt.Sprintf("has a damaged header at byte %d, which hides the files after it", next)
 	}
@@ -114,6 +119,11 @@ func (t *tarFile) hasEndMarker(end int64) bool {
 	var blocks [endMarkerSize]byte
 	n, _ := t.content.ReadAt(blocks[:], end-endMarkerSize)
 	return n == endMarkerSize && blocks == [endMarkerSize]byte{}
+}
+
+func isArchiveTar(in tree) bool {
+	t, ok := in.(*tarFile)
+	return ok && t.isArchive
 }
 
 func (t *tarFile) path() string { return t.name }
@@ -154,7 +164,7 @@ func (t *tarFile) stat(name string) (file, error) {
 		}
 		switch e := t.entries[i]; e.kind {
 		case tar.TypeReg:
-			return file{tree: t, name: name, offset: e.offset, size: e.size, modified: e.modified}, nil
+			return file{tree: t, name: e.name, offset: e.offset, size: e.size, modified: e.modified}, nil
 		case tar.TypeLink:
 			name = cleanName(e.target)
 		case tar.TypeSymlink:

@@ -14,9 +14,8 @@ import (
 	"github.com/releasemeta/releasemeta/internal/oci"
 )
 
-// digestFileName allows for file systems that have no colon: oc writes a dash on Windows, and tools
-// that copy to such a drive put an underscore.
-var digestFileName = regexp.MustCompile(`^(sha\d+)[:_-]([0-9a-f]+)$`)
+// digestFileName allows for file systems that have no colon, where each tool puts a character of its own.
+var digestFileName = regexp.MustCompile(`^(sha\d+)\D([0-9a-f]+)$`)
 
 func parseDigestFileName(name string) (digest.Digest, bool) {
 	match := digestFileName.FindStringSubmatch(name)
@@ -50,8 +49,12 @@ func (s *store) addFileRepository(f folder) (holdsImages bool, err error) {
 		}
 	}
 	if len(r.tagFiles) == 0 {
-		s.faults.suspect("%s has no tags: they are symbolic links, which a FAT drive cannot hold, so name the image by its digest", f)
+		s.faults.suspect("%s has no tags: they are symbolic links, which a FAT drive cannot hold, so name the image as NAME@DIGEST", f)
+		for _, d := range slices.Sorted(maps.Keys(r.manifests)) {
+			s.unnamed = append(s.unnamed, unnamedImage{d, r, f})
+		}
 	}
+	s.hashed = append(s.hashed, f.sub("blobs"), f.sub("manifests"))
 	s.holders, s.repositories = append(s.holders, r), append(s.repositories, namedRepository{fileRepositoryPath(f), r})
 	return true, nil
 }
@@ -99,8 +102,8 @@ func (r *fileRepository) copies(w want) ([]file, error) {
 
 func (r *fileRepository) hasManifest(d digest.Digest) bool { return r.manifests[d] != "" }
 
-// resolve reads a symbolic link's target as a digest. A copy of the directory may have the manifest
-// itself in the link's place.
+// resolve reads a symbolic link's target as a digest. A copy of the directory may have a file in the
+// link's place, with the manifest itself or with the link's target.
 func (r *fileRepository) resolve(tag string) ([]target, error) {
 	e, ok := r.tagFiles[tag]
 	if !ok {
@@ -113,7 +116,7 @@ func (r *fileRepository) resolve(tag string) ([]target, error) {
 			if err != nil && r.hasManifest(d) {
 				f, _ = r.stat(r.manifests[d]) // The link cannot be followed, so take the manifest's time.
 			}
-			return []target{{d, f.modified, r.tree}}, nil
+			return []target{{digest: d, modified: f.modified, in: r.tree}}, nil
 		}
 	}
 	if err != nil {
@@ -123,8 +126,12 @@ func (r *fileRepository) resolve(tag string) ([]target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d := digest.FromBytes(raw); r.hasManifest(d) {
-		return []target{{d, f.modified, r.tree}}, nil
+	d, isTarget := parseDigestFileName(path.Base(string(raw)))
+	if !isTarget {
+		d = digest.FromBytes(raw)
+	}
+	if isTarget || r.hasManifest(d) {
+		return []target{{digest: d, modified: f.modified, in: r.tree}}, nil
 	}
 	return nil, mismatch("copy of the tag's manifest", r.tree)
 }

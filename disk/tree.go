@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
@@ -78,6 +79,22 @@ func (f folder) list() ([]entry, error) {
 }
 
 func (f folder) stat(names ...string) (file, error) { return f.tree.stat(f.sub(names...).dir) }
+
+// walk calls visit for each entry below the folder that is no directory, with its name from the folder on.
+func (f folder) walk(visit func(name string) error) error { return f.walkBelow("", visit) }
+
+func (f folder) walkBelow(dir string, visit func(name string) error) error {
+	const maxDepth = 64
+	entries, err := f.sub(dir).list()
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if name := path.Join(dir, entries[i].name); !entries[i].kind.IsDir() {
+			err = visit(name)
+		} else if strings.Count(name, "/") < maxDepth {
+			err = f.walkBelow(name, visit)
+		}
+	}
+	return err
+}
 
 func (f folder) path() string { return filepath.Join(f.tree.path(), filepath.FromSlash(f.dir)) }
 

@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -41,27 +40,4 @@ func (w *warnings) skipped(bad []file) {
 	for _, f := range bad {
 		w.add(printable.Short(filepath.FromSlash(f.name)) + " in " + nameOf(f.tree) + " is corrupt or unreadable, so another copy was used")
 	}
-}
-
-// faults are the signs of damage that were seen in opening.
-type faults struct {
-	// certain faults are warnings too. Suspected ones have innocent explanations, so they are told only once
-	// something is missing.
-	certain, suspected []string
-}
-
-func (f *faults) add(format string, args ...any) {
-	f.certain = append(f.certain, fmt.Sprintf(format, args...))
-}
-
-func (f *faults) suspect(format string, args ...any) {
-	f.suspected = append(f.suspected, fmt.Sprintf(format, args...))
-}
-
-// explain appends the known faults, as possible causes, to a message that something is missing.
-func (f *faults) explain(text string) string {
-	if all := slices.Concat(f.certain, f.suspected); len(all) > 0 {
-		return text + ", perhaps because " + printable.SomeClauses(all)
-	}
-	return text
 }

@@ -81,7 +81,7 @@ func (e *Error) Error() string {
 	}
 	separator := ": "
 	for _, attempt := range e.Attempts {
-		fmt.Fprintf(&text, "%s%s/%s: %v", separator, attempt.Location.Registry, attempt.Location.Repository, attempt.Err)
+		fmt.Fprintf(&text, "%s%s: %v", separator, attempt.Location.Name(), attempt.Err)
 		separator = "; "
 	}
 	if e.DigestOnlyRule != "" {

@@ -35,6 +35,9 @@ func parseReference(s string) (Reference, error) {
 	if len(s) > maxReferenceLength {
 		return Reference{}, errors.New("it is too long")
 	}
+	if strings.HasPrefix(s, "sha") && digest.Digest(s).Validate() == nil { // It would pass as the tag of an image called sha256.
+		return Reference{}, errors.New("a digest needs a name before it, as in NAME@DIGEST")
+	}
 	named, err := reference.ParseNormalizedNamed(s)
 	if err != nil {
 		return Reference{}, explainSyntax(s, err)
@@ -82,7 +85,9 @@ func explainSyntax(s string, err error) error {
 }
 
 // Name returns registry/repository, with no tag or digest.
-func (r Reference) Name() string { return r.Registry + "/" + r.Repository }
+func (r Reference) Name() string {
+	return Reference{Registry: r.Registry, Repository: r.Repository}.String()
+}
 
 // String returns the reference in full. [ParseReference] reads it back.
 func (r Reference) String() string {

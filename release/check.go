@@ -53,8 +53,8 @@ type CheckOptions struct {
 // A node stays with the first mirror that serves an image's manifest, so that mirror must hold all of
 // the image. Each is asked with [metadata.Direct] and [metadata.Fresh], so neither the cache nor the
 // source can make an image pass, and one that no rule covers is missing. The source is asked only for
-// the list of components, when no mirror can supply it. With no rules, images are checked where they
-// are named.
+// the list of components, when no mirror can supply it. An image is checked where it is named if that
+// is a mirror's host, or if there are no rules.
 //
 // With a registryclient.Client, a check is patient. It keeps asking a registry that has answered it before, until
 // a minute has passed there with no progress.
@@ -140,9 +140,10 @@ func cutShort(ctx context.Context, imageRef string) error {
 // checks their blobs and signatures.
 type checker struct {
 	CheckOptions
-	provider   metadata.ImageMetadataProvider
-	rules      *mirror.Set
-	pullSecret []byte
+	provider    metadata.ImageMetadataProvider
+	rules       *mirror.Set
+	pullSecret  []byte
+	mirrorHosts map[string]bool
 	// policies are the payload's ClusterImagePolicies that are in force, and warnings are the caveats about them.
 	policies signing.Policies
 	warnings []string
@@ -166,7 +167,7 @@ func startChecker(ctx context.Context, p metadata.ImageMetadataProvider, rules *
 	}
 	concurrency := cmp.Or(options.Concurrency, checksInFlight)
 	c := &checker{
-		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret,
+		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, mirrorHosts: mirrorHostsIn(rules),
 		slots:     make(semaphore, concurrency),
 		downloads: make(semaphore, max(downloadsInFlight, concurrency/4)),
 		progress:  make(semaphore, 1),
@@ -222,7 +223,8 @@ func withRelease(release *subject, components []*subject) []*subject {
 }
 
 func (c *checker) newReport(release *subject, components []*subject) *Report {
-	report := &Report{Warnings: slices.Concat(c.warnings, c.rangeWarnings(), imageWarnings(c.rules, withRelease(release, components)))}
+	images := withRelease(release, components)
+	report := &Report{Warnings: slices.Concat(c.warnings, c.rangeWarnings(), sparseWarnings(images), imageWarnings(c.rules, images))}
 	for _, wanted := range c.Platforms {
 		report.Platforms = append(report.Platforms, oci.NormalizePlatform(wanted))
 	}

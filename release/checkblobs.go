@@ -4,11 +4,12 @@ import (
 	"context"
 	"io"
 	"slices"
-	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/layers"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -30,15 +31,15 @@ type blobKey struct {
 }
 
 func keyOf(m *metadata.Manifest, listed *ocispec.Descriptor) blobKey {
+	if isLocal(m) { // On disk a digest is the same file, whatever name it was found under.
+		return blobKey{metadata.Reference{Digest: listed.Digest}, listed.Size}
+	}
 	return blobKey{beside(m, listed), listed.Size}
 }
 
-func (b listedBlob) key() blobKey { return keyOf(b.manifest, b.Descriptor) }
+func (b listedBlob) location() metadata.Reference { return beside(b.manifest, b.Descriptor) }
 
-// isForeign reports whether a layer's licence keeps it out of every mirror.
-func isForeign(layer ocispec.Descriptor) bool {
-	return strings.Contains(layer.MediaType, ".foreign.") || strings.Contains(layer.MediaType, ".nondistributable.")
-}
+func (b listedBlob) key() blobKey { return keyOf(b.manifest, b.Descriptor) }
 
 // isUnsizedLayer reports whether the manifest gives the size 0, or none, for a layer that is not empty.
 func (b listedBlob) isUnsizedLayer() bool {
@@ -52,7 +53,7 @@ func (s *subject) blobs() (blobs []listedBlob) {
 		m := image.manifest
 		blobs = append(blobs, listedBlob{&m.Config, m, image.label + "config"})
 		for i := range m.Layers {
-			if !isForeign(m.Layers[i]) {
+			if !oci.IsForeign(m.Layers[i]) {
 				blobs = append(blobs, listedBlob{&m.Layers[i], m, image.label + "layer"})
 			}
 		}
@@ -64,7 +65,7 @@ func (c *checker) checkBlobs(ctx context.Context, s *subject) []Problem {
 	blobs := s.blobs()
 	problems := make([]Problem, len(blobs))
 	async.For(len(blobs), c.workers(), func(i int) {
-		problems[i] = c.problem(blobs[i].key().at, blobs[i].part, c.checkBlob(ctx, blobs[i]))
+		problems[i] = c.problem(blobs[i].location(), blobs[i].part, c.checkBlob(ctx, blobs[i]))
 	})
 	return slices.DeleteFunc(problems, func(p Problem) bool { return p.Err == nil })
 }
@@ -79,7 +80,7 @@ func (c *checker) noteWhole(key blobKey) {
 func (c *checker) checkBlob(ctx context.Context, blob listedBlob) error {
 	// No blob has this length, and asking would make a sound one look corrupt, and so fit for deletion.
 	if blob.isUnsizedLayer() {
-		return &metadata.Error{Ref: blob.key().at.String(), Err: metadata.ErrNotFound, Detail: "the manifest lists no size for it, so the image must be rebuilt"}
+		return &metadata.Error{Ref: blob.location().String(), Err: metadata.ErrNotFound, Detail: "the manifest lists no size for it, so the image must be rebuilt"}
 	}
 	// On disk, one name may cover several repositories, and a blob that one has may be absent from another.
 	if isLocal(blob.manifest) {
@@ -117,12 +118,16 @@ func (c *checker) readBlob(ctx context.Context, blob listedBlob) error {
 		}
 	}
 	defer count(blob.Size) // So that progress reaches the total after a failure too.
+	onRead := func(n int) { count(int64(n)) }
+	if local, ok := blob.manifest.Blobs.(layers.Local); ok {
+		return local.Verify(ctx, *blob.Descriptor, onRead)
+	}
 	reader, err := blob.manifest.Blobs.Open(ctx, *blob.Descriptor)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	_, err = io.Copy(struct{ io.Writer }{io.Discard}, async.OnRead(reader, func(n int) { count(int64(n)) })) // Unwrapped, it would read only 8 KiB at a time.
+	_, err = io.Copy(struct{ io.Writer }{io.Discard}, async.OnRead(reader, onRead)) // Unwrapped, it would read only 8 KiB at a time.
 	return err
 }
 

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/mirror"
 )
 
 // subject is one image on its way through a check.
@@ -117,9 +119,9 @@ func (c *checker) locate(ctx context.Context, s *subject) {
 // placesOf returns the places whose copy of an image would count, in the order that a node asks them.
 func (c *checker) placesOf(ref metadata.Reference) ([]metadata.Reference, error) {
 	explanation := c.rules.Explain(ref)
-	// An image that is named at a mirror is checked there. That holds even if a rule matches the name, as long as
-	// the rule only declares the mirror insecure.
-	namesAMirror := c.rules.Direct(ref).Mirror && len(explanation.Omitted) == 0 && len(explanation.Candidates) == 1
+	// An image that is named at a mirror's host is checked there, since nodes reach that host. That holds even if a
+	// rule matches the name, as long as the rule only declares the host insecure.
+	namesAMirror := c.mirrorHosts[address.CanonicalHost(ref.Registry)] && len(explanation.Omitted) == 0 && len(explanation.Candidates) == 1
 	var places []metadata.Reference
 	for _, candidate := range explanation.Candidates {
 		if repositoryOf(candidate.Ref) != repositoryOf(ref) || namesAMirror || c.rules.Empty() {
@@ -130,6 +132,21 @@ func (c *checker) placesOf(ref metadata.Reference) ([]metadata.Reference, error)
 		return nil, &metadata.Error{Ref: ref.String(), Err: metadata.ErrNotFound, Detail: "no mirror rule covers it", DigestOnlyRule: explanation.DigestOnlyRule}
 	}
 	return places, nil
+}
+
+func mirrorHostsIn(rules *mirror.Set) map[string]bool {
+	hosts := map[string]bool{}
+	for _, rule := range rules.Rules() {
+		places := rule.Mirrors
+		if address.CanonicalPrefix(rule.Location) != address.CanonicalPrefix(rule.Source) {
+			places = append(places, mirror.Mirror{Location: rule.Location})
+		}
+		for _, m := range places {
+			host, _, _ := strings.Cut(m.Location, "/")
+			hosts[address.CanonicalHost(host)] = true
+		}
+	}
+	return hosts
 }
 
 func repositoryOf(ref metadata.Reference) string {

@@ -346,3 +346,17 @@ func TestCheckImages(t *testing.T) {
 		g.Expect(m.Requests()).To(BeEmpty())
 	})
 }
+
+func TestAnImageThatIsNamedAtAMirrorsHostIsCheckedThere(t *testing.T) {
+	g, registry := NewWithT(t), fake.NewRegistry()
+	rules := must(mirror.New(mirror.Rule{Source: "source.example/ocp", Mirrors: []mirror.Mirror{{Location: "mirror.example:5000/openshift/release"}}}))
+	for name, want := range map[string]release.Status{
+		"mirror.example:5000/openshift/graph-image:latest": release.Present,
+		"MIRROR.example:5000/redhat/index:v4.18":           release.Present,
+		"mirror.example:5001/redhat/index:v4.18":           release.Missing,
+		"source.example/other:v1":                          release.Missing,
+	} {
+		registry.AddImage(name, fake.Image{})
+		g.Expect(release.CheckImages(t.Context(), registry.Client(), rules, []string{name}, nil, release.CheckOptions{})).To(HaveField("Status()", want), name)
+	}
+}

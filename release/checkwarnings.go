@@ -7,7 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/releasemeta/releasemeta/internal/layers"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -31,7 +34,7 @@ func imageWarnings(rules *mirror.Set, images []*subject) []string {
 		case s.unsigned != nil:
 			affected.add(s, "the mirror could not be asked ("+metadata.Reason(s.unsigned)+") for the sigstore signatures that the payload's ClusterImagePolicy demands")
 		}
-		if slices.ContainsFunc(s.images, func(image platformImage) bool { return slices.ContainsFunc(image.manifest.Layers, isForeign) }) {
+		if slices.ContainsFunc(s.images, func(image platformImage) bool { return slices.ContainsFunc(image.manifest.Layers, oci.IsForeign) }) {
 			affected.add(s, "no mirror may hold non-distributable layers, so nodes must reach their vendor")
 		}
 	}
@@ -51,6 +54,42 @@ func (c *checker) rangeWarnings() (warnings []string) {
 		warnings = append(warnings, printable.Short(registry)+" ignores Range, so it was only asked whether it lists each blob: only a deep check (--deep) would find one whose file is lost or cut short")
 	}
 	return warnings
+}
+
+// sparseWarnings points out that every index has the same few of its platforms, as a filter leaves them.
+func sparseWarnings(images []*subject) []string {
+	var held []string
+	for _, s := range images {
+		if s.root == nil || !s.root.IsIndex() {
+			continue
+		}
+		platforms := s.platformsHeld()
+		if !slices.ContainsFunc(s.problems, s.isAbsentEntry) || len(platforms) == 0 || held != nil && !slices.Equal(held, platforms) {
+			return nil
+		}
+		held = platforms
+	}
+	if held == nil {
+		return nil
+	}
+	list := printable.Short(strings.Join(held, ","))
+	return []string{"each image is there only for " + list + ": if the other platforms were left out on purpose, check with --platform " + list}
+}
+
+func (s *subject) platformsHeld() (names []string) {
+	for _, image := range s.images {
+		if image.platform != nil {
+			names = append(names, oci.FormatPlatform(*image.platform))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// isAbsentEntry reports whether a problem is a manifest that the image's index lists, and that is not there.
+func (s *subject) isAbsentEntry(p Problem) bool {
+	isListed := slices.ContainsFunc(s.root.Manifests, func(entry ocispec.Descriptor) bool { return entry.Digest == p.Location.Digest })
+	return isListed && p.Missing() && !p.Corrupt()
 }
 
 // affectedImages maps a warning's text to the labels of the images that it is about.

@@ -3,6 +3,7 @@ package release
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/printable"
@@ -19,7 +20,7 @@ const (
 type ImageList struct {
 	// Images are valid references, in the file's order.
 	Images []string
-	// Warnings name the lines that were left out. They are safe to print.
+	// Warnings name the lines that were left out, or that could be read in two ways. They are safe to print.
 	Warnings []string
 }
 
@@ -28,14 +29,15 @@ func LoadImageList(path string) (*ImageList, error) {
 	return sitefile.Load(path, maxImageListSize, ParseImageList)
 }
 
-// ParseImageList reads a name on each line, or the sources of the SOURCE=DESTINATION lines in oc-mirror's
-// mapping.txt. A # starts a comment, and a name may start with docker://. It is an error if there is no name, or
-// more than 50,000 or 16 MiB.
+// ParseImageList reads a name on each line, or a mapping as oc and oc-mirror have it: SOURCE=DESTINATION, or the same
+// with a space. The source is what nodes ask for, unless it is oc-mirror's cache (docker://localhost:PORT): then the
+// destination is taken. A # starts a comment, and a name may start with docker://. It is an error if there is no
+// name, or more than 50,000 or 16 MiB.
 func ParseImageList(data []byte) (*ImageList, error) {
 	if len(data) > maxImageListSize {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxImageListSize>>20)
 	}
-	var onDisk []string
+	var skipped, spaced []string
 	list, number := &ImageList{}, 0
 	for line := range strings.Lines(string(sitefile.Text(data))) {
 		number++
@@ -43,19 +45,21 @@ func ParseImageList(data []byte) (*ImageList, error) {
 			return nil, fmt.Errorf("line %d: want UTF-8 text, with lines that end in LF or CRLF", number)
 		}
 		line, _, _ = strings.Cut(line, "#")
-		source, destination, _ := strings.Cut(strings.TrimSpace(line), "=")
-		if source == "" && destination == "" {
+		source, destination, hasEquals := strings.Cut(line, "=")
+		if words := strings.Fields(line); len(words) == 0 {
 			continue
+		} else if len(words) == 2 && !hasEquals {
+			source, destination, spaced = words[0], words[1], append(spaced, fmt.Sprint("line ", number))
 		}
 		// Otherwise an image after the first on a line would go unchecked.
 		if strings.Contains(destination, "=") || len(strings.Fields(source)) > 1 || len(strings.Fields(destination)) > 1 {
 			return nil, fmt.Errorf("line %d: want one image, or one SOURCE=DESTINATION", number)
 		}
-		if destination != "" && (strings.HasPrefix(source, "oci://") || strings.HasPrefix(source, "file://")) {
-			onDisk = append(onDisk, fmt.Sprint("line ", number))
+		image, isPulled := nameToCheck(strings.TrimSpace(source), strings.TrimSpace(destination))
+		if !isPulled {
+			skipped = append(skipped, fmt.Sprint("line ", number))
 			continue
 		}
-		image := strings.TrimPrefix(strings.TrimSpace(source), "docker://")
 		if _, err := metadata.ParseReference(image); err != nil {
 			// The line is not quoted, since the wrong file may have been given, and hold a secret.
 			return nil, fmt.Errorf("line %d is not an image's name, such as registry.example/app:v1", number)
@@ -68,8 +72,26 @@ func ParseImageList(data []byte) (*ImageList, error) {
 	if len(list.Images) == 0 {
 		return nil, errors.New("it names no image")
 	}
-	if len(onDisk) > 0 {
-		list.Warnings = []string{"sources on disk, which no rule covers, were not checked: " + printable.Some(onDisk)}
+	if len(skipped) > 0 {
+		list.Warnings = append(list.Warnings, "sources on disk or in oc-mirror's cache, which no rule covers, were not checked: "+printable.Some(skipped))
+	}
+	if len(spaced) > 0 {
+		list.Warnings = append(list.Warnings, "two names on a line were read as a source and its destination, and only one was checked: "+printable.Some(spaced))
 	}
 	return list, nil
+}
+
+// cacheHost matches oc-mirror's own registry, which runs only while oc-mirror does.
+var cacheHost = regexp.MustCompile(`^docker://localhost:\d+/`)
+
+// nameToCheck returns the side of a mapping that a node may pull, if there is one. destination may be empty.
+func nameToCheck(source, destination string) (name string, isPulled bool) {
+	switch cache := cacheHost.FindString(source); {
+	case destination == "":
+	case strings.HasPrefix(source, "oci://"), strings.HasPrefix(source, "file://"):
+		return "", false
+	case cache != "":
+		return strings.TrimPrefix(destination, "docker://"), !strings.HasPrefix(destination, cache)
+	}
+	return strings.TrimPrefix(source, "docker://"), true
 }

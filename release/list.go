@@ -12,6 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/resolve"
@@ -57,7 +58,9 @@ func (p *Provider) ListVersions(ctx context.Context, repository, prefix string, 
 	})
 	releases = slices.DeleteFunc(releases, func(r *Release) bool { return r == nil })
 	slices.SortStableFunc(releases, func(a, b *Release) int { return a.semver().Compare(b.semver()) })
-	return releases, cmp.Or(errs...)
+	// What an incremental archive leaves out must not hide damage.
+	graver := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return errors.Is(err, errclass.ErrSentEarlier) })
+	return releases, cmp.Or(append(graver, errs...)...)
 }
 
 // releaseTags returns the tags whose names are those of wanted releases.

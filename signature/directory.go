@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	maxDirectoryDepth = 4
-	maxFilesSearched  = 10_000
+	maxDirectoryDepth       = 4
+	maxFilesSearched        = 10_000
+	maxRepositoriesSearched = 2000
 )
 
 var (
@@ -34,6 +35,9 @@ type directoryStore string
 func (dir directoryStore) Signatures(ctx context.Context, d digest.Digest) ([][]byte, error) {
 	search := directorySearch{digest: d}
 	search.visitDirectory(ctx, string(dir), 0)
+	if len(search.signatures) == 0 {
+		search.visitRepositories(ctx, string(dir))
+	}
 	return search.signatures, search.err
 }
 
@@ -89,6 +93,26 @@ func (s *directorySearch) visitDirectory(ctx context.Context, dir string, depth 
 			s.fail(path, s.addSignature(path))
 		}
 	}
+}
+
+// visitRepositories looks below the top of a store, which keeps each digest's directory under its repository's path.
+// Any directory could be part of such a path, so it tries the shallow ones first, and gives up in silence.
+func (s *directorySearch) visitRepositories(ctx context.Context, top string) {
+	dirs := []string{top}
+	for i := 0; i < min(len(dirs), maxRepositoriesSearched) && ctx.Err() == nil; i++ {
+		entries, _ := os.ReadDir(dirs[i]) // Nothing says that it has signatures.
+		for _, entry := range entries {
+			name, path := entry.Name(), filepath.Join(dirs[i], entry.Name())
+			switch {
+			case !entry.IsDir(), strings.HasPrefix(name, "."):
+			case strings.HasSuffix(name, storeDirectoryOf(s.digest)):
+				s.visitDirectory(ctx, path, maxDirectoryDepth)
+			case !strings.Contains(name, "="):
+				dirs = append(dirs, path)
+			}
+		}
+	}
+	s.fail(top, ctx.Err())
 }
 
 func (s *directorySearch) add(signatures ...[]byte) error {

@@ -23,7 +23,10 @@ func (r *Result) addSigstore(ctx context.Context, v *imageVerifier, root *metada
 	var undecided error
 	for _, verdict := range verdicts {
 		// One image that is certainly not signed settles it, whatever became of the others.
-		if errors.Is(verdict.err, ErrUnsigned) || errors.Is(verdict.err, ErrUntrusted) {
+		if errors.Is(verdict.err, ErrUnsigned) {
+			return fmt.Errorf("%w (nodes read only that tag, which cosign 3 writes only with --new-bundle-format=false)", verdict.err)
+		}
+		if errors.Is(verdict.err, ErrUntrusted) {
 			return verdict.err
 		}
 		undecided = cmp.Or(undecided, verdict.err)

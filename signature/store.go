@@ -28,7 +28,7 @@ type Store interface {
 // the ConfigMaps that oc and oc-mirror write, and is read now.
 //
 // A directory is searched at each look-up, and its unrelated files are skipped. It may hold such
-// files, have a store's layout (sha256=HEX/signature-N), or be where oc or oc-mirror wrote a mirror.
+// files, have a store's layout (sha256=HEX/signature-N, perhaps below a repository's path), or be where oc or oc-mirror wrote a mirror.
 func LoadStore(paths ...string) (Store, error) {
 	all := make(multiStore, len(paths))
 	for i, path := range paths {
@@ -66,11 +66,16 @@ func loadFile(path string) (Store, error) {
 }
 
 func parseFile(file []byte) (Store, error) {
-	if pgp.IsMessage(file) {
+	const wanted = "want a binary signed message, as gpg --sign writes"
+	switch {
+	case pgp.IsMessage(file):
 		return singleSignature(file), nil
-	}
-	if bytes.HasPrefix(bytes.TrimSpace(sitefile.Text(file)), []byte("-----BEGIN PGP")) {
-		return nil, errors.New("it is armoured: want a binary signed message, as gpg --sign writes")
+	case pgp.IsDetached(file):
+		return nil, errors.New("it is a detached signature: " + wanted)
+	case pgp.IsKeyring(file):
+		return nil, errors.New("it is a key: " + wanted)
+	case bytes.HasPrefix(bytes.TrimSpace(sitefile.Text(file)), []byte("-----BEGIN PGP")):
+		return nil, errors.New("it is armoured: " + wanted)
 	}
 	objects, err := sitefile.ParseObjects(file)
 	if err != nil {

@@ -91,7 +91,9 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 			ctx, cancel = context.WithTimeout(ctx, a.flags.timeout)
 			defer cancel()
 		}
-		err = action(ctx, args)
+		if err = action(ctx, args); err != nil {
+			a.hintAtOtherStreams()
+		}
 		if a.disk != nil && !slices.Contains(traits, reportsWarnings) {
 			for _, warning := range a.disk.Warnings() {
 				a.warn(warning)

@@ -59,16 +59,21 @@ func (a *app) imagesCheckCommand() *cobra.Command {
 	var flags checkFlags
 	command := &cobra.Command{
 		Use:   "check [REF...]",
-		Short: "Check that nodes could pull any images from the mirrors",
-		Long: `Check any images, such as operators, as "release check" does a release's.
+		Short: "Check a whole drive, or that nodes could pull any images from the mirrors",
+		Long: `With --from and no names, check a whole drive: that it is sound, and that oc-mirror could push it.
+With names, check any images, such as operators, as "release check" does a release's.
 
 Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
-		Example: `  releasemeta check registry.redhat.io/ubi9/ubi:9.5 --mirrors cluster-resources/
+		Example: `  releasemeta check --from /media/drive --deep
+  releasemeta check registry.redhat.io/ubi9/ubi:9.5 --mirrors cluster-resources/
   releasemeta check --images working-dir/dry-run/mapping.txt --mirrors cluster-resources/ --deep`,
 	}
 	a.addCheckFlags(command, &flags)
 	command.Flags().StringArrayVar(&flags.imageLists, "images", nil, "`FILE` with an image on each line, or oc-mirror's mapping.txt (repeatable)")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
+		if a.disk != nil && len(args)+len(flags.imageLists) == 0 {
+			return a.checkDrive(ctx, flags)
+		}
 		images, skipped, err := listImages(args, flags.imageLists)
 		if err != nil {
 			return err
@@ -106,7 +111,7 @@ func listImages(args, lists []string) (images, warnings []string, err error) {
 		}
 	}
 	if len(images) == 0 {
-		return nil, nil, badInput("check takes images as arguments, or in --images FILE")
+		return nil, nil, badInput("check takes images as arguments, or in --images FILE, or a whole drive with --from")
 	}
 	return images, warnings, nil
 }
@@ -157,7 +162,11 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 	if err := a.reportCheck(found, flags.repairList); err != nil {
 		return err
 	}
-	switch found.Status() {
+	return exitFor(found.Status())
+}
+
+func exitFor(status release.Status) error {
+	switch status {
 	case release.Present:
 		return nil
 	case release.Missing:

@@ -53,6 +53,7 @@ func TestReleaseCheck(t *testing.T) {
 unknown: hyperkube (%[1]s@%[4]s)
   image at %[2]s@%[4]s: 400 Bad Request
 To mend the mirror, check again with --repair-list FILE.
+Behind an air gap, push the drive again: check --from DRIVE says whether it is whole.
 %[5]s4.18.3: 2 of 4 images present, 1 missing, 1 unknown
 `, source, s.mirrored, cli, hyperkube, named), ""}))
 

@@ -46,7 +46,7 @@ type problemJSON struct {
 }
 
 func (a *app) printCheckJSON(found *release.Report) error {
-	verdict := verdictJSON{found.Status(), platformNames(found), append([]string{}, found.Warnings...)}
+	verdict := verdictJSON{found.Status(), platformNames(found), orEmpty(found.Warnings)}
 	images := []imageJSON{}
 	for _, component := range found.Components {
 		images = append(images, imageToJSON(component))

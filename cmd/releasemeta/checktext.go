@@ -27,7 +27,7 @@ type failureKind struct {
 
 func kindOf(p release.Problem) failureKind {
 	kind := failureKind{part: p.Part, cause: particulars.ReplaceAllString(describeCause(p.Err), "…")}
-	if p.Location != (metadata.Reference{}) {
+	if p.Location.Repository != "" {
 		kind.repository = p.Location.Name()
 	}
 	if first, rest, _ := strings.Cut(p.Part, " "); strings.Contains(first, "/") { // It is a platform.
@@ -105,10 +105,9 @@ func (g *failureGroup) describe(out *report) {
 	}
 }
 
-// describeCheck says what is wrong and what to do next.
-func describeCheck(found *release.Report, nextSteps []string) *report {
-	var out report
-	groups, lines := groupFailures(imagesOf(found)), 0
+// describeFailures says what is wrong with some images, in about half a screen.
+func describeFailures(out *report, images []release.ImageReport) {
+	groups, lines := groupFailures(images), 0
 	for i, group := range groups {
 		lines += 1 + len(group.kinds)
 		if lines > maxFailureLines && i > 0 {
@@ -119,8 +118,14 @@ func describeCheck(found *release.Report, nextSteps []string) *report {
 			out.row(fmt.Sprintf("and %s in other ways: -o json lists every problem", printable.Count(rest, "more image")))
 			break
 		}
-		group.describe(&out)
+		group.describe(out)
 	}
+}
+
+// describeCheck says what is wrong and what to do next.
+func describeCheck(found *release.Report, nextSteps []string) *report {
+	var out report
+	describeFailures(&out, imagesOf(found))
 	if found.PayloadErr != nil && len(found.Components) == 0 && found.Release.Status != release.Present {
 		out.row("No component was checked, since the release could not be read.")
 	} else if found.PayloadErr != nil {
@@ -136,13 +141,16 @@ func describeCheck(found *release.Report, nextSteps []string) *report {
 	return &out
 }
 
-func summarize(out *report, found *release.Report) {
-	images, counts := imagesOf(found), map[release.Status]int{}
+func tallyOf(images []release.ImageReport) string {
+	counts := map[release.Status]int{}
 	for _, image := range images {
 		counts[image.Status]++
 	}
-	platforms := cmp.Or(printable.Short(strings.Join(platformNames(found), ", ")), "every listed platform")
-	tally := fmt.Sprintf("%d of %d images present, %d missing, %d unknown", counts[release.Present], len(images), counts[release.Missing], counts[release.Unknown])
+	return fmt.Sprintf("%d of %d images present, %d missing, %d unknown", counts[release.Present], len(images), counts[release.Missing], counts[release.Unknown])
+}
+
+func summarize(out *report, found *release.Report) {
+	platforms, tally := cmp.Or(printable.Short(strings.Join(platformNames(found), ", ")), "every listed platform"), tallyOf(imagesOf(found))
 	if !isOfRelease(found) {
 		out.row("For " + platforms + ": " + tally)
 		return

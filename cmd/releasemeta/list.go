@@ -3,12 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -41,6 +43,10 @@ Each release costs a download, so there may be at most 256 versions: narrow the 
 	command.Flags().StringVar(&prefix, "prefix", "", "list only the versions that start with this `VERSION`, such as 4.18")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
 		releases, listErr := release.New(a.images).ListVersions(ctx, args[0], prefix, a.pullSecret, a.forPlatform()...)
+		if errors.Is(listErr, errclass.ErrSentEarlier) {
+			a.warn("the releases that earlier runs sent are not listed: check --from names those that the push needs")
+			listErr = nil
+		}
 		if len(releases) == 0 && listErr != nil {
 			return listErr
 		}

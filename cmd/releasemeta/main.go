@@ -54,7 +54,7 @@ Results go to standard output, and all else to standard error.
 Exit status: 0 success, 1 the look-up failed, 2 bad usage or a bad input file,
 3 a check found something missing, or an image is not verified.`
 	root.Example = `  releasemeta release check 4.18.3 --mirrors cluster-resources/ -a pull-secret.json
-  releasemeta release check 4.18.3 --from /media/drive --deep
+  releasemeta check --from /media/drive --deep
   releasemeta digest registry.redhat.io/ubi9/ubi:9.5 --mirrors cluster-resources/`
 	root.Version = thisBuild().String()
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 100 "))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/testdrive"
 	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -46,16 +47,17 @@ func newManualSite(t *testing.T, fault string) *manualSite {
 	registry.AddIndex(manualApp, fake.Image{Platform: "amd64", Files: motd}, fake.Image{Platform: "arm64", Files: motd})
 	signature := signer.OpenPGPSignature(releaseRepository+":"+tag, signed)
 
-	archive := &drive{site: &site{Registry: registry, t: t}, files: map[string]string{"isc_2025-01-01T00:00:00Z": ""}}
-	archive.add(releaseRepository+":"+tag, "openshift/release-images", tag)
+	archive := testdrive.New(registry.Client(), "{platform: {channels: [{name: stable-4.18}]}, additionalImages: [{name: "+manualApp+"}]}")
+	archive.AddRelease(releaseRepository+":"+tag, signature)
+	archive.AddChannel("amd64-stable-4.18", releaseRepository+":4.18.2-x86_64", releaseRepository+":"+tag)
+	archive.AddImage(manualApp, "team/app:v2")
 	ownLayers := map[string]digest.Digest{}
 	for _, name := range manualComponentNames {
-		layers := archive.add(artRepository+":4.18.3-"+name, "openshift/release", tag+"-"+name).Layers
+		layers := must(registry.Client().GetManifest(t.Context(), artRepository+":4.18.3-"+name, nil)).Layers
 		ownLayers[name] = layers[len(layers)-1].Digest
 	}
-	archive.cli = ownLayers["cli"]
-	archive.files["working-dir/signatures/"+tag+"-sha256-"+signed.Encoded()] = string(signature)
-	must(0, os.Rename(archive.write(), filepath.Join(s.dir, "drive")))
+	written := &drive{site: &site{t: t}, Archive: archive, cli: testdrive.BlobPath(ownLayers["cli"])}
+	must(0, os.Rename(written.write(), filepath.Join(s.dir, "drive")))
 
 	switch fault {
 	case "":

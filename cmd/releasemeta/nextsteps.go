@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
@@ -12,14 +14,18 @@ import (
 // mirrorSteps says how to mend a mirror. command is empty if no repair list was written.
 func mirrorSteps(mend release.Repairs, command string) (steps []string) {
 	steps = removalSteps(mend.Corrupt)
-	if command == "" {
-		if len(mend.Copies) > 0 {
-			steps = append(steps, "To mend the mirror, check again with --repair-list FILE.")
-		}
-		return steps
-	}
-	if len(mend.Copies) > 0 {
+	switch {
+	case len(mend.Copies) == 0:
+	case command == "":
+		steps = append(steps, "To mend the mirror, check again with --repair-list FILE.")
+	default:
 		steps = append(steps, "To mend the mirror, run this where both it and the source can be reached, and check again:", "  "+command)
+	}
+	if len(mend.Copies)+len(mend.Sourceless) > 0 {
+		steps = append(steps, "Behind an air gap, push the drive again: check --from DRIVE says whether it is whole.")
+	}
+	if command == "" {
+		return steps
 	}
 	if len(mend.Uncovered) > 0 {
 		steps = append(steps, "Not in the repair list, since no rule leads to a mirror: "+printable.Some(labelsOf(mend.Uncovered)))
@@ -51,15 +57,16 @@ func removalSteps(corrupt []metadata.Reference) []string {
 		"  in Gitea, remove packages/*/*/HASH")
 }
 
-// diskSteps says how to mend the files of --from. It gives no advice for a name that was not found at all, which
-// may only be mistyped.
+// diskSteps says how to mend the files of --from. It gives no advice without a sign of damage: a name may be
+// mistyped, and an image or a platform may have been left out on purpose.
 func diskSteps(found *release.Report) []string {
 	isDamaged := func(p release.Problem) bool {
-		return p.Missing() && (p.Corrupt() || p.Part != "image" || found.Version != "")
+		lookup, ok := errors.AsType[*metadata.Error](p.Err)
+		return p.Corrupt() || ok && len(lookup.Attempts) > 0 && errors.Is(lookup.Attempts[0].Err, errclass.ErrDamagedDrive)
 	}
 	for _, image := range imagesOf(found) {
-		if image.Status == release.Missing && slices.ContainsFunc(image.Problems, isDamaged) {
-			return []string{"Copy the files to the drive again. If the originals fail too, make the archive anew."}
+		if slices.ContainsFunc(image.Problems, isDamaged) {
+			return []string{"Copy the files to the drive again. If the originals fail too, make them anew."}
 		}
 	}
 	return nil

@@ -35,6 +35,9 @@ func printJSON[T any](w io.Writer, value T) error {
 	return err
 }
 
+// orEmpty keeps a list from being printed as null.
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
+
 // printRawJSON prints a document's own bytes, so that they keep their digest. A terminal gets it escaped.
 func printRawJSON(w io.Writer, raw json.RawMessage) error {
 	if isTerminal(w) {

@@ -21,6 +21,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // signedSite has the release 4.18.3, and a cluster-resources directory as oc-mirror writes it. Its rules
@@ -174,4 +175,21 @@ func TestVerify(t *testing.T) {
 	g := NewWithT(t)
 	succeeded(g, s.run("verify", releaseRepository+"@"+string(s.release), "--key", s.key, "--signatures", s.resources))
 	g.Expect(s.Requests()).To(BeEmpty(), "a digest and local files need no network")
+}
+
+func TestVerifyingOtherToolsSignatures(t *testing.T) {
+	g, d, signer := NewWithT(t), newDrive(t), fake.NewSigner("other")
+	const name = releaseRepository + ":4.18.3-x86_64"
+	pinned, key := must(metadata.Pin(t.Context(), d.Client(), name, nil)), d.file(string(signer.OpenPGPKey()))
+	store := t.TempDir()
+	signatures := filepath.Join(store, "openshift-release-dev", "ocp-release@sha256="+pinned.Digest.Encoded())
+	must(0, os.MkdirAll(signatures, 0o700))
+	must(0, os.WriteFile(filepath.Join(signatures, "signature-1"), signer.OpenPGPSignature(name, pinned.Digest), 0o600))
+	verify := func(args ...string) result {
+		return d.bare(append([]string{"verify", name, "--from", d.write()}, args...)...)
+	}
+
+	g.Expect(succeeded(g, verify("--key", key, "--signatures", store))).To(HavePrefix("verified"))
+	g.Expect(verify("--key", key, "--signatures", d.file("\x89\x01\x33\x04\x00")).Stderr).To(ContainSubstring("it is a detached signature"))
+	g.Expect(verify("--key", d.file(string(signer.PEMKey()))).Stdout).To(ContainSubstring("--new-bundle-format=false"))
 }

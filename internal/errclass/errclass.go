@@ -18,6 +18,15 @@ func (e *Class) Error() string { return e.text }
 // Reason returns the class's CamelCase name.
 func (e *Class) Reason() string { return e.reason }
 
+// The classes that only images on disk have.
+var (
+	ErrSentEarlier = New("SentEarlier", "sent in an earlier archive")
+	ErrUnreadable  = New("Unreadable", "unreadable")
+)
+
+// ErrDamagedDrive is a cause of metadata.ErrNotFound: the files show that they once had more than they do.
+var ErrDamagedDrive = errors.New("the files are damaged")
+
 // The causes of metadata.ErrTLS.
 var (
 	ErrUnknownAuthority = errors.New("its certificate is signed by an unknown authority")

@@ -145,7 +145,8 @@ func (im *image) invalid(format string, args ...any) error {
 // Local is the [metadata.Blobs] of an image that is read from files, whatever registry its name has.
 type Local interface {
 	metadata.Blobs
-	IsLocal()
+	// Verify reads every copy of a blob once, and returns nil if one is right.
+	Verify(ctx context.Context, d ocispec.Descriptor, onRead func(n int)) error
 }
 
 // Provenance is implemented by the readers of a [metadata.Blobs] that can tell where their bytes

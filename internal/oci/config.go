@@ -3,6 +3,7 @@ package oci
 import (
 	"encoding/json"
 	"errors"
+	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -31,4 +32,9 @@ func ParseConfig(raw []byte) (*ocispec.Image, error) {
 		return nil, errors.New("the config is not an image config")
 	}
 	return config, nil
+}
+
+// IsForeign reports whether a layer's licence keeps it out of every mirror.
+func IsForeign(layer ocispec.Descriptor) bool {
+	return strings.Contains(layer.MediaType, ".foreign.") || strings.Contains(layer.MediaType, ".nondistributable.")
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -95,4 +96,27 @@ func FindArchitecture(names []string, architecture string) (spelling string, ok 
 		}
 	}
 	return "", false
+}
+
+// KubeVirtDisk is one architecture's container disk.
+type KubeVirtDisk struct{ Architecture, Image string }
+
+// KubeVirtDisks returns the stream's disks by digest, sorted by architecture. The stream may be nil.
+func (s *Stream) KubeVirtDisks() (disks []KubeVirtDisk) {
+	if s == nil {
+		return nil
+	}
+	for _, architecture := range slices.Sorted(maps.Keys(s.Architectures)) {
+		var parsed struct {
+			Images struct {
+				KubeVirt struct {
+					DigestRef string `json:"digest-ref"`
+				}
+			}
+		}
+		if json.Unmarshal(s.Architectures[architecture], &parsed) == nil && parsed.Images.KubeVirt.DigestRef != "" {
+			disks = append(disks, KubeVirtDisk{architecture, parsed.Images.KubeVirt.DigestRef})
+		}
+	}
+	return disks
 }

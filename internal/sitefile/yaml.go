@@ -28,13 +28,38 @@ func DecodeYAML[T any](data []byte, maxAliased int) ([]T, error) {
 // decodeYAML lets the last of a repeated key win, as it does for kubectl, in a document that is of no interest: one
 // whose text does not match ofInterest. With nil, all are of interest.
 func decodeYAML[T any](data []byte, maxAliased int, ofInterest *regexp.Regexp) (documents []T, err error) {
+	err = eachYAML(bytes.NewReader(data), maxAliased, ofInterest, func(document T, _ int) error {
+		documents = append(documents, document)
+		return nil
+	})
+	if err != nil {
+		return nil, describeYAMLError(err, data)
+	}
+	return documents, nil
+}
+
+// StreamYAML is [DecodeYAML] for a stream that is too large to hold. It gives visit each document, with the
+// number of its first line.
+func StreamYAML(stream io.Reader, maxAliased int, ofInterest *regexp.Regexp, visit func(document Value, line int) error) error {
+	var visitErr error
+	err := eachYAML(stream, maxAliased, ofInterest, func(document any, line int) error {
+		visitErr = visit(Value{document}, line)
+		return visitErr
+	})
+	if err == nil || visitErr != nil {
+		return visitErr
+	}
+	return describeYAMLError(err, nil)
+}
+
+func eachYAML[T any](stream io.Reader, maxAliased int, ofInterest *regexp.Regexp, visit func(document T, line int) error) error {
 	aliases := aliasCounter{limit: maxAliased, sizes: map[*yaml.Node]int{}}
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	for decoder := yaml.NewDecoder(stream); ; {
 		var node yaml.Node
 		var document T
 		err := decoder.Decode(&node)
 		if errors.Is(err, io.EOF) {
-			return documents, nil
+			return nil
 		}
 		if err == nil {
 			_, err = aliases.measure(&node)
@@ -45,10 +70,12 @@ func decodeYAML[T any](data []byte, maxAliased int, ofInterest *regexp.Regexp) (
 		if err == nil {
 			err = node.Decode(&document)
 		}
-		if err != nil {
-			return nil, describeYAMLError(err, data)
+		if err == nil {
+			err = visit(document, node.Content[0].Line)
 		}
-		documents = append(documents, document)
+		if err != nil {
+			return err
+		}
 	}
 }
 

@@ -26,6 +26,9 @@ type message struct {
 // IsMessage reports whether data starts as a binary signed message does.
 func IsMessage(data []byte) bool { return startsWith(data, tagCompressed, tagOnePass) }
 
+// IsDetached reports whether data starts as a binary signature without its content does.
+func IsDetached(data []byte) bool { return startsWith(data, tagSignature) }
+
 // parseMessage accepts one shape, which may be compressed: a one-pass header, the content and a signature.
 func parseMessage(data []byte) (*message, error) {
 	if len(data) > signing.MaxSignatureSize {

@@ -1,0 +1,68 @@
+// Package fbc reads the files of a file-based operator catalog. It streams, and keeps only what says which bundles
+// there are and how they follow one another, since the rest is hundreds of megabytes.
+package fbc
+
+import (
+	"encoding/json"
+	"slices"
+)
+
+// The schemas that have a meaning. Documents of any other are skipped.
+const (
+	PackageSchema      = "olm.package"
+	ChannelSchema      = "olm.channel"
+	BundleSchema       = "olm.bundle"
+	DeprecationsSchema = "olm.deprecations"
+)
+
+// Document has the fields of all four schemas.
+type Document struct {
+	Schema, Name, Package string
+	// DefaultChannel is a package's.
+	DefaultChannel string
+	// Entries are a channel's, or those of a package's deprecations.
+	Entries []Entry
+	// Image, RelatedImages and Properties are a bundle's.
+	Image         string
+	RelatedImages []struct{ Name, Image string }
+	Properties    []Property
+
+	// File and Line say where it starts.
+	File string `json:"-"`
+	Line int    `json:"-"`
+}
+
+// Images returns a bundle's own image and then its related images, each once.
+func (d *Document) Images() (names []string) {
+	add := func(name string) {
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	add(d.Image)
+	for _, related := range d.RelatedImages {
+		add(related.Image)
+	}
+	return names
+}
+
+// Entry is a bundle in a channel, or a deprecation.
+type Entry struct {
+	Name, Replaces, SkipRange string
+	Skips                     []string
+
+	Reference struct{ Schema, Name string }
+	Message   string
+}
+
+// Property is one of a bundle's properties.
+type Property struct {
+	Type  string
+	Value json.RawMessage
+}
+
+// keptProperties are those that OLM resolves by. The others include whole manifests.
+var keptProperties = map[string]bool{
+	"olm.package": true, "olm.package.required": true, "olm.gvk": true, "olm.gvk.required": true, "olm.label": true,
+	"olm.label.required": true, "olm.constraint": true, "olm.deprecated": true, "olm.maxOpenShiftVersion": true,
+}
