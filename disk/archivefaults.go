@@ -14,6 +14,21 @@ import (
 // unpackedByPush matches the names that oc-mirror takes for tars. They need only contain the usual one.
 var unpackedByPush = regexp.MustCompile(`mirror_\d{6}\.tar`)
 
+// hasTarName reports whether a file has exactly a name that oc-mirror gives.
+func hasTarName(path string) bool {
+	return unpackedByPush.FindString(filepath.Base(path)) == filepath.Base(path)
+}
+
+func (r *run) hasTarNames() bool {
+	return slices.ContainsFunc(r.tars, func(t *tarFile) bool { return hasTarName(t.name) })
+}
+
+// isSpare reports whether the run is a copy or a backup under other names, beside the archive that will be pushed.
+func (r *run) isSpare(all []*run) bool {
+	isBeside := func(other *run) bool { return other.dir == r.dir && other.hasTarNames() }
+	return r.isArchive() && len(r.tars) > 0 && !r.hasTarNames() && slices.ContainsFunc(all, isBeside)
+}
+
 func (r *run) reportAbsentTars(f *faults) {
 	if !r.isNumbered() {
 		return
@@ -125,14 +140,17 @@ func (r *run) nameFaults(s *store) (found []fault, warnings []string) {
 	}
 	for _, path := range s.takenForTars {
 		isOwn := slices.ContainsFunc(r.tars, func(t *tarFile) bool { return filepath.Clean(t.name) == path })
-		isReported := slices.ContainsFunc(s.faults.certain, func(f fault) bool { return strings.HasPrefix(f.text, printable.Short(path)+" ") })
-		if dirs[filepath.Dir(path)] && !isOwn && !isReported {
+		stem := strings.TrimSuffix(path, filepath.Ext(path)) // The pieces of a split tar share one fault.
+		isReported := slices.ContainsFunc(s.faults.certain, func(f fault) bool {
+			return strings.HasPrefix(f.text, printable.Short(path)+" ") || strings.HasSuffix(stem, ".tar") && strings.HasPrefix(f.text, printable.Short(stem)+".")
+		})
+		if dirs[filepath.Dir(path)] && !isOwn && !isReported && !hasTarName(path) {
 			advice := "Move " + printable.ShellWord(path) + " to another directory."
 			found = append(found, fault{text: printable.Short(path) + " is no tar of this archive, but by its name the push would unpack it too", advice: advice})
 		}
 	}
 	switch {
-	case len(dirs) == 0:
+	case len(dirs) == 0 && !r.isNumbered():
 		warnings = []string{r.name + " is unpacked, and oc-mirror pushes only tars"}
 	case len(dirs) > 1:
 		warnings = []string{r.name + " has tars in several directories: put them in one for the push"}

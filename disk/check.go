@@ -69,9 +69,12 @@ type checker struct {
 // divide returns the archives, and the storage that is no part of one.
 func (c *checker) divide() (archives []*run, loose []storageFolders) {
 	for _, r := range c.store.runs {
-		if r.isArchive() {
+		switch {
+		case r.isSpare(c.store.runs):
+			c.report.PassedOver = append(c.report.PassedOver, nameOf(r.tars[0])+" is no tar of the archive beside it")
+		case r.isArchive():
 			archives = append(archives, r)
-		} else {
+		default:
 			loose = append(loose, r.storage)
 		}
 	}
@@ -80,7 +83,7 @@ func (c *checker) divide() (archives []*run, loose []storageFolders) {
 	}
 	for _, storage := range c.store.storage.loose {
 		if top := storage.tops[0]; len(archives) > 0 && isCache(top) {
-			c.report.PassedOver = append(c.report.PassedOver, top.String()+" is oc-mirror's cache, which was used only for what earlier runs sent")
+			c.report.PassedOver = append(c.report.PassedOver, top.String()+" is oc-mirror's cache, and no part of the archive")
 		} else {
 			loose = append(loose, storage)
 		}

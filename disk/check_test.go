@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -49,6 +50,10 @@ func TestADriveThatWouldNotPush(t *testing.T) {
 	references := "working-dir/hold-release/ocp-release/" + releaseTag + "/release-manifests/image-references"
 	zeroed := func(name string) files { return tars(all.with(files{name: strings.Repeat("\x00", len(all[name]))})) }
 	signatureTag := releases + ":sha256-" + d.manifest(releaseRef).Descriptor.Digest.Encoded() + ".sig"
+	signature, graph := slices.Max(slices.Collect(maps.Keys(all.only("signatures/")))), "working-dir/hold-release/cincinnati-graph-data/amd64-stable-4.18.json"
+	replaced := func(name, old, replacement string) files {
+		return tars(all.with(files{name: strings.ReplaceAll(all[name], old, replacement)}))
+	}
 	older := inThree(asArchive(newRelease()...).with(files{"working-dir/x": ""}))
 	for name, test := range map[string]struct {
 		files    files
@@ -72,18 +77,26 @@ func TestADriveThatWouldNotPush(t *testing.T) {
 		"the filtered catalog is corrupt": {tars(all.changed(d.lastLayer("local.example/filtered:1"), flipped)), true, catalogRef + ": layer"},
 		"a layer is cut":                  {tars(all.changed(d.lastLayer(components+":4.18.3-cli"), halved)), false, "wrong length"},
 
-		"the list of components is zeroed": {zeroed(references), false, "the push needs " + references},
-		"the saved graph is absent":        {tars(all.without("cincinnati")), false, "amd64-stable-4.18.json, which is not there"},
-		"a release's signature is absent":  {tars(all.without("signatures/4.18.3")), false, "the push needs the signature of 4.18.3"},
-		"the boot images are absent":       {tars(all.without("bootimages")), false, "coreos-bootimages.yaml, which is not there"},
-		"the catalog's files are absent":   {tars(all.without("catalog-config")), false, "catalog-config, which is not there"},
-		"the catalog's files are zeroed":   {zeroed(d.filteredDir + "/catalog-config/foo/catalog.json"), false, "foo/catalog.json"},
-		"the catalog's digest is zeroed":   {zeroed(d.filteredDir + "/digest"), false, "digest is absent or corrupt"},
-		"the filtered catalog is absent":   {tars(all.without("filtered-catalogs")), false, "has no filtered catalog"},
-		"the configuration is zeroed":      {zeroed(configuration), false, "its configuration"},
-		"the graph image is absent":        {tars(all.without("graph-image")), false, "graph-image:latest: image"},
-		"a renamed image is absent":        {tars(all.without("tools/renamed")), false, "quay.io/team/tool:v1: image"},
-		"an operator's image is absent":    {tars(all.without("foo/operator")), false, "foo.v1 operator"},
+		"the list of components is zeroed":  {zeroed(references), false, "the push needs " + references},
+		"the saved graph is absent":         {tars(all.without("cincinnati")), false, "amd64-stable-4.18.json, which is not there"},
+		"a release's signature is absent":   {tars(all.without("signatures/4.18.3")), false, "the push needs the signature of 4.18.3"},
+		"a release's signature is cut":      {tars(all.with(files{signature: halved(all[signature])[:100]})), false, "not a whole OpenPGP message"},
+		"a digest in the graph is damaged":  {replaced(graph, "@sha256:", "@sha256:X"), false, "is not a name with a digest"},
+		"a version in the graph is damaged": {replaced(graph, `"4.18.3"`, `"4.18.2"`), false, "it calls the release 4.18.3 4.18.2"},
+		"a package's file is lost": {tars(all.with(files{
+			path.Join(d.filteredDir, "../../catalog-config/configs/foo/catalog.json"): "{}", d.filteredDir + "/catalog-config/foo/catalog.json": bundleOf(d.origin, "bar"),
+		})), false, "the push needs the package foo"},
+		"the tar is all zeros":           {files{"mirror_000001.tar": strings.Repeat("\x00", len(whole))}, false, "starts with zeros"},
+		"a backup lies beside the tar":   {tars(all).with(files{"mirror_000001.tar.bak": whole}), false, "mirror_000001.tar.bak to another directory"},
+		"the boot images are absent":     {tars(all.without("bootimages")), false, "coreos-bootimages.yaml, which is not there"},
+		"the catalog's files are absent": {tars(all.without("catalog-config")), false, "catalog-config, which is not there"},
+		"the catalog's files are zeroed": {zeroed(d.filteredDir + "/catalog-config/foo/catalog.json"), false, "foo/catalog.json"},
+		"the catalog's digest is zeroed": {zeroed(d.filteredDir + "/digest"), false, "digest is absent or corrupt"},
+		"the filtered catalog is absent": {tars(all.without("filtered-catalogs")), false, "has no filtered catalog"},
+		"the configuration is zeroed":    {zeroed(configuration), false, "its configuration"},
+		"the graph image is absent":      {tars(all.without("graph-image")), false, "graph-image:latest: image"},
+		"a renamed image is absent":      {tars(all.without("tools/renamed")), false, "quay.io/team/tool:v1: image"},
+		"an operator's image is absent":  {tars(all.without("foo/operator")), false, "foo.v1 operator"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
@@ -91,7 +104,7 @@ func TestADriveThatWouldNotPush(t *testing.T) {
 			report := checkDrive(t, test.files, test.needDeep)
 			g.Expect(report.Status()).To(Equal(disk.Missing))
 			g.Expect(told(report)).To(ContainSubstring(test.want))
-			g.Expect(report.Advice).NotTo(BeEmpty())
+			g.Expect(report.Advice).To(And(Not(BeEmpty()), Not(ContainElement(MatchRegexp(`Move \S+\.tar `)))))
 		})
 	}
 }
@@ -156,6 +169,17 @@ func TestWhatIsInAnArchiveOutranksALooseCopy(t *testing.T) {
 	g.Expect(p.Signatures(t.Context(), pinned)).To(ConsistOf(BeEquivalentTo(damaged[signature])))
 	g.Expect(check(t, p, true).Status()).To(Equal(release.Missing))
 	g.Expect(p.Check(t.Context(), disk.CheckOptions{Deep: true})).To(And(HaveField("Status()", disk.Missing), HaveField("PassedOver", ConsistOf(ContainSubstring("cache")))))
+}
+
+func TestACopyThatThePushIgnoresIsPassedOver(t *testing.T) {
+	three := inThree(newWholeDrive().Files)
+	report := checkDrive(t, three.with(files{"mirror_000002 (1).tar": three["mirror_000002.tar"]}), true)
+	NewWithT(t).Expect(report).To(And(HaveField("Status()", disk.Present), HaveField("PassedOver", ConsistOf(ContainSubstring("(1).tar")))))
+}
+
+func TestAStrayFileCountsIfOnlyTheTarIsNamed(t *testing.T) {
+	p := tars(newWholeDrive().Files).with(files{"mirror_000001.tar.sha256": "x y"}).open(t, "mirror_000001.tar")
+	NewWithT(t).Expect(p.Check(t.Context(), disk.CheckOptions{})).To(HaveField("Faults", ConsistOf(HaveField("Text", ContainSubstring(".sha256")))))
 }
 
 func TestACatalogsTagMeansWhatItWillAfterThePush(t *testing.T) {

@@ -76,7 +76,7 @@ func (c *checker) checkArchive(r *run) {
 
 	if helm := config.Mirror.Helm; len(helm.Repositories)+len(helm.Local) > 0 {
 		c.warn("%s has Helm charts, which were not read: only those of their images that it carries were checked", r.name)
-	} else if configured == 0 && r.hasConfiguration && err == nil {
+	} else if configured == 0 && len(c.report.Faults) == 0 {
 		c.warn("the configuration of %s names nothing, so only the images that it carries were checked", r.name)
 	}
 }

@@ -192,10 +192,29 @@ func (a *archiveCheck) checkCatalog(c plannedCatalog) {
 		}
 	}
 	slices.Sort(catalog.Packages)
+	if len(c.documents) > 0 {
+		catalog.Status = catalog.Status.worse(a.checkPackages(c, catalog.Packages))
+	}
 	for _, image := range imagesIn(c.documents) {
 		catalog.Status = catalog.Status.worse(a.check(image))
 	}
 	a.report.Catalogs = append(a.report.Catalogs, catalog)
+}
+
+// checkPackages finds a configured package whose files are lost. One that the original lacks too was only misspelt.
+func (a *archiveCheck) checkPackages(c plannedCatalog, have []string) Status {
+	status, original := Present, a.run.list(workingDir, c.dirOf(c.original), "catalog-config", "configs")
+	for _, p := range c.Packages {
+		switch {
+		case slices.Contains(have, p.Name):
+		case slices.Contains(original, p.Name):
+			a.lacks(fs.ErrNotExist, "the push needs the package %s in %s/%s, which is not there", p.Name, workingDir, c.filtered.dir)
+			status = Missing
+		default:
+			a.warn("the configuration names the package %s, which %s does not have", printable.Short(p.Name), printable.Short(c.Catalog))
+		}
+	}
+	return status
 }
 
 func (a *archiveCheck) checkCatalogImage(c plannedCatalog) Status {

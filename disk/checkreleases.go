@@ -1,8 +1,11 @@
 package disk
 
 import (
+	"bytes"
 	"cmp"
+	"compress/flate"
 	"errors"
+	"io"
 	"io/fs"
 	"path"
 	"strings"
@@ -62,8 +65,7 @@ func (a *archiveCheck) planReleases() (planned []plannedRelease) {
 			}
 			picked := graph.pick(channel)
 			for n, node := range graph.Nodes {
-				source, err := metadata.ParseReference(node.Payload)
-				if err == nil && source.Digest != "" && (picked[n] || a.carries(source.Digest) && a.signatureOf(source.Digest) != "") {
+				if source := node.source; picked[n] || a.carries(source.Digest) && a.signatureOf(source.Digest) != "" {
 					planned = append(planned, plannedRelease{source: source, version: node.Version.String()})
 				}
 			}
@@ -145,7 +147,10 @@ func (a *archiveCheck) checkRelease(planned plannedRelease) {
 		a.lacks(fs.ErrNotExist, "the push needs the signature of %s in %s/%s, which is not there", release.Tag, workingDir, signaturesDir)
 	}
 	components, version := a.readComponents(release.Tag)
-	release.Version = cmp.Or(release.Version, version, release.Tag)
+	if version != "" && planned.version != "" && version != planned.version {
+		a.lacks(nil, "a graph in %s/%s is damaged: it calls the release %s %s", workingDir, graphsDir, version, planned.version)
+	}
+	release.Version = cmp.Or(version, release.Version, release.Tag)
 
 	stored := metadata.Reference{Repository: releasesRepository, Tag: release.Tag, Digest: d}
 	image := Image{Kind: ReleaseImage, Name: release.Version, Image: planned.source.Name() + ":" + release.Tag, Location: stored}
@@ -165,11 +170,17 @@ func (a *archiveCheck) checkRelease(planned plannedRelease) {
 	a.report.Releases = append(a.report.Releases, release)
 }
 
-// checkIsOpenPGP finds a file that is empty or zeroed. Verifying it is for package signature.
+// checkIsOpenPGP finds a file that is zeroed or cut. Verifying it is for package signature.
 func checkIsOpenPGP(content []byte) (struct{}, error) {
-	const packetBit = 0x80
-	if len(content) == 0 || content[0]&packetBit == 0 {
-		return struct{}{}, errors.New("it is not an OpenPGP message")
+	const packetBit, shortest = 0x80, 200
+	isWhole := len(content) >= shortest && content[0]&packetBit != 0
+	// Red Hat's and gpg's are one compressed packet of no stated length.
+	if deflated, ok := bytes.CutPrefix(content, []byte{0xa3, 1}); ok {
+		_, err := io.Copy(io.Discard, io.LimitReader(flate.NewReader(bytes.NewReader(deflated)), signing.MaxSignatureSize))
+		isWhole = isWhole && err == nil
+	}
+	if !isWhole || bytes.HasSuffix(content, make([]byte, 16)) {
+		return struct{}{}, errors.New("it is not a whole OpenPGP message")
 	}
 	return struct{}{}, nil
 }

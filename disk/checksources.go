@@ -70,9 +70,11 @@ func (s linkedSource) checkLink(w want) error {
 	return fs.ErrNotExist
 }
 
-// findEarlier looks in the earlier archive or the cache, in case one was opened too.
+// findEarlier looks in the earlier archive, in case that was opened too. A cache here says nothing of the one that
+// the push will have.
 func (s linkedSource) findEarlier(w want) (file, error) {
-	if files, _ := dataIn(s.store.storage.tops, w.digest); len(files) > 0 {
+	archived := slices.DeleteFunc(slices.Clone(s.store.storage.tops), func(top folder) bool { return !isArchiveTar(top.tree) })
+	if files, _ := dataIn(archived, w.digest); len(files) > 0 {
 		return files[0], nil
 	}
 	return file{}, errSentEarlier

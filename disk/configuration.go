@@ -2,6 +2,7 @@ package disk
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -83,7 +84,9 @@ func (r *run) readConfiguration() (*configuration, error) {
 	}
 	var objects []sitefile.Value
 	if err == nil {
-		objects, err = sitefile.ParseObjects(text)
+		if objects, err = sitefile.ParseObjects(text); err != nil {
+			err = errors.New("it is damaged") // The parser's advice is for a file that a person saves.
+		}
 	}
 	var config configuration
 	if len(objects) > 0 {

@@ -62,8 +62,10 @@ func Open(paths ...string) (*Provider, error) {
 	}
 	s.runs = groupRuns(search.parts)
 	for _, r := range s.runs {
-		r.reportAbsentTars(&s.faults)
-		r.reportOtherRuns(&s.faults)
+		if !r.isSpare(s.runs) {
+			r.reportAbsentTars(&s.faults)
+			r.reportOtherRuns(&s.faults)
+		}
 	}
 	s.explanation = s.faults.explanation()
 	s.byTag = sync.OnceValue(s.indexTags)

@@ -3,9 +3,12 @@ package disk
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/blang/semver/v4"
+
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // savedGraph is the update service's answer for one channel, from which the push picks the releases again.
@@ -13,6 +16,7 @@ type savedGraph struct {
 	Nodes []struct {
 		Version semver.Version
 		Payload string
+		source  metadata.Reference
 	}
 	Edges [][2]int
 }
@@ -25,6 +29,12 @@ func parseSavedGraph(content []byte) (*savedGraph, error) {
 	isStray := func(edge [2]int) bool { return min(edge[0], edge[1]) < 0 || max(edge[0], edge[1]) >= len(g.Nodes) }
 	if len(g.Nodes) == 0 || slices.ContainsFunc(g.Edges, isStray) {
 		return nil, errors.New("it is not an update graph")
+	}
+	for i := range g.Nodes {
+		node := &g.Nodes[i]
+		if node.source, _ = metadata.ParseReference(node.Payload); node.source.Digest == "" {
+			return nil, fmt.Errorf("the image of %s is not a name with a digest", node.Version)
+		}
 	}
 	return &g, nil
 }

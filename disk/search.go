@@ -60,6 +60,7 @@ func (s *search) addPath(name string) error {
 		var opened *os.File
 		if opened, err = os.OpenFile(name, readOnly, 0); err == nil {
 			err = s.addFile(name, opened)
+			s.noteNeighbours(name)
 		}
 	default:
 		err = fmt.Errorf("it is %s, which cannot be read in place: want a file or a directory", describeMode(info.Mode()))
@@ -68,6 +69,16 @@ func (s *search) addPath(name string) error {
 		return fmt.Errorf("%s: %w", printable.Short(name), withoutPath(err))
 	}
 	return nil
+}
+
+// noteNeighbours finds the files beside a tar that the push would take for tars, since it is given the directory.
+func (s *search) noteNeighbours(tar string) {
+	entries, _ := os.ReadDir(filepath.Dir(tar)) // Only the tar was asked for.
+	for _, e := range entries {
+		if path := filepath.Join(filepath.Dir(tar), e.Name()); unpackedByPush.MatchString(e.Name()) && !slices.Contains(s.store.takenForTars, path) {
+			s.store.takenForTars = append(s.store.takenForTars, path)
+		}
+	}
 }
 
 func (s *search) addDirectory(name string) error {
@@ -120,7 +131,7 @@ func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
 	}
 	part := newPart(name)
 	// A numbered tar may have no entries, or too little may be left of it to tell what it is.
-	isBlank := part.isNumbered() && (mayBeCutHeader(start) || size == endMarkerSize && bytes.Equal(start, make([]byte, blockSize)))
+	isBlank := part.isNumbered() && (mayBeCutHeader(start) || bytes.Equal(start, make([]byte, blockSize)))
 	if err := checkIsTar(start); err != nil && !isBlank {
 		return err
 	}
@@ -128,6 +139,9 @@ func (s *search) addTar(name string, content io.ReaderAt, size int64) error {
 	t, err := indexTar(name, content, size, &s.room)
 	if err != nil {
 		return err
+	}
+	if isBlank && t.trailing > 0 {
+		t.damage = "starts with zeros, as a copy that was not finished may"
 	}
 	top, _ := t.list(".") // A tar's index is in memory.
 	if err := checkIsReadable(t, top); err != nil {

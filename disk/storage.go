@@ -69,7 +69,9 @@ func isStorage(f folder, entries []entry) bool {
 }
 
 // isCache reports whether a storage directory is oc-mirror's cache.
-func isCache(top folder) bool { return slices.Contains(strings.Split(top.dir, "/"), ".oc-mirror") }
+func isCache(top folder) bool {
+	return slices.Contains(strings.Split(filepath.ToSlash(top.path()), "/"), ".oc-mirror")
+}
 
 func (s *store) storageTops() []folder {
 	if s.storage == nil {
