@@ -2,7 +2,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
-modules := . examples/operator
+modules := . kube examples/operator
 platforms := linux/amd64 linux/arm64 linux/ppc64le linux/s390x darwin/arm64 windows/amd64
 
 # These tests make many thousands of calls, or hold much memory, which takes six times as long under -race. Their
@@ -15,6 +15,7 @@ large := $(large)|ACheckOutlivesAHiccup|ACheckOfAMirrorWithARateLimit|ADeepCheck
 test:
 	go test -race -timeout 30m -skip '$(large)' ./...
 	go test -run '$(large)' ./...
+	cd kube && go test -race ./...
 	cd examples/operator && go test ./...
 
 # Each checkout has its own cache, or golangci-lint would report files from the others.
@@ -40,6 +41,7 @@ bench:
 
 api:
 	bash .ci/api
+	bash .ci/kube
 
 # This only asks whether every package compiles, so it does not optimize.
 cross:

@@ -98,7 +98,7 @@ func TestADamagedArchiveNamesItsTar(t *testing.T) {
 		"a tar cut in a header":      {tars.with(files{second: whole[:100]}), second + " is cut short", true},
 		"an empty tar":               {tars.with(files{second: ""}), second + " is cut short", true},
 		"a damaged header":           {tars.with(files{second: flipped(whole)}), second + " has a damaged header at byte 0", true},
-		"a tar of zeros":             {tars.with(files{second: strings.Repeat("\x00", len(whole))}), second + " was skipped", true},
+		"a tar of zeros":             {tars.with(files{second: strings.Repeat("\x00", len(whole))}), second + " starts with zeros", true},
 		"a compressed tar":           {tars.with(files{second: "\x1f\x8b"}), second + " was skipped: it is compressed", true},
 		"a gap in one of two runs":   {tars.without(second).under("a").with(split(asArchive(images[2]), images[2].layer).under("b")), "a lacks " + second, true},
 		"a copy that ends in zeros":  {files{"mirror_000001.tar": archive.without(blobPath(layer)).tar() + strings.Repeat("\x00", 20_000)}, "20000 bytes after its end", false},

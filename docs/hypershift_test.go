@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"log"
 	"slices"
+	"strings"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -102,7 +105,7 @@ func Example_bootImages() {
 	}})
 
 	name := "rhel-9" // What the NodePool asks for.
-	if len(r.BootImageStreams()) == 1 {
+	if streams := r.BootImageStreams(); len(streams) == 1 && strings.HasPrefix(streams[0], "rhcos") {
 		name = ""
 	}
 	stream, err := r.BootImageStream(name) // stream.Raw is the JSON that stream-metadata-go reads.
@@ -163,6 +166,56 @@ func Example_release() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(r.Version(), cli.Registry)
-	// Output: 4.18.3 quay.io
+	fmt.Println(r.Version(), cli.Registry, r.Location().Registry, r.Location().Digest == r.IndexDigest())
+	// Output: 4.18.3 quay.io mirror.lab true
+}
+
+func Example_badEntries() {
+	good := []byte(`{"auths":{"mirror.lab":{"auth":"dTpw"}}}`)
+	m := map[string][]string{"": {""}, "quay.io": {"not a place", "mirror.lab"}}
+
+	var reader mirror.Reader
+	rules, err := mirror.New(reader.FromMap(m)...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	merged, err := registryclient.MergePullSecrets(good, []byte("broken")) // merged has the good one's logins.
+	fmt.Println(rules.ImageOverrides(), len(reader.Warnings), string(merged), err != nil)
+	// Output: quay.io=mirror.lab 1 {"auths":{"mirror.lab":{"auth":"dTpw"}}} true
+}
+
+func Example_appendedOverrides() {
+	m := map[string][]string{"quay.io": {"mirror.lab"}}
+	registryOverrides := map[string]string{"quay.io": "override.lab"}
+
+	for source, replacement := range registryOverrides {
+		m[source] = append(m[source], replacement)
+	}
+	rules, err := mirror.New(mirror.FromMap(m)...)
+	fmt.Println(rules.ImageOverrides(), err)
+	// Output: quay.io=mirror.lab,quay.io=override.lab <nil>
+}
+
+func Example_podSpec() {
+	ctx, client, pullSecret := site()
+	rules, _ := mirror.New(mirror.Rule{Source: "quay.io", Location: "override.lab", Forced: true})
+
+	pinned, err := metadata.Pin(ctx, client, releaseImage, pullSecret)
+	if err != nil {
+		log.Fatal(err)
+	}
+	forPodSpec, err := rules.Rewrite(pinned.String())
+	fmt.Println(strings.Split(forPodSpec, "@")[0], err)
+	// Output: override.lab/openshift-release-dev/ocp-release <nil>
+}
+
+func Example_emptyName() {
+	ctx := context.Background()
+
+	stub := &fake.Provider{ImageMetadataFunc: func(context.Context, string, []byte, ...metadata.Option) (*ocispec.Image, error) {
+		return &ocispec.Image{}, nil
+	}}
+	_, err := stub.ImageMetadata(ctx, "", nil)
+	fmt.Println(err)
+	// Output: <nil>
 }

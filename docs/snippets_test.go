@@ -16,6 +16,8 @@ var goBlock = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
 var examples = map[string]string{
 	"hypershift.md": "hypershift_test.go",
 	"caching.md":    "caching_test.go",
+	"cluster.md":    "../cluster/example_test.go",
+	"kube.md":       "../kube/example_test.go",
 	"disk.md":       "../disk/example_test.go",
 	"ggcr.md":       "../ggcr/example_test.go",
 	"testing.md":    "../fake/example_test.go",

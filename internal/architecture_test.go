@@ -31,6 +31,7 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 		"signature":      {"metadata", "mirror", "release"},
 		"disk":           {"metadata"},
 		"fake":           {"metadata", "mirror", "registryclient", "release"},
+		"cluster":        {"metadata", "mirror", "registryclient", "release"},
 		"ggcr":           {"metadata", "mirror", "registryclient"},
 	} {
 		var uses []string

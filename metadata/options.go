@@ -14,6 +14,8 @@ type Options struct {
 	// Insecure, together with Direct, allows unverified TLS or plain HTTP to the named registry. A caller that
 	// applies mirror rules itself, such as release.Check, sets it when those rules declare the registry insecure.
 	Insecure bool
+	// AnyPlatform says whether that option was given.
+	AnyPlatform bool
 }
 
 // NewOptions applies opts in order.
@@ -34,6 +36,12 @@ func NewOptions(opts ...Option) Options {
 // image too: an older variant may be picked, but never another architecture.
 func ForPlatform(platform ocispec.Platform) Option {
 	return func(o *Options) { o.Platform = &platform }
+}
+
+// AnyPlatform is for reading what every platform's image has, such as a label or a catalog. It takes the default
+// platform's image if that is there, and otherwise the first that is. [ForPlatform] outranks it.
+func AnyPlatform() Option {
+	return func(o *Options) { o.AnyPlatform = true }
 }
 
 // Fresh bypasses the cache: every part of the result is checked with the registry now, and is never stale.

@@ -12,15 +12,37 @@ import (
 const noOverrides = "="
 
 // FromMap returns the rules of HyperShift's overrides map, from each source to its mirrors in
-// order. They serve tags and digests. A source without mirrors is dropped, and so is a trailing slash.
+// order. They serve tags and digests. A source without mirrors is dropped, and so are a trailing slash and
+// the entry {"": {""}}, which is how HyperShift reads an empty set.
 func FromMap(overrides map[string][]string) []Rule {
 	var rules []Rule
 	for _, source := range slices.Sorted(maps.Keys(overrides)) {
 		rule := Rule{Source: strings.TrimRight(source, "/")}
 		for _, location := range overrides[source] {
-			rule.Mirrors = append(rule.Mirrors, Mirror{Location: strings.TrimRight(location, "/")})
+			if source != "" || location != "" {
+				rule.Mirrors = append(rule.Mirrors, Mirror{Location: strings.TrimRight(location, "/")})
+			}
 		}
 		if len(rule.Mirrors) > 0 {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
+// FromMap is [FromMap], but leaves out with a warning each source or mirror that [New] would refuse.
+func (r *Reader) FromMap(overrides map[string][]string) []Rule {
+	p := (&collector{reader: r}).inFile("")
+	isBad := func(fault error) bool {
+		if fault != nil {
+			p.warnf("%v, so it is left out", fault)
+		}
+		return fault != nil
+	}
+	var rules []Rule
+	for _, rule := range FromMap(overrides) {
+		rule.Mirrors = slices.DeleteFunc(rule.Mirrors, func(m Mirror) bool { return isBad(checkLocation("mirror", m.Location)) })
+		if !isBad(checkSource(rule.Source)) && len(rule.Mirrors) > 0 {
 			rules = append(rules, rule)
 		}
 	}

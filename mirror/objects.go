@@ -142,10 +142,21 @@ func (p position) readImage(object sitefile.Value) error {
 	if sources.IsSet() && !sources.IsObject() {
 		p.warnf("it is not an object, so it has no effect")
 	}
+	isFilled := func(key string) bool {
+		scopes, _ := sources.Field(key).List()
+		return len(scopes) > 0
+	}
+	if isFilled("allowedRegistries") && isFilled("blockedRegistries") {
+		p.warnf("it has both allowedRegistries and blockedRegistries, which a cluster refuses to apply")
+	}
 	for _, list := range []struct {
 		key  string
 		rule Rule
-	}{{"blockedRegistries", Rule{NeverContactSource: true, mergeMode: recursive}}, {"insecureRegistries", Rule{Insecure: true, mergeMode: recursive}}} {
+	}{
+		{"blockedRegistries", Rule{NeverContactSource: true, mergeMode: recursive}},
+		{"insecureRegistries", Rule{Insecure: true, mergeMode: recursive}},
+		{"allowedRegistries", Rule{mergeMode: allowed}},
+	} {
 		scopes, isList := sources.Take(list.key).List()
 		if !isList {
 			p.warnf("%s is not a list, so it has no effect", list.key)
@@ -158,9 +169,6 @@ func (p position) readImage(object sitefile.Value) error {
 			}
 			p.add(list.rule)
 		}
-	}
-	if allowed, _ := sources.Take("allowedRegistries").List(); len(allowed) > 0 {
-		p.warnf("allowedRegistries is not applied, so a node may refuse an image that is found here")
 	}
 	if search, _ := sources.Take("containerRuntimeSearchRegistries").List(); len(search) > 0 {
 		p.warnOfShortNames("containerRuntimeSearchRegistries")

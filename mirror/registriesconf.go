@@ -89,7 +89,10 @@ func (p position) addConfigMapsConf(data []byte) error {
 	for _, rule := range sortedRules(rules) {
 		p.add(rule)
 	}
-	if _, unreadable := errors.AsType[unreadableError](err); unreadable {
+	if _, unreadable := errors.AsType[unreadableError](err); unreadable && !mentionsRules.Match(data) && !isTOML(data) {
+		p.warnf("its registries.conf is not read, since it seems to be another program's: %v", err)
+		return nil
+	} else if unreadable {
 		return p.refuse(err)
 	}
 	return err

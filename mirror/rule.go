@@ -81,6 +81,8 @@ const (
 	// recursive rules are additive rules whose blocked and insecure flags also apply to every name under their
 	// source.
 	recursive
+	// allowed rules lead nowhere. They only record the cluster's allowedRegistries.
+	allowed
 )
 
 func (r *Rule) check() error {

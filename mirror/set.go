@@ -45,7 +45,7 @@ func New(given ...Rule) (*Set, error) {
 			return nil, invalid(err)
 		}
 	}
-	rules, err := spread(cloneRules(given))
+	rules, err := spread(slices.DeleteFunc(cloneRules(given), func(r Rule) bool { return r.mergeMode == allowed }))
 	if err != nil {
 		return nil, invalid(err)
 	}
@@ -138,6 +138,22 @@ func cloneRules(rules []Rule) []Rule {
 		rules[i].Mirrors = slices.Clone(rules[i].Mirrors)
 	}
 	return rules
+}
+
+// RegistrySources returns the allowed and the blocked registries of the cluster's Image object. Nodes refuse an image
+// by its name with those, wherever it comes from. The checks in package release do too, and look-ups do not.
+func (s *Set) RegistrySources() (allowedRegistries, blockedRegistries []string) {
+	if s == nil {
+		return nil, nil
+	}
+	for _, rule := range s.given {
+		if rule.mergeMode == allowed {
+			allowedRegistries = append(allowedRegistries, rule.Source)
+		} else if rule.mergeMode == recursive && rule.NeverContactSource {
+			blockedRegistries = append(blockedRegistries, rule.Source)
+		}
+	}
+	return allowedRegistries, blockedRegistries
 }
 
 // Empty reports whether the set has no rules.

@@ -169,7 +169,7 @@ func TestSiteFiles(t *testing.T) {
 		},
 		{
 			"it has lists that are not applied", files{"f": idms, "g": image("allowedRegistries: [m.lab], blockedRegistries: ['https://x'], blockedRegistry: [y]")}, mirrored,
-			[]string{`blockedRegistries[0]: source "https://x"`, "allowedRegistries is not applied", `"blockedRegistry" is unknown`},
+			[]string{"both allowedRegistries and blockedRegistries", `blockedRegistries[0]: source "https://x"`, `"blockedRegistry" is unknown`},
 		},
 
 		{"a PolicyGenerator patches in a list", files{"f": idms, "g": "kind: PolicyGenerator\npolicies: [{manifests: [{patches: [{spec: {imageDigestMirrors: " + entries + "}}]}]}]"}, mirrored, []string{"g: PolicyGenerator: policies[0].manifests[0].patches[0].spec.imageDigestMirrors: it seems"}},
@@ -316,4 +316,13 @@ func TestASetsRulesMakeTheSameSet(t *testing.T) {
 	}
 	NewWithT(t).Expect(compared).To(BeNumerically(">", 2000))
 	NewWithT(t).Expect((*mirror.Set)(nil).Rules()).To(BeEmpty())
+}
+
+func TestAnotherToolsRegistriesConfIsOnlyAWarning(t *testing.T) {
+	var reader mirror.Reader
+	rules, err := reader.Parse([]byte(`{kind: ConfigMap, data: {registries.conf: "registries:\n- name: Docker Hub\n  api_url: https://registry-1.docker.io\n"}}
+---
+{kind: ImageTagMirrorSet, spec: {imageTagMirrors: [{source: a.example, mirrors: [m.example]}]}}`))
+	NewWithT(t).Expect(rules, err).To(HaveLen(1))
+	NewWithT(t).Expect(reader.Warnings).To(ConsistOf(HaveField("Text", ContainSubstring("another program's"))))
 }

@@ -9,11 +9,19 @@ import (
 	"golang.org/x/net/http/httpproxy"
 )
 
-// WithProxy sends requests through the proxy at proxyURL, in place of the one that the environment
-// names; an empty URL means none. noProxy is as NO_PROXY: hosts, domains, and IPv4 and IPv6
-// addresses and CIDRs, with commas between. Loopback hosts never go through a proxy.
-func WithProxy(proxyURL, noProxy string) Option {
-	return func(c *config) error {
+// Proxy is the proxy for each scheme, as HTTP_PROXY, HTTPS_PROXY and NO_PROXY give it. An empty URL means none.
+type Proxy struct {
+	HTTP, HTTPS string
+	// NoProxy has hosts, domains, and IPv4 and IPv6 addresses and CIDRs, with commas between. Loopback hosts never go
+	// through a proxy.
+	NoProxy string
+}
+
+func (p *Proxy) config() (*httpproxy.Config, error) {
+	if p == nil {
+		return nil, nil
+	}
+	for _, proxyURL := range []string{p.HTTP, p.HTTPS} {
 		full := proxyURL
 		if !strings.Contains(full, "://") {
 			full = "http://" + full
@@ -21,11 +29,33 @@ func WithProxy(proxyURL, noProxy string) Option {
 		// The URL may hold a password, so the error does not show it.
 		parsed, err := url.Parse(full)
 		if proxyURL != "" && (err != nil || parsed.Hostname() == "" || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, parsed.Scheme)) {
-			return errors.New("the proxy is not an http, https or socks5 URL")
+			return nil, errors.New("the proxy is not an http, https or socks5 URL")
 		}
-		c.proxy = &httpproxy.Config{HTTPProxy: proxyURL, HTTPSProxy: proxyURL, NoProxy: noProxy}
-		return nil
 	}
+	return &httpproxy.Config{HTTPProxy: p.HTTP, HTTPSProxy: p.HTTPS, NoProxy: p.NoProxy}, nil
+}
+
+// WithProxy is [WithProxies] with one URL for both schemes.
+func WithProxy(proxyURL, noProxy string) Option {
+	return WithProxies(&Proxy{proxyURL, proxyURL, noProxy})
+}
+
+// WithProxies sends requests through proxy, in place of the one that the environment names. nil keeps that one.
+func WithProxies(proxy *Proxy) Option {
+	return func(c *config) (err error) {
+		c.proxy, err = proxy.config()
+		return err
+	}
+}
+
+// SetProxy replaces what [WithProxies] gave, for c and every client that shares its connections. Later requests use
+// new connections, so call it when the proxy changes. After an error the old proxy stays in force.
+func (c *Client) SetProxy(proxy *Proxy) error {
+	config, err := proxy.config()
+	if err != nil {
+		return err
+	}
+	return c.shared.transport.SetProxy(config)
 }
 
 // WithHostFilter has allow decide on every host before it is contacted: registries, token services

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -61,6 +62,9 @@ func WithLocalLogins() Option {
 			if err != nil {
 				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Cause: errclass.ErrUnreadableLogins, Text: "it wants a login, and " + err.Error()}
 			}
+			if len(logins) > 0 {
+				batch.From(ctx).Borrowed(host, batch.LocalLogin)
+			}
 			return logins, nil
 		})
 		return nil
@@ -70,10 +74,12 @@ func WithLocalLogins() Option {
 // MergePullSecrets returns one pull secret with every login of the given ones. Where several have
 // a login under the same key, all are kept, and tried in the order given. The same secrets always
 // give the same bytes, so the result is cached as well as any other.
+//
+// If a secret does not parse, the error comes with the logins of the others, so it may be taken as a warning.
 func MergePullSecrets(secrets ...[]byte) ([]byte, error) {
 	merged, err := pullsecret.Merge(secrets...)
 	if err != nil {
-		return nil, &metadata.Error{Err: metadata.ErrInvalidPullSecret, Detail: err.Error()}
+		return merged, &metadata.Error{Err: metadata.ErrInvalidPullSecret, Detail: err.Error()}
 	}
 	return merged, nil
 }

@@ -30,7 +30,7 @@ type Trust struct {
 	// directory that has a host wins. They are read once, and need not exist. A file that cannot be
 	// used affects only its own host.
 	CertsDirs []string
-	// InsecureHosts are reached with unverified TLS, and failing that with plain HTTP.
+	// InsecureHosts are reached with unverified TLS, and failing that with plain HTTP. "*" is every host.
 	InsecureHosts []string
 }
 
@@ -61,5 +61,5 @@ func WithTrust(trust Trust) Option {
 func WithCABundle(pem []byte) Option { return WithTrust(Trust{CABundle: pem}) }
 
 // WithInsecureHosts lets each host[:port] be reached with unverified TLS, and failing that with
-// plain HTTP. Logins go to it either way.
+// plain HTTP. Logins go to it either way. "*" is every host.
 func WithInsecureHosts(hosts ...string) Option { return WithTrust(Trust{InsecureHosts: hosts}) }

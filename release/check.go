@@ -11,6 +11,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/oci"
+	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
@@ -35,6 +36,9 @@ type CheckOptions struct {
 	// and an image without them is missing. By default their absence is a warning.
 	RequireSignatures bool
 
+	// Nodes, if set, makes the check judge as the nodes of one cluster would.
+	Nodes *Nodes
+
 	// Concurrency is the most requests that the check has in flight. The default is 64. A quarter of them, or 16 if
 	// that is more, may be a Deep check's downloads. The provider may have a lower limit of its own.
 	Concurrency int
@@ -54,7 +58,7 @@ type CheckOptions struct {
 // the image. Each is asked with [metadata.Direct] and [metadata.Fresh], so neither the cache nor the
 // source can make an image pass, and one that no rule covers is missing. The source is asked only for
 // the list of components, when no mirror can supply it. An image is checked where it is named if that
-// is a mirror's host, or if there are no rules.
+// is a mirror's host, or if there are no rules. One that the rules' [mirror.Set.RegistrySources] refuse is missing.
 //
 // With a registryclient.Client, a check is patient. It keeps asking a registry that has answered it before, until
 // a minute has passed there with no progress.
@@ -144,6 +148,8 @@ type checker struct {
 	rules       *mirror.Set
 	pullSecret  []byte
 	mirrorHosts map[string]bool
+	nodePolicy  signing.NodePolicy
+	nodesView   *pullsecret.NodeView
 	// policies are the payload's ClusterImagePolicies that are in force, and warnings are the caveats about them.
 	policies signing.Policies
 	warnings []string
@@ -153,6 +159,8 @@ type checker struct {
 
 	// blobs has each blob's one result, since components share their base layers.
 	blobs async.Claims[blobKey]
+	// logins has each repository's one answer to a node's login.
+	logins async.Claims[string]
 
 	// progress guards the counts, and the calls that report them.
 	progress              semaphore
@@ -165,9 +173,14 @@ func startChecker(ctx context.Context, p metadata.ImageMetadataProvider, rules *
 	if options.Concurrency < 0 {
 		return nil, nil, errors.New("the option Concurrency must not be negative")
 	}
+	nodePolicy, err := newNodePolicy(rules, options.Nodes)
+	if err != nil {
+		return nil, nil, err
+	}
 	concurrency := cmp.Or(options.Concurrency, checksInFlight)
 	c := &checker{
 		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, mirrorHosts: mirrorHostsIn(rules),
+		nodePolicy: nodePolicy, nodesView: pullsecret.ViewAsNode(pullSecret),
 		slots:     make(semaphore, concurrency),
 		downloads: make(semaphore, max(downloadsInFlight, concurrency/4)),
 		progress:  make(semaphore, 1),
@@ -224,7 +237,7 @@ func withRelease(release *subject, components []*subject) []*subject {
 
 func (c *checker) newReport(release *subject, components []*subject) *Report {
 	images := withRelease(release, components)
-	report := &Report{Warnings: slices.Concat(c.warnings, c.rangeWarnings(), sparseWarnings(images), imageWarnings(c.rules, images))}
+	report := &Report{Warnings: slices.Concat(c.warnings, c.rangeWarnings(), c.loanWarnings(images), sparseWarnings(images), imageWarnings(c.rules, images))}
 	for _, wanted := range c.Platforms {
 		report.Platforms = append(report.Platforms, oci.NormalizePlatform(wanted))
 	}

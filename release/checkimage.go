@@ -9,6 +9,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 )
@@ -30,6 +31,8 @@ type subject struct {
 	images []platformImage
 	// problems are those found at the first place that served the top manifest.
 	problems []Problem
+	// required are the cluster's own policies that it must be signed for.
+	required signing.Policies
 	// unsigned says why a signature that a policy demands was not found, if signatures are not required.
 	unsigned error
 }
@@ -96,12 +99,19 @@ func (c *checker) locate(ctx context.Context, s *subject) {
 	var places []metadata.Reference
 	if err == nil {
 		places, err = c.placesOf(s.pulledAs)
+		var why string
+		if s.required, why = c.nodePolicy.For(s.pulledAs); why != "" {
+			places, err = nil, refusal(s.pulledAs, why)
+		}
 	}
 	if err != nil {
 		s.passedOver = []Problem{{Part: "image", Err: err}}
 	}
 	for _, place := range places {
 		root, err := c.manifest(ctx, place)
+		if err == nil {
+			err = c.checkNodesLogin(ctx, s, place)
+		}
 		switch {
 		case err == nil:
 			s.root = root
@@ -122,9 +132,10 @@ func (c *checker) placesOf(ref metadata.Reference) ([]metadata.Reference, error)
 	// An image that is named at a mirror's host is checked there, since nodes reach that host. That holds even if a
 	// rule matches the name, as long as the rule only declares the host insecure.
 	namesAMirror := c.mirrorHosts[address.CanonicalHost(ref.Registry)] && len(explanation.Omitted) == 0 && len(explanation.Candidates) == 1
+	isConnected := c.rules.Empty() || c.Nodes != nil && len(c.mirrorHosts) == 0
 	var places []metadata.Reference
 	for _, candidate := range explanation.Candidates {
-		if repositoryOf(candidate.Ref) != repositoryOf(ref) || namesAMirror || c.rules.Empty() {
+		if repositoryOf(candidate.Ref) != repositoryOf(ref) || namesAMirror || isConnected {
 			places = append(places, candidate.Ref)
 		}
 	}
@@ -142,8 +153,9 @@ func mirrorHostsIn(rules *mirror.Set) map[string]bool {
 			places = append(places, mirror.Mirror{Location: rule.Location})
 		}
 		for _, m := range places {
-			host, _, _ := strings.Cut(m.Location, "/")
-			hosts[address.CanonicalHost(host)] = true
+			if host, _, _ := strings.Cut(m.Location, "/"); host != "" {
+				hosts[address.CanonicalHost(host)] = true
+			}
 		}
 	}
 	return hosts

@@ -63,8 +63,7 @@ func (c *checker) readPayloads(ctx context.Context, release *subject) (*payloads
 	for _, r := range p.read {
 		if c.Version != "" && r.Version() != c.Version && !p.isOtherVersion {
 			detail := fmt.Sprintf("the payload has the version %s, and not %s", printable.Quote(r.Version()), printable.Quote(c.Version))
-			at := cmp.Or(r.Image.Index, r.Image.Manifest).Location
-			release.problems = append(release.problems, Problem{at, "release", &metadata.Error{Ref: release.image, Err: metadata.ErrNotFound, Detail: detail}})
+			release.problems = append(release.problems, Problem{r.Location(), "release", &metadata.Error{Ref: release.image, Err: metadata.ErrNotFound, Detail: detail}})
 			p.isOtherVersion = true
 		}
 		if len(r.contents.components) == 0 {

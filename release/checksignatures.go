@@ -98,26 +98,39 @@ func sourcesOf(rules *mirror.Set, atMirror metadata.Reference) (sources []metada
 	return sources
 }
 
-// checkSignatures looks for the signatures that the policies demand of each platform's image. Unless
-// they are required, it only notes their absence, and returns no problems.
-func (c *checker) checkSignatures(ctx context.Context, s *subject) (problems []Problem) {
-	policies := c.policies.For(s.pulledAs)
-	if len(policies) == 0 {
-		return nil
+// checkSignatures looks for the signatures that policies demand of each platform's image. The cluster's own policies
+// are in force already. The payload's are not, so unless they are required their absence is only noted.
+func (c *checker) checkSignatures(ctx context.Context, s *subject) []Problem {
+	coming := c.policies.For(s.pulledAs)
+	if c.RequireSignatures {
+		return c.signatureProblems(ctx, s, slices.Concat(s.required, coming))
 	}
+	problems := c.signatureProblems(ctx, s, s.required)
+	if len(coming) > 0 && len(s.required) == 0 {
+		s.unsigned = cmp.Or(c.askForSignatures(ctx, s, nil)...)
+	}
+	return problems
+}
+
+// askForSignatures returns an error, or nil, for each platform's image. With no policy it only finds them.
+func (c *checker) askForSignatures(ctx context.Context, s *subject, policies signing.Policies) []error {
 	errs := make([]error, len(s.images))
 	async.For(len(s.images), c.workers(), func(i int) {
 		defer c.slots.acquire()()
-		if c.RequireSignatures {
+		if len(policies) > 0 {
 			_, errs[i] = signing.VerifySigstore(ctx, c.manifestInSlot, s.pulledAs, s.images[i].manifest, policies)
 		} else {
 			errs[i] = signing.FindSigstore(ctx, c.manifestInSlot, s.images[i].manifest)
 		}
 	})
-	if !c.RequireSignatures {
-		s.unsigned = cmp.Or(errs...)
+	return errs
+}
+
+func (c *checker) signatureProblems(ctx context.Context, s *subject, policies signing.Policies) (problems []Problem) {
+	if len(policies) == 0 {
 		return nil
 	}
+	errs := c.askForSignatures(ctx, s, slices.DeleteFunc(slices.Clone(policies), func(p signing.Policy) bool { return p.Unsupported != nil }))
 	for i, image := range s.images {
 		err, at := errs[i], image.manifest.Location
 		if err != nil {

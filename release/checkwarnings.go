@@ -28,6 +28,9 @@ func imageWarnings(rules *mirror.Set, images []*subject) []string {
 				}
 			}
 		}
+		if len(s.required) > 0 && s.required.Verifiable() != nil && s.status() == Present {
+			affected.add(s, "signatures were found and not verified, for "+s.required.Verifiable().Error())
+		}
 		switch {
 		case (Problem{Err: s.unsigned}).Missing():
 			affected.add(s, "the mirror lacks the sigstore signatures that the payload's ClusterImagePolicy demands, so nodes will refuse to pull")

@@ -15,7 +15,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 )
 
@@ -51,7 +50,7 @@ func (p *Provider) ListVersions(ctx context.Context, repository, prefix string, 
 	}
 	releases, errs := make([]*Release, len(tags)), make([]error, len(tags))
 	async.For(len(tags), listingInFlight, func(i int) {
-		releases[i], errs[i] = resolve.AnyPlatform(ctx, p.images, p.Lookup, repository+":"+tags[i], pullSecret, opts...)
+		releases[i], errs[i] = p.Lookup(ctx, repository+":"+tags[i], pullSecret, append(slices.Clip(opts), metadata.AnyPlatform())...)
 		if errors.Is(errs[i], ErrNotRelease) || errors.Is(errs[i], metadata.ErrNoMatchingPlatform) {
 			errs[i] = nil
 		}

@@ -51,6 +51,12 @@ func (r *Release) Version() string { return r.contents.version }
 // Ref returns the name that was asked for, pinned to what it named: the index, if there is one.
 func (r *Release) Ref() metadata.Reference { return cmp.Or(r.Image.Index, r.Image.Manifest).Ref }
 
+// Location returns the place that served the release, with the digest of [Release.Ref]: the name to give a node that
+// knows no mirrors.
+func (r *Release) Location() metadata.Reference {
+	return cmp.Or(r.Image.Index, r.Image.Manifest).Location
+}
+
 // Tag returns the tag in the name that was asked for, or "" if that had only a digest.
 func (r *Release) Tag() string {
 	ref, _ := metadata.ParseReference(r.imageRef) // The look-up has parsed it.

@@ -2,8 +2,10 @@ package release
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
+	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 )
@@ -29,7 +31,8 @@ type Copy struct {
 func (r *Report) Repairs() Repairs {
 	var plan Repairs
 	for _, image := range slices.Concat([]ImageReport{r.Release}, r.Components) {
-		if image.Status == Missing && len(image.Problems) > 0 {
+		isRefused := func(p Problem) bool { return errors.Is(p.Err, errclass.ErrRefusedByNodes) } // No copy mends that.
+		if image.Status == Missing && len(image.Problems) > 0 && !slices.ContainsFunc(image.Problems, isRefused) {
 			plan.add(image)
 		}
 	}

@@ -18,8 +18,8 @@ type Status string
 const (
 	// Present means that a node would pull it: the first mirror that serves its manifest holds all of it.
 	Present Status = "present"
-	// Missing means that no mirror has it, that the first to have it lacks some of it, or that no rule
-	// covers it.
+	// Missing means that no mirror has it, that the first to have it lacks some of it, that no rule
+	// covers it, or that the nodes' settings refuse it.
 	Missing Status = "missing"
 	// Unknown means that a mirror that may hold it could not be asked, or would not say.
 	Unknown Status = "unknown"
@@ -69,7 +69,7 @@ type Problem struct {
 
 // Missing reports whether the part is known not to be there, or not to be of use to a node.
 func (p Problem) Missing() bool {
-	classes := []error{metadata.ErrNotFound, metadata.ErrNoMatchingPlatform, signing.ErrUnsigned, signing.ErrUntrusted}
+	classes := []error{metadata.ErrNotFound, metadata.ErrNoMatchingPlatform, signing.ErrUnsigned, signing.ErrUntrusted, errclass.ErrRefusedByNodes}
 	return slices.ContainsFunc(classes, func(class error) bool { return errors.Is(p.Err, class) })
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/payload"
-	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -26,12 +25,12 @@ type ReleaseOptions struct {
 // VerifyRelease is [Verify] for an OpenShift release, whose payload it reads first. A release with another version
 // than the one that is wanted is [ErrUntrusted].
 func VerifyRelease(ctx context.Context, p metadata.ImageMetadataProvider, imageRef string, pullSecret []byte, options ReleaseOptions) (*Result, error) {
-	var opts []metadata.Option
+	opts := []metadata.Option{metadata.AnyPlatform()}
 	if len(options.Platforms) > 0 {
 		opts = append(opts, metadata.ForPlatform(options.Platforms[0]))
 	}
 	releases := release.New(p)
-	r, err := resolve.AnyPlatform(ctx, p, releases.Lookup, imageRef, pullSecret, opts...)
+	r, err := releases.Lookup(ctx, imageRef, pullSecret, opts...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/spf13/cobra"
 
+	"github.com/releasemeta/releasemeta/cluster"
 	"github.com/releasemeta/releasemeta/disk"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
@@ -19,11 +21,14 @@ import (
 
 // app is what every command works with.
 type app struct {
+	stdin          io.Reader
 	stdout, stderr io.Writer
 	flags          flags
 	// started says that the command line parsed, so that a later error is not about usage.
 	started bool
 
+	// cluster has no objects without --cluster.
+	cluster *cluster.Cluster
 	// rules are those that the command follows. nodesRules are the same without --mirror-tags, as a node has them.
 	rules, nodesRules *mirror.Set
 	// shortNameWarnings are about rules that matter only to a name without a host.
@@ -76,6 +81,7 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 		if len(a.platforms) > 1 && !slices.Contains(traits, takesPlatforms) {
 			return badInput("--platform: %s takes only one", command.Name())
 		}
+		a.addNodesPlatforms(slices.Contains(traits, takesPlatforms))
 		if args, err = a.expand(args, traits); err != nil {
 			return err
 		}
@@ -118,8 +124,11 @@ func (a *app) load() (err error) {
 	if a.platforms, err = a.flags.parsePlatforms(); err != nil {
 		return err
 	}
+	if err := a.loadCluster(); err != nil {
+		return err
+	}
 	var reader mirror.Reader
-	a.nodesRules, err = a.flags.loadRules(&reader)
+	a.nodesRules, err = a.flags.loadRules(&reader, a.cluster.Rules)
 	for _, warning := range reader.Warnings {
 		if warning.ShortNames {
 			a.shortNameWarnings = append(a.shortNameWarnings, warning.String())
@@ -133,8 +142,33 @@ func (a *app) load() (err error) {
 	if len(a.flags.mirrors) > 0 && a.nodesRules.Empty() {
 		a.warn("--mirrors holds no rules")
 	}
-	a.pullSecret, err = a.flags.loadPullSecret()
+	a.pullSecret, err = a.flags.loadPullSecret(a.cluster.PullSecret)
 	return err
+}
+
+func (a *app) loadCluster() error {
+	given, err := a.loadObjects("--cluster", a.flags.clusters)
+	if err != nil {
+		return err
+	}
+	a.cluster = cmp.Or(given, &cluster.Cluster{})
+	for _, warning := range a.cluster.Warnings {
+		a.warn(warning)
+	}
+	return nil
+}
+
+// addNodesPlatforms gives a check the nodes' platforms too. A command that reads one image takes theirs if they agree.
+func (a *app) addNodesPlatforms(takesSeveral bool) {
+	nodes := a.cluster.Platforms
+	if !takesSeveral && len(a.platforms)+len(nodes) != 1 {
+		return
+	}
+	for _, p := range nodes {
+		if !slices.ContainsFunc(a.platforms, func(other ocispec.Platform) bool { return metadata.FormatPlatform(other) == metadata.FormatPlatform(p) }) {
+			a.platforms = append(a.platforms, p)
+		}
+	}
 }
 
 // connect sets up where images come from. It contacts nothing yet.
@@ -144,7 +178,7 @@ func (a *app) connect() (disconnect func(), err error) {
 		if a.disk, err = disk.Open(a.flags.from...); err != nil {
 			return nil, badInput("--from: %w", err)
 		}
-		a.images = a.disk
+		a.images, a.rules = a.disk, nil           // A cluster's rules lead to its mirrors, and not to a drive.
 		return func() { _ = a.disk.Close() }, nil // Nothing was written.
 	}
 	if a.flags.mirrorTags {
@@ -154,7 +188,7 @@ func (a *app) connect() (disconnect func(), err error) {
 	if a.flags.verbose {
 		logger = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
-	client, err := a.flags.newClient(a.rules, logger)
+	client, err := a.flags.newClient(a.cluster, a.rules, logger)
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +214,7 @@ func isShortName(imageRef string) bool {
 	return err == nil && !strings.HasSuffix(first, ref.Registry)
 }
 
-// forPlatform returns the option for --platform, if it was given.
+// forPlatform returns the option for --platform or the nodes' platform, if there is one.
 func (a *app) forPlatform() []metadata.Option {
 	if len(a.platforms) == 0 {
 		return nil

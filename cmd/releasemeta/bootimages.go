@@ -20,6 +20,7 @@ type bootImagesJSON struct {
 	Architecture  string                           `json:"architecture"`
 	Architectures []string                         `json:"architectures"`
 	Artifacts     map[string]release.BootArtifacts `json:"artifacts"`
+	KubeVirt      string                           `json:"kubeVirt,omitempty"`
 }
 
 func (a *app) bootImagesCommand() *cobra.Command {
@@ -55,7 +56,7 @@ func (a *app) bootImagesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		out.Artifacts = images.Artifacts
+		out.Artifacts, out.KubeVirt = images.Artifacts, cmp.Or(images.KubeVirt.DigestRef, images.KubeVirt.Image)
 		out.Architecture, _ = payload.FindArchitecture(stream.Architectures, out.Architecture) // BootImages has found it.
 		if byDefault, err := r.BootImageStream(""); err == nil {
 			out.DefaultStream = byDefault.Name
@@ -72,6 +73,7 @@ func describeBootImages(found bootImagesJSON) *report {
 	}
 	out.field("Stream", found.Stream+", of "+strings.Join(streams, ", "))
 	out.field("Architecture", found.Architecture+", of "+strings.Join(found.Architectures, ", "))
+	out.field("KubeVirt disk", found.KubeVirt)
 	for _, name := range slices.Sorted(maps.Keys(found.Artifacts)) {
 		artifacts := found.Artifacts[name]
 		out.section(strings.TrimSpace(name + " " + artifacts.Release))

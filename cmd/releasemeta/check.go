@@ -118,6 +118,9 @@ func listImages(args, lists []string) (images, warnings []string, err error) {
 
 // mirrorTagsWarnings names the images that were found only because of --mirror-tags, which nodes lack.
 func (a *app) mirrorTagsWarnings(found *release.Report) []string {
+	if a.disk != nil {
+		return nil
+	}
 	var names []string
 	for _, image := range found.Components {
 		ref, _ := metadata.ParseReference(image.Image) // The check has parsed it.
@@ -136,7 +139,7 @@ func (a *app) mirrorTagsWarnings(found *release.Report) []string {
 
 // check runs either check, and reports on it.
 func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.Report, error)) error {
-	if len(a.flags.mirrors)+len(a.flags.registryOverrides) > 0 && a.rules.Empty() {
+	if len(a.flags.mirrors)+len(a.flags.registryOverrides) > 0 && a.nodesRules.Empty() {
 		return badInput("--mirrors and --registry-overrides: with no rules, the source would pass for the mirror")
 	}
 	if err := a.flags.checkRepairList(flags.repairList, flags.imageLists); err != nil {
@@ -144,6 +147,9 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 	}
 	bar := a.newProgress("Checking", flags.deep)
 	options := release.CheckOptions{Platforms: a.platforms, Deep: flags.deep, Concurrency: int(a.flags.concurrency), BytesProgress: bar.set, Waiting: bar.wait}
+	if len(a.flags.clusters) > 0 {
+		options.Nodes = a.cluster.CheckOptions().Nodes
+	}
 	if !flags.deep {
 		options.Progress = func(done, total int) { bar.set(int64(done), int64(total)) }
 	}

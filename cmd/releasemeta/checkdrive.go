@@ -52,7 +52,7 @@ type driveFaultJSON struct {
 }
 
 func (a *app) checkDrive(ctx context.Context, flags checkFlags) error {
-	if len(a.platforms) > 0 {
+	if len(a.flags.platforms) > 0 {
 		return badInput("--platform is for named images: a drive's own configuration says which platforms it must have")
 	}
 	if err := a.flags.checkRepairList(flags.repairList, nil); err != nil {

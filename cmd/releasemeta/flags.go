@@ -16,6 +16,7 @@ import (
 // flags are those that every command takes.
 type flags struct {
 	from              []string
+	clusters          []string
 	mirrors           []string
 	mirrorTags        bool
 	registryOverrides []string
@@ -53,6 +54,8 @@ func (f *flags) addTo(root *cobra.Command) {
 	set := root.PersistentFlags()
 	set.StringArrayVar(&f.mirrors, "mirrors", nil,
 		"`FILE` or directory of mirror rules: mirror sets, install-config.yaml, a HostedCluster or registries.conf (repeatable)")
+	set.StringArrayVar(&f.clusters, "cluster", nil,
+		"take rules, policies, logins, CAs, proxy and architectures from a cluster's objects: a `FILE|DIR|-` from oc get, a must-gather or install-config.yaml (repeatable)")
 	set.StringArrayVar(&f.from, "from", nil,
 		"read images from this `FILE|DIR` and not the network: oc-mirror's archives, a registry's storage, oc's --to-dir or an OCI layout (repeatable)")
 	set.BoolVar(&f.mirrorTags, "mirror-tags", false, "look for tags in digest-only mirrors too")

@@ -1,15 +1,34 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 
+	"github.com/releasemeta/releasemeta/cluster"
 	"github.com/releasemeta/releasemeta/internal/sitefile"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
 
-func (f *flags) loadRules(reader *mirror.Reader) (*mirror.Set, error) {
+// loadObjects returns nil if there are no paths.
+func (a *app) loadObjects(flag string, paths []string) (all *cluster.Cluster, err error) {
+	for _, path := range paths {
+		var more *cluster.Cluster
+		if path != "-" {
+			more, err = cluster.Load(path)
+		} else if more, err = cluster.Read(a.stdin); err != nil {
+			err = fmt.Errorf("standard input: %w", err)
+		}
+		if err != nil {
+			return nil, badInput("%s: %w", flag, err)
+		}
+		all = all.Apply(more)
+	}
+	return all, nil
+}
+
+func (f *flags) loadRules(reader *mirror.Reader, clusters *mirror.Set) (*mirror.Set, error) {
 	rules, err := reader.Load(f.mirrors...)
 	if err != nil {
 		return nil, badInput("--mirrors: %w", err)
@@ -21,15 +40,15 @@ func (f *flags) loadRules(reader *mirror.Reader) (*mirror.Set, error) {
 		}
 		rules = append(rules, forced...)
 	}
-	set, err := mirror.New(rules...)
+	set, err := mirror.New(append(clusters.Rules(), rules...)...)
 	if err != nil {
 		return nil, inputError{err}
 	}
 	return set, nil
 }
 
-func (f *flags) loadPullSecret() ([]byte, error) {
-	var secrets [][]byte
+func (f *flags) loadPullSecret(clusters []byte) ([]byte, error) {
+	secrets := [][]byte{clusters}
 	for _, path := range f.registryConfigs {
 		secret, err := sitefile.Load(path, sitefile.MaxFileSize, registryclient.ParsePullSecretFile)
 		if err != nil {
@@ -40,13 +59,13 @@ func (f *flags) loadPullSecret() ([]byte, error) {
 	return registryclient.MergePullSecrets(secrets...)
 }
 
-func (f *flags) newClient(rules *mirror.Set, logger *slog.Logger) (*registryclient.Client, error) {
-	opts := []registryclient.Option{registryclient.WithMirrors(rules), registryclient.WithLogger(logger)}
+func (f *flags) newClient(site *cluster.Cluster, rules *mirror.Set, logger *slog.Logger) (*registryclient.Client, error) {
+	opts := append(site.ClientOptions(), registryclient.WithMirrors(rules), registryclient.WithLogger(logger))
 	if f.concurrency > 0 {
 		// One pull secret gets half of a host's slots.
 		opts = append(opts, registryclient.WithMaxRequestsPerHost(2*int(f.concurrency)))
 	}
-	if len(f.registryConfigs) == 0 {
+	if len(f.registryConfigs) == 0 && site.PullSecret == nil {
 		opts = append(opts, registryclient.WithLocalLogins())
 	}
 	for _, path := range f.caFiles {

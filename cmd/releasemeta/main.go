@@ -20,7 +20,7 @@ func main() {
 
 // run returns the exit status.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, stderr: stderr, versions: map[string]string{}}
+	a := &app{stdin: os.Stdin, stdout: stdout, stderr: stderr, versions: map[string]string{}}
 	root := a.rootCommand()
 	root.SetArgs(args)
 	root.SetOut(stdout)

@@ -80,10 +80,11 @@ func newManualSite(t *testing.T, fault string) *manualSite {
 		"pull-secret.json": string(registry.RequireLogin(manualHost)),
 		"mirror-ca.pem":    string(server.CABundle),
 		"release-key.asc":  string(signer.OpenPGPKey()),
+		"cluster.yaml":     fmt.Sprintf("{kind: ConfigMap, metadata: {name: user-ca-bundle}, data: {ca-bundle.crt: %q}}\n---\n%s", server.CABundle, secretObject(string(registry.RequireLogin(manualHost)))),
 		"images.txt":       manualApp + "\n",
 		"cluster-resources/idms-oc-mirror.yaml": fmt.Sprintf("{kind: ImageDigestMirrorSet, spec: {imageDigestMirrors: [{source: %s, mirrors: [%q]}, {source: %s, mirrors: [%q]}]}}",
 			releaseRepository, manualReleases, artRepository, manualComponents),
-		"cluster-resources/signature-configmap.yaml": fmt.Sprintf("{kind: ConfigMap, binaryData: {sha256-%s-1: %s}}", signed.Encoded(), base64.StdEncoding.EncodeToString(signature)),
+		"cluster-resources/signature-configmap.yaml": fmt.Sprintf("{kind: ConfigMap, metadata: {namespace: openshift-config-managed, labels: {release.openshift.io/verification-signatures: ''}}, binaryData: {sha256-%s-1: %s}}", signed.Encoded(), base64.StdEncoding.EncodeToString(signature)),
 	})
 	programs := t.TempDir()
 	must(0, os.Symlink(must(os.Executable()), filepath.Join(programs, "releasemeta")))

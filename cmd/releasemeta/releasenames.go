@@ -45,7 +45,7 @@ func (a *app) expand(args []string, traits []trait) ([]string, error) {
 	for i, arg := range args {
 		if slices.Contains(traits, takesVersion) && looksLikeVersion.MatchString(arg) {
 			a.flags.mirrorTags = true
-			imageRef, version, err := release.ImageOf(arg, a.platforms...)
+			imageRef, version, err := a.cluster.ImageOf(arg, a.platforms...)
 			if errors.Is(err, metadata.ErrNoMatchingPlatform) {
 				return nil, badInput("%w: pick another --platform", err)
 			} else if err != nil {

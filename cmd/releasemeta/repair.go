@@ -43,7 +43,7 @@ func (f *flags) checkRepairList(path string, imageLists []string) error {
 	if list.IsDir() {
 		return badInput("--repair-list: %s is a directory: want a file", path)
 	}
-	for _, input := range slices.Concat(imageLists, f.mirrors, f.registryConfigs, f.caFiles) {
+	for _, input := range slices.Concat(imageLists, f.clusters, f.mirrors, f.registryConfigs, f.caFiles) {
 		if other, err := os.Stat(input); err == nil && os.SameFile(list, other) {
 			return badInput("--repair-list would overwrite %s", input)
 		}

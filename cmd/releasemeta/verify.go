@@ -58,6 +58,9 @@ Exit status: 0 verified, 3 not signed, or not by a trusted key, 1 it could not t
 		if a.disk != nil {
 			options.Stores = append(options.Stores, a.disk)
 		}
+		if len(a.flags.clusters) > 0 {
+			options.Stores = append(options.Stores, a.cluster)
+		}
 		for _, name := range stores {
 			store, err := a.openStore(name)
 			if err != nil {

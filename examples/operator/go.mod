@@ -2,7 +2,10 @@ module github.com/releasemeta/releasemeta/examples/operator
 
 go 1.26.0
 
-replace github.com/releasemeta/releasemeta => ../..
+replace (
+	github.com/releasemeta/releasemeta => ../..
+	github.com/releasemeta/releasemeta/kube => ../../kube
+)
 
 require (
 	github.com/go-logr/logr v1.4.3
@@ -10,6 +13,7 @@ require (
 	github.com/prometheus/client_golang v1.24.0
 	github.com/prometheus/client_model v0.6.2
 	github.com/releasemeta/releasemeta v0.0.0
+	github.com/releasemeta/releasemeta/kube v0.0.0
 	k8s.io/api v0.37.0
 	k8s.io/apimachinery v0.37.0
 	k8s.io/client-go v0.37.0

@@ -1,5 +1,5 @@
 // Operator reports the version, digest and architectures of the OpenShift releases that
-// ReleaseImage resources name, following the cluster's mirror rules and CAs as they change.
+// ReleaseImage resources name, following the cluster's mirror rules, CAs and proxy as they change.
 package main
 
 import (
@@ -28,13 +28,14 @@ func main() {
 
 func run(ctx context.Context) error {
 	var options controller.Options
-	flag.StringVar(&options.CAConfigMap.Namespace, "ca-namespace", "release-operator", "the namespace of the CA ConfigMap")
-	flag.StringVar(&options.CAConfigMap.Name, "ca-configmap", "registry-cas", "the name of the CA ConfigMap, which need not exist")
+	flag.StringVar(&options.Settings.CAConfigMap.Namespace, "ca-namespace", "release-operator", "the namespace of the CA ConfigMap")
+	flag.StringVar(&options.Settings.CAConfigMap.Name, "ca-configmap", "registry-cas", "the name of a ConfigMap with CAs beside the cluster's, which need not exist")
 	flag.DurationVar(&options.Resync, "resync", 30*time.Minute, "how often to repeat a look-up when nothing has changed")
 	flag.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics, or 0 for nowhere")
 	flag.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081", "where to serve /readyz, or 0 for nowhere")
 	flag.Parse()
-	ctrl.SetLogger(logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil)))
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	ctrl.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
 
 	// One client serves every tenant: its cache answers only a login that the registry has accepted.
 	registry, err := registryclient.New(registryclient.WithObserver(metrics.NewObserver(ctrlmetrics.Registry)))

@@ -29,6 +29,7 @@ type host struct {
 	// triesUsedUp says that a call has used up its tries here.
 	triesUsedUp bool
 
+	loans  Loan
 	ranges rangeSupport
 	sample *Sample
 	losses map[Blob]Losses

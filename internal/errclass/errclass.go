@@ -24,6 +24,9 @@ var (
 	ErrUnreadable  = New("Unreadable", "unreadable")
 )
 
+// ErrRefusedByNodes is the class of an image that may be whole, and that a cluster's settings keep its nodes from pulling.
+var ErrRefusedByNodes = New("RefusedByNodes", "nodes would not pull it")
+
 // ErrDamagedDrive is a cause of metadata.ErrNotFound: the files show that they once had more than they do.
 var ErrDamagedDrive = errors.New("the files are damaged")
 

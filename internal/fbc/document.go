@@ -3,8 +3,10 @@
 package fbc
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 )
 
 // The schemas that have a meaning. Documents of any other are skipped.
@@ -65,4 +67,16 @@ type Property struct {
 var keptProperties = map[string]bool{
 	"olm.package": true, "olm.package.required": true, "olm.gvk": true, "olm.gvk.required": true, "olm.label": true,
 	"olm.label.required": true, "olm.constraint": true, "olm.deprecated": true, "olm.maxOpenShiftVersion": true,
+}
+
+// MaxOpenShiftVersion returns that property as it is written, since 4.20 is not the number 4.2, or "" if there is none.
+// One that is empty or repeated gives text that is no version.
+func MaxOpenShiftVersion(properties []Property) string {
+	var values []string
+	for _, p := range properties {
+		if p.Type == "olm.maxOpenShiftVersion" {
+			values = append(values, cmp.Or(strings.Trim(string(p.Value), `"`), `""`))
+		}
+	}
+	return strings.Join(values, ", ")
 }

@@ -1,6 +1,7 @@
 package pullsecret
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -9,13 +10,14 @@ import (
 
 // Merge returns one .dockerconfigjson with every login of the secrets. Where two have different
 // logins under one key, the later one's key gains a trailing slash: it then covers the same
-// repositories, and is tried second.
+// repositories, and is tried second. A secret that does not parse is left out, and is the error.
 func Merge(secrets ...[]byte) ([]byte, error) {
 	merged := config{Auths: map[string]json.RawMessage{}}
+	var skipped error
 	for i, secret := range secrets {
 		c, err := decode(secret)
 		if err != nil {
-			return nil, fmt.Errorf("secret %d of %d: %w", i+1, len(secrets), err)
+			skipped = cmp.Or(skipped, fmt.Errorf("secret %d of %d: %w", i+1, len(secrets), err))
 		}
 		for _, key := range slices.Sorted(maps.Keys(c.Auths)) {
 			raw := c.Auths[key]
@@ -32,7 +34,7 @@ func Merge(secrets ...[]byte) ([]byte, error) {
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("the merged secret: %w", errTooLarge)
 	}
-	return data, err
+	return data, cmp.Or(err, skipped)
 }
 
 func sameLogin(a, b json.RawMessage) bool {

@@ -20,6 +20,8 @@ func pickPlatform(ctx context.Context, root Document, query Query, needsConfig b
 	picker := &platformPicker{imageRef: query.ImageRef, want: oci.DefaultPlatform(), needsConfig: needsConfig}
 	if asked := query.Options.Platform; asked != nil {
 		picker.want, picker.strict = *asked, true
+	} else {
+		picker.takesAny = query.Options.AnyPlatform
 	}
 	oci.WalkIndex(ctx, root, picker)
 
@@ -47,7 +49,9 @@ type platformPicker struct {
 	want     ocispec.Platform
 	// strict is false while the caller has named no platform and there may be only one image,
 	// which is then taken whatever it is built for.
-	strict      bool
+	strict bool
+	// takesAny keeps it false, and tries the entries until one is there.
+	takesAny    bool
 	needsConfig bool
 
 	found result
@@ -65,6 +69,10 @@ func (p *platformPicker) Entries(document Document) ([]ocispec.Descriptor, bool)
 }
 
 func (p *platformPicker) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor {
+	if p.takesAny {
+		best := max(oci.BestEntry(entries, p.want), 0)
+		return slices.Concat(entries[best:], entries[:best])
+	}
 	if len(entries) == 1 && !p.strict {
 		return entries
 	}
@@ -97,7 +105,7 @@ func (p *platformPicker) Visit(ctx context.Context, leaf oci.IndexLeaf[Document]
 	switch {
 	case err == nil:
 		return nil, p.found.manifest != nil
-	case errors.Is(err, metadata.ErrNotFound):
+	case errors.Is(err, metadata.ErrNotFound), p.takesAny && isMissingSomewhere(err):
 		p.err = cmp.Or(p.err, err) // A mirror may have left this entry out, and hold the next.
 		return nil, false
 	}
@@ -170,29 +178,6 @@ func (p *platformPicker) noteOther(other ocispec.Platform) {
 
 func (p *platformPicker) errorf(class error, format string, args ...any) error {
 	return &metadata.Error{Ref: p.imageRef, Err: class, Detail: fmt.Sprintf(format, args...)}
-}
-
-// AnyPlatform calls lookUp. If that finds no image for this machine, and opts name no platform, it tries the
-// platforms that the index lists until one's image is there.
-func AnyPlatform[T any](
-	ctx context.Context,
-	images metadata.ImageMetadataProvider,
-	lookUp func(context.Context, string, []byte, ...metadata.Option) (T, error),
-	imageRef string, pullSecret []byte, opts ...metadata.Option,
-) (T, error) {
-	found, err := lookUp(ctx, imageRef, pullSecret, opts...)
-	hasNoImage := errors.Is(err, metadata.ErrNoMatchingPlatform) || isMissingSomewhere(err)
-	if !hasNoImage || metadata.NewOptions(opts...).Platform != nil {
-		return found, err
-	}
-	listed, _ := metadata.Platforms(ctx, images, imageRef, pullSecret, opts...) // If this fails, lookUp's error stands.
-	for _, other := range listed {
-		found, err = lookUp(ctx, imageRef, pullSecret, append(slices.Clip(opts), metadata.ForPlatform(other))...)
-		if !isMissingSomewhere(err) {
-			break
-		}
-	}
-	return found, err
 }
 
 // isMissingSomewhere also holds when a mirror lacks the image and the source, asked next, fails in another way.

@@ -145,12 +145,15 @@ func (p Policies) InForce() Policies {
 // it. ref is the name that is asked for, and not a mirror's.
 func (p Policies) For(ref metadata.Reference) Policies {
 	for _, scope := range scopesOf(resolve.AsPulled(ref)) {
-		lacksScope := func(policy Policy) bool { return !slices.Contains(policy.Scopes, scope) }
-		if applying := slices.DeleteFunc(slices.Clone(p), lacksScope); len(applying) > 0 {
+		if applying := p.withScope(scope); len(applying) > 0 {
 			return applying
 		}
 	}
 	return nil
+}
+
+func (p Policies) withScope(scope string) Policies {
+	return slices.DeleteFunc(slices.Clone(p), func(policy Policy) bool { return !slices.Contains(policy.Scopes, scope) })
 }
 
 // scopesOf returns the scopes that cover an image, the most specific first.

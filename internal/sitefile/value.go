@@ -78,6 +78,16 @@ func (v Value) List() ([]Value, bool) {
 	return values, ok || !v.IsSet()
 }
 
+// MarshalJSON implements [json.Marshaler].
+func (v Value) MarshalJSON() ([]byte, error) { return json.Marshal(v.decoded) }
+
+// With returns a copy of an object in which a field has another value.
+func (v Value) With(name string, value Value) Value {
+	fields := maps.Clone(v.fields())
+	fields[name] = value.decoded
+	return Value{fields}
+}
+
 // Decode returns a value as a T, by the rules of encoding/json.
 func Decode[T any](v Value) (typed T, err error) {
 	raw, err := json.Marshal(v.decoded)

@@ -32,6 +32,8 @@ var (
 	digestMirrorSet     = mirrorKind{"config.openshift.io/v1", "ImageDigestMirrorSet", "imageDigestMirrors", "imagedigestmirrorsets.yaml"}
 	tagMirrorSet        = mirrorKind{"config.openshift.io/v1", "ImageTagMirrorSet", "imageTagMirrors", "imagetagmirrorsets.yaml"}
 	contentSourcePolicy = mirrorKind{"operator.openshift.io/v1alpha1", "ImageContentSourcePolicy", "repositoryDigestMirrors", "imagecontentsourcepolicies.yaml"}
+	imageKind           = mirrorKind{"config.openshift.io/v1", "Image", "", "images.yaml"}
+	proxyKind           = mirrorKind{"config.openshift.io/v1", "Proxy", "", "proxies.yaml"}
 	allKinds            = []mirrorKind{digestMirrorSet, tagMirrorSet, contentSourcePolicy}
 )
 
@@ -41,6 +43,8 @@ type cluster struct {
 	t           *testing.T
 	environment *envtest.Environment
 	admin       client.Client
+	// refusals counts the errors that the operator's follower has logged.
+	refusals errorCounter
 }
 
 // startCluster installs the operator's manifests, and the given mirror kinds.
@@ -70,6 +74,7 @@ func startCluster(t *testing.T, kinds ...mirrorKind) *cluster {
 	c.admin, err = client.New(config, client.Options{Scheme: scheme})
 	c.Expect(err).NotTo(HaveOccurred())
 	c.createFile("../config/rbac/rbac.yaml")
+	c.createFile("../../../kube/rbac/cluster.yaml")
 	return c
 }
 

@@ -22,6 +22,7 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/releasemeta/releasemeta/examples/operator/internal/controller"
+	"github.com/releasemeta/releasemeta/kube"
 	"github.com/releasemeta/releasemeta/registryclient"
 )
 
@@ -62,7 +63,7 @@ func (c *cluster) startOperator(registry *registryclient.Client, resync time.Dur
 
 	ctx := c.t.Context()
 	manager, err := controller.NewManager(ctx, user.Config(), registry, controller.Options{
-		CAConfigMap:    caKey,
+		Settings:       kube.Options{CAConfigMap: caKey, Logger: slog.New(slog.NewTextHandler(&c.refusals, &slog.HandlerOptions{Level: slog.LevelError}))},
 		Resync:         resync,
 		MetricsAddress: "0",
 		ProbeAddress:   "0",
@@ -82,7 +83,15 @@ func (c *cluster) reconciles() func() float64 {
 
 // rejections counts the times that invalid rules or CAs are rejected from now on.
 func (c *cluster) rejections() func() float64 {
-	return c.counter("controller_runtime_terminal_reconcile_errors_total", "settings")
+	start := c.refusals.Load()
+	return func() float64 { return float64(c.refusals.Load() - start) }
+}
+
+type errorCounter struct{ atomic.Int64 }
+
+func (e *errorCounter) Write(record []byte) (int, error) {
+	e.Add(1)
+	return os.Stderr.Write(record)
 }
 
 // counter reads a metric of the whole process, which is why these tests do not run in parallel.

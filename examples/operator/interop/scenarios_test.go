@@ -142,7 +142,7 @@ func TestInvalidRulesLeaveTheLastGoodOnes(t *testing.T) {
 	bad := c.addMirrors(tagMirrorSet, "bad", "not a place")
 	c.Eventually(rejections).Should(BeNumerically(">=", 1))
 	c.remove(good)
-	c.Eventually(rejections).Should(BeNumerically(">=", 2))
+	c.Consistently(rejections, time.Second).Should(BeEquivalentTo(1), "it is said once")
 
 	// Only the rules that have just been deleted lead to the release.
 	c.addTenant("late", tagged, nil)

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"weak"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 // InMemory marks a transport that makes no connections, so that trust and proxies mean nothing to it.
@@ -18,14 +20,17 @@ var errOpaqueTransport = errors.New("certificates and proxies can be applied onl
 
 // pools has a connection pool for each trustScope that has been used.
 type pools struct {
-	base http.RoundTripper
+	// original has the proxy of the environment, or of the caller's transport.
+	original http.RoundTripper
 	// wrapped is the caller's wrappers around the choice of pool, or nil.
 	wrapped http.RoundTripper
 	dials   dialLimiter
 	trust   atomic.Pointer[loadedTrust]
 
 	mu sync.Mutex
-	// current is for the present trust.
+	// base is original, or a copy with the present proxy.
+	base http.RoundTripper
+	// current is for the present trust and proxy.
 	current map[trustScope]*pool
 	// retired has the pools that have been replaced. Each lives for as long as it has a connection.
 	retired []weak.Pointer[http.Transport]
@@ -69,21 +74,37 @@ func (p *pools) setBase(config Config) error {
 			return errors.New("a transport wrapper returned nil")
 		}
 	}
-	p.base = config.Base
-	if p.base == nil {
-		p.base = newHTTPTransport(config)
+	p.original = config.Base
+	if p.original == nil {
+		p.original = newHTTPTransport(config)
 	}
-	if _, inMemory := p.base.(InMemory); config.Proxy == nil || inMemory {
-		return nil
+	return p.SetProxy(config.Proxy)
+}
+
+// SetProxy replaces the proxy for every later request. With nil it is the original transport's.
+func (p *pools) SetProxy(config *httpproxy.Config) error {
+	base := p.original
+	if _, inMemory := base.(InMemory); config != nil && !inMemory {
+		original, ok := base.(*http.Transport)
+		if !ok {
+			return errOpaqueTransport
+		}
+		proxied := cloneTransport(original)
+		useProxy(proxied, config)
+		base = proxied
 	}
-	base, ok := p.base.(*http.Transport)
-	if !ok {
-		return errOpaqueTransport
-	}
-	proxied := cloneTransport(base)
-	useProxy(proxied, config.Proxy)
-	p.base = proxied
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retireAll()
+	p.base = base
 	return nil
+}
+
+func (p *pools) retireAll() {
+	for _, previous := range p.current {
+		p.retire(previous)
+	}
+	p.current = map[trustScope]*pool{}
 }
 
 // SetTrust replaces the trust for every later request, or changes nothing and returns an error.
@@ -92,17 +113,14 @@ func (p *pools) SetTrust(trust Trust) error {
 	if err != nil {
 		return err
 	}
-	_, inMemory := p.base.(InMemory)
-	_, isHTTPTransport := p.base.(*http.Transport)
+	_, inMemory := p.original.(InMemory)
+	_, isHTTPTransport := p.original.(*http.Transport)
 	if !isHTTPTransport && !inMemory && (len(loaded.all.authorities) > 0 || len(loaded.hosts) > 0) {
 		return errOpaqueTransport
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, previous := range p.current {
-		p.retire(previous)
-	}
-	p.current = map[trustScope]*pool{}
+	p.retireAll()
 	p.trust.Store(loaded)
 	return nil
 }

@@ -47,7 +47,9 @@ func (p *pools) isProxyRefusal(req *http.Request, resp *http.Response) bool {
 }
 
 func (p *pools) goesThroughProxy(req *http.Request) bool {
+	p.mu.Lock()
 	base, ok := p.base.(*http.Transport)
+	p.mu.Unlock()
 	if !ok || base.Proxy == nil {
 		return false
 	}

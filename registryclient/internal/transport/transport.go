@@ -136,6 +136,8 @@ func (t *Transport) Send(hop Hop) (*http.Response, error) {
 	resp, err := t.sendWithTimeout(hop, insecure)
 	if errors.Is(err, metadata.ErrTLS) {
 		err = trust.explain(failure.Of(err), hop)
+	} else if err == nil {
+		trust.noteSystemRoots(hop, resp)
 	}
 	if t.config.Observe == nil {
 		return resp, err

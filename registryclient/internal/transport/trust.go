@@ -28,6 +28,9 @@ type Trust struct {
 	InsecureHosts      []string
 }
 
+// everyHost may stand among the insecure hosts.
+const everyHost = "*"
+
 // loadedTrust is Trust, checked and with its files read. Its maps are by trustKey.
 type loadedTrust struct {
 	all      material
@@ -36,7 +39,9 @@ type loadedTrust struct {
 }
 
 type material struct {
-	authorities  [][]byte // PEM.
+	authorities [][]byte // PEM.
+	// authorityDER has the same certificates, each on its own.
+	authorityDER map[string]bool
 	certificates []tls.Certificate
 	// skipped is why a CA file in the host's certs.d directory was left out, and broken why its client
 	// certificate cannot be used. As on a node, neither matters until the host is contacted.
@@ -64,7 +69,7 @@ func (t Trust) load() (*loadedTrust, error) {
 		return nil, err
 	}
 	for _, host := range t.InsecureHosts {
-		if err := address.CheckHost(host); err != nil {
+		if err := address.CheckHost(host); err != nil && host != everyHost {
 			return nil, fmt.Errorf("insecure host %s: %w", printable.Quote(address.Redact(host)), err)
 		}
 		loaded.insecure[trustKey(host)] = true
@@ -73,7 +78,7 @@ func (t Trust) load() (*loadedTrust, error) {
 }
 
 func (l *loadedTrust) isInsecure(host string) bool {
-	return len(l.insecure) > 0 && l.insecure[trustKey(host)]
+	return len(l.insecure) > 0 && (l.insecure[everyHost] || l.insecure[trustKey(host)])
 }
 
 // unusableFor returns a failure if a registry has a client certificate that cannot be used.
@@ -123,7 +128,7 @@ func (m *material) addAuthorities(pem []byte) error {
 	if !x509.NewCertPool().AppendCertsFromPEM(pem) {
 		return errors.New("it holds no PEM certificate")
 	}
-	m.authorities = append(m.authorities, pem)
+	m.authorities, m.authorityDER = append(m.authorities, pem), withCertificates(m.authorityDER, pem)
 	return nil
 }
 

@@ -24,12 +24,6 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch]
-  - apiGroups: [config.openshift.io]
-    resources: [imagedigestmirrorsets, imagetagmirrorsets]
-    verbs: [list, watch]
-  - apiGroups: [operator.openshift.io]
-    resources: [imagecontentsourcepolicies]
-    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,6 +1,5 @@
-// Package controller has two controllers around one registry client. The settings controller
-// keeps the client's mirror rules and trust as the cluster has them, and the ReleaseImage
-// controller does look-ups with it.
+// Package controller has a controller that does look-ups for ReleaseImages, with a registry client that follows the
+// cluster.
 package controller
 
 import (
@@ -20,23 +19,24 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/releasemeta/releasemeta/examples/operator/api/v1alpha1"
+	"github.com/releasemeta/releasemeta/kube"
 	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
 )
 
 // Options are the operator's settings.
 type Options struct {
-	// CAConfigMap holds the registries' CAs. It need not exist.
-	CAConfigMap client.ObjectKey
+	// Settings say what else the registry client follows.
+	Settings kube.Options
 	// Resync is the wait after a success, or after a failure that trying again will not mend.
 	Resync time.Duration
 	// MetricsAddress and ProbeAddress are where to listen. "0" means nowhere.
 	MetricsAddress, ProbeAddress string
-	// Controller has the defaults for both controllers.
+	// Controller has the controller's defaults.
 	Controller config.Controller
 }
 
-// NewManager returns a manager that runs both controllers. They take over registry's rules and trust.
+// NewManager returns a manager that runs the controller, and takes over registry's rules, trust and proxy.
 func NewManager(ctx context.Context, cluster *rest.Config, registry *registryclient.Client, options Options) (ctrl.Manager, error) {
 	if options.Resync <= 0 {
 		return nil, errors.New("the resync period must be positive")
@@ -47,7 +47,7 @@ func NewManager(ctx context.Context, cluster *rest.Config, registry *registrycli
 	}
 	manager, err := ctrl.NewManager(cluster, ctrl.Options{
 		Scheme:                 scheme,
-		Cache:                  cacheOptions(options.CAConfigMap),
+		Cache:                  cacheOptions(),
 		Controller:             options.Controller,
 		Metrics:                metricsserver.Options{BindAddress: options.MetricsAddress},
 		HealthProbeBindAddress: options.ProbeAddress,
@@ -55,32 +55,31 @@ func NewManager(ctx context.Context, cluster *rest.Config, registry *registrycli
 	if err != nil {
 		return nil, err
 	}
-	kinds, err := servedMirrorKinds(manager.GetRESTMapper())
+	changed := make(chan settingsChange, 1)
+	options.Settings.OnChange = func() {
+		select {
+		case changed <- settingsChange{}:
+		default: // The one that is waiting covers this change too.
+		}
+	}
+	follower, err := kube.New(cluster, registry, options.Settings)
 	if err != nil {
 		return nil, err
 	}
-
-	// The manager's client would read unstructured objects from the API server, not the cache.
-	settings := newSettingsReconciler(manager.GetCache(), registry, kinds, options.CAConfigMap)
 	releases := &releaseImageReconciler{
 		cluster:     manager.GetClient(),
 		images:      registry,
 		releases:    release.New(registry),
-		rulesLoaded: settings.loaded.Load,
+		rulesLoaded: follower.Ready,
 		resync:      options.Resync,
 	}
-	if err := settings.setup(manager); err != nil {
-		return nil, err
-	}
-	if err := releases.setup(ctx, manager, settings.changed); err != nil {
-		return nil, err
-	}
-	return manager, manager.AddReadyzCheck("mirror-rules", func(*http.Request) error {
-		if !settings.loaded.Load() {
-			return errors.New("no valid mirror rules have been loaded")
+	isReady := func(*http.Request) error {
+		if follower.Ready() {
+			return nil
 		}
-		return nil
-	})
+		return follower.Err()
+	}
+	return manager, errors.Join(manager.Add(follower), releases.setup(ctx, manager, changed), manager.AddReadyzCheck("mirror-rules", isReady))
 }
 
 func newScheme() (*runtime.Scheme, error) {
@@ -88,13 +87,9 @@ func newScheme() (*runtime.Scheme, error) {
 	return scheme, errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme))
 }
 
-// cacheOptions keeps all other Secrets and ConfigMaps out of the operator's memory.
-func cacheOptions(caConfigMap client.ObjectKey) cache.Options {
+// cacheOptions keeps all other Secrets out of the operator's memory.
+func cacheOptions() cache.Options {
 	return cache.Options{ByObject: map[client.Object]cache.ByObject{
 		&corev1.Secret{}: {Field: fields.OneTermEqualSelector("type", string(corev1.SecretTypeDockerConfigJson))},
-		&corev1.ConfigMap{}: {
-			Namespaces: map[string]cache.Config{caConfigMap.Namespace: {}},
-			Field:      fields.OneTermEqualSelector("metadata.name", caConfigMap.Name),
-		},
 	}}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/event"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -16,6 +18,9 @@ import (
 )
 
 const pullSecretIndex = "spec.pullSecretName"
+
+// settingsChange says that the registry client has new rules, trust or proxy.
+type settingsChange = event.TypedGenericEvent[struct{}]
 
 // setup has a resource reconciled when it, its Secret or the registry client's settings change.
 func (r *releaseImageReconciler) setup(ctx context.Context, manager ctrl.Manager, settingsChanged <-chan settingsChange) error {
