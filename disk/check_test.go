@@ -86,6 +86,7 @@ func TestADriveThatWouldNotPush(t *testing.T) {
 		"a package's file is lost": {tars(all.with(files{
 			path.Join(d.filteredDir, "../../catalog-config/configs/foo/catalog.json"): "{}", d.filteredDir + "/catalog-config/foo/catalog.json": bundleOf(d.origin, "bar"),
 		})), false, "the push needs the package foo"},
+		"opm would refuse the catalog":   {replaced(d.filteredDir+"/catalog-config/foo/catalog.json", `"defaultChannel":"stable"`, `"defaultChannel":"fast"`), false, "opm would refuse"},
 		"the tar is all zeros":           {files{"mirror_000001.tar": strings.Repeat("\x00", len(whole))}, false, "starts with zeros"},
 		"a backup lies beside the tar":   {tars(all).with(files{"mirror_000001.tar.bak": whole}), false, "mirror_000001.tar.bak to another directory"},
 		"the boot images are absent":     {tars(all.without("bootimages")), false, "coreos-bootimages.yaml, which is not there"},
@@ -117,7 +118,7 @@ func TestAHealthyDriveNeverFails(t *testing.T) {
 	}
 	other := testdrive.New(d.origin.Client(), "")
 	other.AddRelease(addRelease(d.origin, fake.Release{Version: "4.16.1"}))
-	other.AddCatalog(catalogRef, catalogRef, strings.Repeat("0", 32), files{"bar/catalog.json": bundleOf(d.origin, "bar")})
+	other.AddCatalog(catalogRef, catalogRef, strings.Repeat("0", 32))
 
 	multi, signature := addRelease(d.origin, fake.Release{Version: "4.19.0", Platforms: []string{"amd64", "arm64", "s390x"}})
 	sparse := testdrive.New(d.origin.Client(), "{platform: {channels: [{name: stable-4.19}], platforms: [{os: linux, architecture: amd64}, {os: linux, architecture: arm64}]}}")
@@ -180,6 +181,13 @@ func TestACopyThatThePushIgnoresIsPassedOver(t *testing.T) {
 func TestAStrayFileCountsIfOnlyTheTarIsNamed(t *testing.T) {
 	p := tars(newWholeDrive().Files).with(files{"mirror_000001.tar.sha256": "x y"}).open(t, "mirror_000001.tar")
 	NewWithT(t).Expect(p.Check(t.Context(), disk.CheckOptions{})).To(HaveField("Faults", ConsistOf(HaveField("Text", ContainSubstring(".sha256")))))
+}
+
+func TestADependencyThatTheCatalogLacksIsAWarning(t *testing.T) {
+	d := newWholeDrive()
+	name := d.filteredDir + "/catalog-config/foo/catalog.json"
+	d.Files[name] = strings.Replace(d.Files[name], `"properties":[`, `"properties":[{"type":"olm.package.required","value":{"packageName":"bar","versionRange":">=1.0.0"}},`, 1)
+	NewWithT(t).Expect(checkDrive(t, tars(d.Files), false)).To(And(HaveField("Status()", disk.Present), HaveField("Warnings", ConsistOf(ContainSubstring("foo needs the package bar")))))
 }
 
 func TestACatalogsTagMeansWhatItWillAfterThePush(t *testing.T) {

@@ -123,13 +123,14 @@ func (a *archiveCheck) readCatalogs() (catalogs []plannedCatalog) {
 
 // readConfigs reads the copy of a catalog's files that the push goes by.
 func (a *archiveCheck) readConfigs(dir string) []fbc.Document {
-	var files []*fbc.File
+	var reader fbc.Reader
 	var err error
+	files := map[string]*fbc.File{}
 	for _, top := range a.run.tops {
 		configs := top.sub(workingDir, dir)
 		err = cmp.Or(err, configs.walk(func(name string) error {
-			parsed, err := readCatalogFile(configs, name)
-			files = append(files, parsed)
+			parsed, err := readCatalogFile(&reader, configs, name)
+			files[name] = parsed
 			return cmp.Or(err, a.ctx.Err())
 		}))
 	}
@@ -145,7 +146,7 @@ func (a *archiveCheck) readConfigs(dir string) []fbc.Document {
 	return documents
 }
 
-func readCatalogFile(in folder, name string) (*fbc.File, error) {
+func readCatalogFile(reader *fbc.Reader, in folder, name string) (*fbc.File, error) {
 	f, err := in.stat(name)
 	if err != nil {
 		return nil, err
@@ -155,7 +156,7 @@ func readCatalogFile(in folder, name string) (*fbc.File, error) {
 		return nil, err
 	}
 	defer content.Close()
-	return fbc.ReadFile(name, content)
+	return reader.ReadFile(name, content)
 }
 
 // imagesIn returns the images of a catalog's bundles. Like oc-mirror, it leaves out names that do not parse.
@@ -183,15 +184,20 @@ func (a *archiveCheck) checkCatalog(c plannedCatalog) {
 	if c.err == nil && len(c.documents) == 0 {
 		catalog.Status = catalog.Status.worse(Missing)
 	}
-	for n := range c.documents {
-		switch d := &c.documents[n]; d.Schema {
-		case fbc.PackageSchema:
-			catalog.Packages = append(catalog.Packages, d.Name)
-		case fbc.BundleSchema:
-			catalog.Bundles++
-		}
+	assembled := fbc.Assemble(c.documents)
+	var bundles []*fbc.Bundle
+	for _, p := range assembled.Packages {
+		catalog.Packages, bundles = append(catalog.Packages, p.Name), append(bundles, p.Bundles...)
 	}
-	slices.Sort(catalog.Packages)
+	catalog.Bundles = len(bundles)
+	for _, text := range assembled.Faults {
+		const advice = "Change the catalog's packages or versions in the configuration, and run oc-mirror again."
+		a.addFault(fault{text: "opm would refuse to serve " + printable.Short(c.Catalog) + ": " + text, advice: advice})
+		catalog.Status = Missing
+	}
+	for _, text := range assembled.Unmet(bundles) {
+		a.warn("in %s, %s", printable.Short(c.Catalog), text)
+	}
 	if len(c.documents) > 0 {
 		catalog.Status = catalog.Status.worse(a.checkPackages(c, catalog.Packages))
 	}

@@ -83,7 +83,7 @@ func newWholeDrive() *wholeDrive {
 	original := origin.AddImage(catalogRef, fake.Image{Labels: labels, Files: map[string]string{"configs/foo/catalog.json": foo, "configs/bar/catalog.json": bundleOf(origin, "bar")}})
 	origin.AddImage("local.example/filtered:1", fake.Image{Labels: labels, Files: map[string]string{"configs/foo/catalog.json": foo}})
 	filter := fmt.Sprintf("%x", md5.Sum(fmt.Appendf(nil, operatorEntry, original))) //nolint:gosec // It is oc-mirror's choice.
-	d.AddCatalog(catalogRef, "local.example/filtered:1", filter, files{"foo/catalog.json": foo})
+	d.AddCatalog(catalogRef, "local.example/filtered:1", filter)
 	d.filteredDir = "working-dir/operator-catalogs/index/" + original.Encoded() + "/filtered-catalogs/" + filter
 	return d
 }

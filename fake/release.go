@@ -109,11 +109,16 @@ func (r *Release) componentImage(name string) Image {
 func (r *Registry) addPart(ref string, release *Release, image Image) digest.Digest {
 	base := tarOf(map[string]string{"etc/os-release": "ID=fake\n"})
 	image.Layers, image.Docker, image.Platform = append([][]byte{base}, image.Layers...), true, release.Platform
-	if len(release.Platforms) == 0 {
+	return r.addForPlatforms(ref, image, release.Platforms)
+}
+
+// addForPlatforms adds an index with the image for each platform, or with none the image itself.
+func (r *Registry) addForPlatforms(ref string, image Image, platforms []string) digest.Digest {
+	if len(platforms) == 0 {
 		return r.AddImage(ref, image)
 	}
-	images := make([]Image, len(release.Platforms))
-	for i, platform := range release.Platforms {
+	images := make([]Image, len(platforms))
+	for i, platform := range platforms {
 		images[i] = image
 		images[i].Platform = platform
 	}

@@ -32,6 +32,7 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 		"disk":           {"metadata"},
 		"fake":           {"metadata", "mirror", "registryclient", "release"},
 		"cluster":        {"metadata", "mirror", "registryclient", "release"},
+		"catalog":        {"metadata", "mirror", "release"},
 		"ggcr":           {"metadata", "mirror", "registryclient"},
 	} {
 		var uses []string

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -25,6 +26,8 @@ type CheckOptions struct {
 	// Platforms are the platforms that must be present. The default is all that each image lists; an image that is
 	// not an index may then be for any platform.
 	Platforms []ocispec.Platform
+	// Roles has the images, for CheckImages, that need less than that.
+	Roles map[string]Role
 	// Deep downloads and hashes every blob, instead of only checking that it exists. A corrupt blob or manifest
 	// then counts as missing.
 	Deep bool
@@ -50,6 +53,16 @@ type CheckOptions struct {
 	// Waiting, if set, is told which registry the check is waiting for, and why. cause is nil when the wait is over.
 	Waiting func(registry string, cause error)
 }
+
+// Role is what an operator needs an image for.
+type Role int
+
+const (
+	// BundleImage is only unpacked, so one platform's image serves every node.
+	BundleImage Role = iota + 1
+	// RelatedImage need not have been built for every platform, which is only a warning. What it lists must be there.
+	RelatedImage
+)
 
 // Check finds out whether a node would pull a release, and every component of it, from the mirrors that
 // rules give. It covers each platform's manifest and each blob, and goes on after a failure.
@@ -154,18 +167,29 @@ type checker struct {
 	policies signing.Policies
 	warnings []string
 	job      *batch.Job
-	// slots bounds the requests in flight, and downloads those of them that read a blob for a deep check.
-	slots, downloads semaphore
-
-	// blobs has each blob's one result, since components share their base layers.
-	blobs async.Claims[blobKey]
-	// logins has each repository's one answer to a node's login.
-	logins async.Claims[string]
+	*asked
 
 	// progress guards the counts, and the calls that report them.
 	progress              semaphore
 	imagesDone            int
 	bytesDone, bytesTotal int64
+}
+
+// asked is the requests of a check, or of several that [batch.Share] them, so that nothing is asked for twice.
+type asked struct {
+	// slots bounds the requests in flight, and downloads those of them that read a blob for a deep check.
+	slots, downloads semaphore
+	// blobs has each blob's one result, since components share their base layers.
+	blobs async.Claims[blobKey]
+	// logins has each repository's one answer to a node's login.
+	logins async.Claims[string]
+	// manifests has each place's one answer, and served the manifests among those.
+	manifests async.Claims[metadata.Reference]
+	served    sync.Map
+}
+
+func newAsked(concurrency int) *asked {
+	return &asked{slots: make(semaphore, concurrency), downloads: make(semaphore, max(downloadsInFlight, concurrency/4))}
 }
 
 // startChecker returns a checker, and the context that makes its calls one batch job. The caller must end the job.
@@ -177,13 +201,11 @@ func startChecker(ctx context.Context, p metadata.ImageMetadataProvider, rules *
 	if err != nil {
 		return nil, nil, err
 	}
-	concurrency := cmp.Or(options.Concurrency, checksInFlight)
 	c := &checker{
 		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, mirrorHosts: mirrorHostsIn(rules),
 		nodePolicy: nodePolicy, nodesView: pullsecret.ViewAsNode(pullSecret),
-		slots:     make(semaphore, concurrency),
-		downloads: make(semaphore, max(downloadsInFlight, concurrency/4)),
-		progress:  make(semaphore, 1),
+		asked:    batch.Shared(ctx, func() *asked { return newAsked(cmp.Or(options.Concurrency, checksInFlight)) }),
+		progress: make(semaphore, 1),
 	}
 	ctx, c.job = batch.Start(ctx, c.reportWait)
 	return ctx, c, nil

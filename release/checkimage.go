@@ -31,6 +31,8 @@ type subject struct {
 	images []platformImage
 	// problems are those found at the first place that served the top manifest.
 	problems []Problem
+	// unbuilt are the platforms that a [RelatedImage] does not list.
+	unbuilt []string
 	// required are the cluster's own policies that it must be signed for.
 	required signing.Policies
 	// unsigned says why a signature that a policy demands was not found, if signatures are not required.
@@ -115,7 +117,7 @@ func (c *checker) locate(ctx context.Context, s *subject) {
 		switch {
 		case err == nil:
 			s.root = root
-			s.images, s.problems = c.walk(ctx, root)
+			c.walk(ctx, s)
 			return
 		case hasCause(err, errclass.ErrCorrupt), hasCause(err, errclass.ErrUnreadManifest):
 			// A node commits to a mirror before it verifies or parses the manifest, so it would not try the next.
@@ -166,8 +168,19 @@ func repositoryOf(ref metadata.Reference) string {
 }
 
 func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
-	defer c.slots.acquire()()
-	return c.manifestInSlot(ctx, at)
+	answer, isFirst := c.manifests.Claim(at)
+	if isFirst {
+		defer close(answer.Done)
+		defer c.slots.acquire()()
+		m, err := c.manifestInSlot(ctx, at)
+		c.served.Store(at, m)
+		answer.Err = err
+		return m, err
+	}
+	<-answer.Done
+	served, _ := c.served.Load(at)
+	m, _ := served.(*metadata.Manifest)
+	return m, answer.Err
 }
 
 // manifestInSlot is manifest for a caller that holds a slot already.

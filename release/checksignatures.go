@@ -99,10 +99,11 @@ func sourcesOf(rules *mirror.Set, atMirror metadata.Reference) (sources []metada
 }
 
 // checkSignatures looks for the signatures that policies demand of each platform's image. The cluster's own policies
-// are in force already. The payload's are not, so unless they are required their absence is only noted.
+// are in force already. The payload's will be on a known cluster, and otherwise their absence is only noted unless they
+// are required.
 func (c *checker) checkSignatures(ctx context.Context, s *subject) []Problem {
 	coming := c.policies.For(s.pulledAs)
-	if c.RequireSignatures {
+	if c.RequireSignatures || c.Nodes != nil {
 		return c.signatureProblems(ctx, s, slices.Concat(s.required, coming))
 	}
 	problems := c.signatureProblems(ctx, s, s.required)

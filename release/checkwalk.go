@@ -28,38 +28,49 @@ func (i platformImage) mayRunOn(want ocispec.Platform) bool {
 	return i.platform == nil || oci.RunsOn(*i.platform, want)
 }
 
-// walk returns the images at or under root that a node may pull, and the problems in reading them.
-func (c *checker) walk(ctx context.Context, root *metadata.Manifest) (images []platformImage, problems []Problem) {
-	found := oci.WalkIndexConcurrently(ctx, root, imageFinder{c, root}, c.workers())
+// walk finds the images at or under s.root that a node may pull, and the problems in reading them.
+func (c *checker) walk(ctx context.Context, s *subject) {
+	root, role, wanted := s.root, c.Roles[s.image], c.Platforms
+	if role == BundleImage {
+		wanted = nil
+	}
+	found := oci.WalkIndexConcurrently(ctx, root, imageFinder{c, root, wanted}, c.workers())
+	if i := slices.IndexFunc(found, func(image platformImage) bool { return image.problem.Err == nil }); i >= 0 && role == BundleImage {
+		found = found[i : i+1]
+	}
 	absent := func(part string) {
 		err := &metadata.Error{Ref: root.Location.String(), Err: metadata.ErrNoMatchingPlatform, Detail: "the index does not list it"}
 		if !root.IsIndex() {
 			err.Detail = "it is a single image, for " + printable.Short(oci.FormatPlatform(*found[0].platform))
 		}
-		problems = append(problems, Problem{root.Location, part, err})
+		s.problems = append(s.problems, Problem{root.Location, part, err})
 	}
-	if len(found) == 0 && len(c.Platforms) == 0 {
+	if len(found) == 0 && len(wanted) == 0 {
 		absent("manifest for any platform")
 	}
-	for _, want := range c.Platforms {
-		if !slices.ContainsFunc(found, func(image platformImage) bool { return image.mayRunOn(want) }) {
+	for _, want := range wanted {
+		switch {
+		case slices.ContainsFunc(found, func(image platformImage) bool { return image.mayRunOn(want) }):
+		case role == RelatedImage:
+			s.unbuilt = append(s.unbuilt, oci.FormatPlatform(want))
+		default:
 			absent(oci.FormatPlatform(want) + " manifest")
 		}
 	}
 	for _, image := range found {
 		if image.problem.Err != nil {
-			problems = append(problems, image.problem)
-		} else if len(c.Platforms) == 0 || slices.ContainsFunc(c.Platforms, image.mayRunOn) {
-			images = append(images, image)
+			s.problems = append(s.problems, image.problem)
+		} else if len(wanted) == 0 || slices.ContainsFunc(wanted, image.mayRunOn) {
+			s.images = append(s.images, image)
 		}
 	}
-	return images, problems
 }
 
 // imageFinder is the visitor that reads every manifest that a node may pull.
 type imageFinder struct {
 	*checker
-	root *metadata.Manifest
+	root   *metadata.Manifest
+	wanted []ocispec.Platform
 }
 
 // Entries goes only one index deep, as a node does. A node also picks by the platform alone, so an entry
@@ -76,11 +87,11 @@ func (f imageFinder) Entries(m *metadata.Manifest) ([]ocispec.Descriptor, bool) 
 }
 
 func (f imageFinder) Select(entries []*ocispec.Descriptor) []*ocispec.Descriptor {
-	if len(f.Platforms) == 0 {
+	if len(f.wanted) == 0 {
 		return entries
 	}
 	chosen, anyUnlisted := map[*ocispec.Descriptor]bool{}, false
-	for _, want := range f.Platforms {
+	for _, want := range f.wanted {
 		if choice := oci.NodesEntry(entries, want); choice >= 0 {
 			chosen[entries[choice]] = true
 		} else {
@@ -110,7 +121,7 @@ func (f imageFinder) Visit(ctx context.Context, leaf oci.IndexLeaf[*metadata.Man
 		image.problem = Problem{m.Location, image.label + "index", &metadata.Error{Ref: m.Location.String(), Err: metadata.ErrNoMatchingPlatform, Detail: "nodes cannot pull an index within an index"}}
 	case leaf.LimitErr != nil:
 		image.problem = Problem{m.Location, "index", &metadata.Error{Ref: m.Location.String(), Err: metadata.ErrInvalidContent, Detail: leaf.LimitErr.Error()}}
-	case image.platform == nil && len(f.Platforms) > 0 && oci.IsImage(m.Descriptor.MediaType, m.Config.MediaType):
+	case image.platform == nil && len(f.wanted) > 0 && oci.IsImage(m.Descriptor.MediaType, m.Config.MediaType):
 		var err error
 		if image.platform, err = f.platformOf(ctx, m); err != nil {
 			image.problem = f.problem(beside(m, &m.Config), "config", err)

@@ -28,6 +28,9 @@ func imageWarnings(rules *mirror.Set, images []*subject) []string {
 				}
 			}
 		}
+		for _, platform := range s.unbuilt {
+			affected.add(s, "nodes of "+printable.Short(platform)+" cannot run what was never built for them")
+		}
 		if len(s.required) > 0 && s.required.Verifiable() != nil && s.status() == Present {
 			affected.add(s, "signatures were found and not verified, for "+s.required.Verifiable().Error())
 		}

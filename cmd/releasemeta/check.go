@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,7 +48,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 	a.addCheckFlags(command, &flags)
 	command.Flags().BoolVar(&requireSignatures, "require-signatures", false, "verify the sigstore signatures that the payload's ClusterImagePolicy demands")
 	return a.leaf(command, func(ctx context.Context, args []string) error {
-		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
+		return a.check(flags, a.printCheck, func(options release.CheckOptions) (*release.Report, error) {
 			options.Version, options.RequireSignatures = a.versions[args[0]], requireSignatures
 			return release.Check(ctx, a.images, a.rules, args[0], a.pullSecret, options)
 		})
@@ -79,7 +79,7 @@ Exit status: 0 all is there, 3 something is missing, 1 it could not tell.`,
 			return err
 		}
 		a.warnOfShortNames(images)
-		return a.check(flags, func(options release.CheckOptions) (*release.Report, error) {
+		return a.check(flags, a.printCheck, func(options release.CheckOptions) (*release.Report, error) {
 			found, err := release.CheckImages(ctx, a.images, a.rules, images, a.pullSecret, options)
 			if found != nil {
 				found.Warnings = slices.Concat(found.Warnings, a.mirrorTagsWarnings(found), skipped)
@@ -137,8 +137,8 @@ func (a *app) mirrorTagsWarnings(found *release.Report) []string {
 	return []string{fmt.Sprintf("nodes do not look for tags in digest-only mirrors, and only --mirror-tags led to %s: %s", printable.Count(len(names), "image"), printable.Some(names))}
 }
 
-// check runs either check, and reports on it.
-func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.Report, error)) error {
+// check runs any check of a mirror, and has show print its report with the next steps.
+func (a *app) check(flags checkFlags, show func(found *release.Report, steps []string) error, run func(release.CheckOptions) (*release.Report, error)) error {
 	if len(a.flags.mirrors)+len(a.flags.registryOverrides) > 0 && a.nodesRules.Empty() {
 		return badInput("--mirrors and --registry-overrides: with no rules, the source would pass for the mirror")
 	}
@@ -165,10 +165,9 @@ func (a *app) check(flags checkFlags, run func(release.CheckOptions) (*release.R
 	if a.disk != nil {
 		found.Warnings = append(a.disk.Warnings(), found.Warnings...)
 	}
-	if err := a.reportCheck(found, flags.repairList); err != nil {
-		return err
-	}
-	return exitFor(found.Status())
+	// The report is printed even if the repair list cannot be written, since a check may take hours.
+	steps, listErr := a.planRepairs(found, flags.repairList)
+	return cmp.Or(listErr, show(found, steps))
 }
 
 func exitFor(status release.Status) error {
@@ -181,8 +180,8 @@ func exitFor(status release.Status) error {
 	return reported{exitFailed}
 }
 
-// reportCheck prints the report even if the repair list cannot be written, since a check may take hours.
-func (a *app) reportCheck(found *release.Report, repairList string) (err error) {
+// planRepairs writes the repair list, if one is wanted, and says what to do next.
+func (a *app) planRepairs(found *release.Report, repairList string) (steps []string, err error) {
 	if isOfRelease(found) && !a.wantsJSON() {
 		found.Release.Name = "the release"
 	}
@@ -194,15 +193,19 @@ func (a *app) reportCheck(found *release.Report, repairList string) (err error) 
 			command = a.flags.repairCommand(repairList)
 		}
 	}
-	steps := mirrorSteps(mend, command)
+	steps = mirrorSteps(mend, command)
 	if a.disk != nil {
 		steps = diskSteps(found)
 	}
-	if !a.wantsJSON() {
-		return errors.Join(err, describeCheck(found, steps).print(a.stdout))
-	}
-	if command != "" {
+	if a.wantsJSON() && command != "" {
 		err = linesOf(steps...).print(a.stderr)
 	}
-	return errors.Join(err, a.printCheckJSON(found))
+	return steps, err
+}
+
+func (a *app) printCheck(found *release.Report, steps []string) error {
+	if a.wantsJSON() {
+		return cmp.Or(a.printCheckJSON(found), exitFor(found.Status()))
+	}
+	return cmp.Or(describeCheck(found, steps).print(a.stdout), exitFor(found.Status()))
 }

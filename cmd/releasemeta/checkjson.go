@@ -45,16 +45,20 @@ type problemJSON struct {
 	Error    string `json:"error"`
 }
 
-func (a *app) printCheckJSON(found *release.Report) error {
-	verdict := verdictJSON{found.Status(), platformNames(found), orEmpty(found.Warnings)}
-	images := []imageJSON{}
+func imagesToJSON(found *release.Report) imagesCheckJSON {
+	out := imagesCheckJSON{verdictJSON{found.Status(), platformNames(found), orEmpty(found.Warnings)}, []imageJSON{}}
 	for _, component := range found.Components {
-		images = append(images, imageToJSON(component))
+		out.Images = append(out.Images, imageToJSON(component))
 	}
+	return out
+}
+
+func (a *app) printCheckJSON(found *release.Report) error {
+	common := imagesToJSON(found)
 	if !isOfRelease(found) {
-		return printJSON(a.stdout, imagesCheckJSON{verdict, images})
+		return printJSON(a.stdout, common)
 	}
-	out := releaseCheckJSON{verdictJSON: verdict, Version: found.Version, Digest: found.Digest, Release: imageToJSON(found.Release), Components: images}
+	out := releaseCheckJSON{verdictJSON: common.verdictJSON, Version: found.Version, Digest: found.Digest, Release: imageToJSON(found.Release), Components: common.Images}
 	if found.PayloadErr != nil {
 		out.PayloadError = describeError(found.PayloadErr)
 	}

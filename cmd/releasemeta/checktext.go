@@ -105,12 +105,12 @@ func (g *failureGroup) describe(out *report) {
 	}
 }
 
-// describeFailures says what is wrong with some images, in about half a screen.
-func describeFailures(out *report, images []release.ImageReport) {
+// describeFailures says what is wrong with some images.
+func describeFailures(out *report, images []release.ImageReport, maxLines int) {
 	groups, lines := groupFailures(images), 0
 	for i, group := range groups {
 		lines += 1 + len(group.kinds)
-		if lines > maxFailureLines && i > 0 {
+		if lines > maxLines && i > 0 {
 			rest := 0
 			for _, other := range groups[i:] {
 				rest += len(other.images)
@@ -125,7 +125,7 @@ func describeFailures(out *report, images []release.ImageReport) {
 // describeCheck says what is wrong and what to do next.
 func describeCheck(found *release.Report, nextSteps []string) *report {
 	var out report
-	describeFailures(&out, imagesOf(found))
+	describeFailures(&out, imagesOf(found), maxFailureLines)
 	if found.PayloadErr != nil && len(found.Components) == 0 && found.Release.Status != release.Present {
 		out.row("No component was checked, since the release could not be read.")
 	} else if found.PayloadErr != nil {

@@ -27,7 +27,7 @@ func describeDrive(found *disk.Report, deep bool) *report {
 		faults = append(faults, f.Text)
 	}
 	out.someRows("fault:", faults)
-	describeFailures(&out, images)
+	describeFailures(&out, images, maxFailureLines/2)
 	out.someRows("warning:", found.Warnings)
 	out.someRows("not checked:", found.PassedOver)
 	for _, advice := range found.Advice {

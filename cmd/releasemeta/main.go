@@ -44,6 +44,8 @@ func (a *app) rootCommand() *cobra.Command {
 	addUnder(root, "Prove a mirror or a drive:",
 		group("release", "Check that all of an OpenShift release is there, or read one",
 			a.releaseCheckCommand(), a.infoCommand(), a.listCommand(), a.diffCommand(), a.releaseExtractCommand(), a.bootImagesCommand()),
+		group("catalog", "Check that a catalog's operators can be installed, or list them",
+			a.catalogCheckCommand(), a.catalogListCommand(), a.catalogImagesCommand()),
 		a.imagesCheckCommand(), a.verifyCommand())
 	addUnder(root, "Look at an image:", a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.tagsCommand(), a.extractCommand())
 	root.AddCommand(a.versionCommand())

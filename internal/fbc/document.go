@@ -5,7 +5,6 @@ package fbc
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 )
 
@@ -34,11 +33,31 @@ type Document struct {
 	Line int    `json:"-"`
 }
 
+// ConfigsLabel names an image's directory of catalog files.
+const ConfigsLabel = "operators.operatorframework.io.index.configs.v1"
+
+// size estimates the heap that d takes.
+func (d *Document) size() int {
+	const documentBytes, elementBytes = 512, 128
+	size := documentBytes + len(d.Name) + len(d.Package) + len(d.DefaultChannel) + len(d.Image)
+	for _, e := range d.Entries {
+		size += elementBytes*(1+len(e.Skips)) + len(e.Name) + len(e.Replaces) + len(e.SkipRange) + len(e.Message) + len(strings.Join(e.Skips, ""))
+	}
+	for _, related := range d.RelatedImages {
+		size += elementBytes + len(related.Name) + len(related.Image)
+	}
+	for _, p := range d.Properties {
+		size += elementBytes + len(p.Value)
+	}
+	return size
+}
+
 // Images returns a bundle's own image and then its related images, each once.
 func (d *Document) Images() (names []string) {
+	seen := map[string]bool{"": true}
 	add := func(name string) {
-		if name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
+		if !seen[name] {
+			seen[name], names = true, append(names, name)
 		}
 	}
 	add(d.Image)

@@ -3,11 +3,11 @@ package fbc
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -20,11 +20,16 @@ const (
 	// maxDocumentSize is several times the largest bundle that has been seen.
 	maxDocumentSize = 32 << 20
 	maxAliased      = 16 << 20
-	readSize        = 64 << 10
+	// maxKept bounds the memory for what is kept, which is about a hundredth of a real catalog.
+	maxKept  = 512 << 20
+	readSize = 64 << 10
 )
 
 var (
-	errDocumentTooLarge = fmt.Errorf("a document is larger than the limit of %d MiB", maxDocumentSize>>20)
+	// ErrPastLimit is for a catalog that may be sound, and that is not read.
+	ErrPastLimit        = errors.New("past the limit")
+	errDocumentTooLarge = fmt.Errorf("a document is %w of %d MiB", ErrPastLimit, maxDocumentSize>>20)
+	errTooMuchKept      = fmt.Errorf("its channels, bundles and images are %w of %d MiB", ErrPastLimit, maxKept>>20)
 	// noDocument lets the last of a repeated key win everywhere, as it does for opm.
 	noDocument = regexp.MustCompile(`\b\B`)
 )
@@ -32,16 +37,18 @@ var (
 // File is one file of a catalog. Whether it counts depends on .indexignore files that may come later, so its
 // fault is kept with it.
 type File struct {
-	// Name is its path in the catalog's directory.
-	Name      string
+	reader    *Reader
 	documents []Document
 	ignores   []ignorePattern
 	fault     error
 }
 
+// Reader reads the files of one catalog, one at a time. The zero value is ready.
+type Reader struct{ kept int }
+
 // ReadFile reads a file to its end or to its first fault. The error is only for a failure of the reader.
-func ReadFile(name string, content io.Reader) (*File, error) {
-	f, source := &File{Name: name}, &meteredReader{reader: content}
+func (r *Reader) ReadFile(name string, content io.Reader) (*File, error) {
+	f, source := &File{reader: r}, &meteredReader{reader: content}
 	buffered := bufio.NewReaderSize(source, 4096)
 	start, _ := buffered.Peek(buffered.Size()) // Reading will meet the error again.
 	switch {
@@ -124,30 +131,35 @@ func (f *File) add(d Document, line int, mistyped error) error {
 		}
 		return fmt.Errorf("line %d: %w", line, mistyped)
 	}
-	d.File, d.Line = f.Name, line
+	d.Line = line
 	d.Properties = slices.Clone(slices.DeleteFunc(d.Properties, func(p Property) bool { return !keptProperties[p.Type] }))
+	if f.reader.kept += d.size(); f.reader.kept > maxKept {
+		return errTooMuchKept
+	}
 	f.documents = append(f.documents, d)
 	return nil
 }
 
 // Documents returns the documents of all the files that no .indexignore excludes, in the order of the files' names.
 // The error is the first such file's fault.
-func Documents(files []*File) (documents []Document, err error) {
-	slices.SortFunc(files, func(a, b *File) int { return cmp.Compare(a.Name, b.Name) })
+func Documents(files map[string]*File) (documents []Document, err error) {
 	ignores := map[string][]ignorePattern{}
-	for _, f := range files {
+	for name, f := range files {
 		if len(f.ignores) > 0 {
-			ignores[path.Dir(f.Name)] = f.ignores
+			ignores[path.Dir(name)] = f.ignores
 		}
 	}
-	for _, f := range files {
-		if isIgnored(f.Name, ignores) {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if isIgnored(name, ignores) {
 			continue
 		}
-		if f.fault != nil {
-			return nil, fmt.Errorf("%s: %w", printable.Short(f.Name), f.fault)
+		if fault := files[name].fault; fault != nil {
+			return nil, fmt.Errorf("%s: %w", printable.Short(name), fault)
 		}
-		documents = append(documents, f.documents...)
+		for _, d := range files[name].documents {
+			d.File = name
+			documents = append(documents, d)
+		}
 	}
 	return documents, nil
 }

@@ -95,7 +95,7 @@ func (s *stagingStore) open(dir string) (err error) {
 
 func (s *stagingStore) path(id fileID) string { return fmt.Sprintf("%d-%d", id.layer, id.entry) }
 
-func (s *stagingStore) keep(f file, content io.Reader) error {
+func (s *stagingStore) keep(f file, _ string, content io.Reader) error {
 	return s.write(s.path(f.id), f, content)
 }
 

@@ -48,7 +48,7 @@ type file struct {
 
 // store is where file contents go. They are unverified until their layer's scan has succeeded.
 type store interface {
-	keep(f file, content io.Reader) error
+	keep(f file, name string, content io.Reader) error
 	drop(id fileID)
 	// final reports whether content has been written to the caller, so that a scan cannot be retried.
 	final() bool

@@ -36,7 +36,7 @@ type memoryStore struct {
 	streamed *fileID
 }
 
-func (s *memoryStore) keep(f file, content io.Reader) error {
+func (s *memoryStore) keep(f file, _ string, content io.Reader) error {
 	switch {
 	case s.streamed != nil:
 		return errReplaced

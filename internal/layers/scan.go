@@ -138,7 +138,7 @@ func (im *image) readArchive(ctx context.Context, unpacked io.Reader, layer int,
 			if layer == len(im.listings) && replaced.kind == regular {
 				im.drop(replaced.file.id)
 			}
-			if err := im.keep(n.file, archive); err != nil {
+			if err := im.keep(n.file, name, archive); err != nil {
 				return nil, err
 			}
 		}
@@ -150,10 +150,10 @@ func (im *image) pastLimit(layer int, format string, limit int64) error {
 	return finalError{im.invalid("the layer %s %s", im.layers[layer].Digest, fmt.Sprintf(format, limit))}
 }
 
-func (im *image) keep(f file, archive io.Reader) error {
+func (im *image) keep(f file, name string, archive io.Reader) error {
 	content := &recordingReader{reader: archive}
 	im.kept[f.id] = true
-	switch err := im.store.keep(f, content); {
+	switch err := im.store.keep(f, name, content); {
 	case content.err != nil:
 		return content.err
 	case err != nil:

@@ -2,6 +2,7 @@
 package testdrive
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -122,16 +123,17 @@ func (a *Archive) AddChannel(name string, imageRefs ...string) {
 }
 
 // AddCatalog stores a catalog that is named by its tag, and a filtered copy with the images of its bundles. filter is
-// oc-mirror's name for the copy, which is 32 hex digits, and configs are the copy's files.
-func (a *Archive) AddCatalog(imageRef, filteredRef, filter string, configs map[string]string) {
+// oc-mirror's name for the copy, which is 32 hex digits.
+func (a *Archive) AddCatalog(imageRef, filteredRef, filter string) {
 	ref := must(metadata.ParseReference(imageRef))
 	original := a.AddImage(imageRef, ref.Repository+":"+ref.Tag).Descriptor.Digest
 	dir := path.Join(WorkingDir, "operator-catalogs", path.Base(ref.Repository), original.Encoded(), "filtered-catalogs", filter)
 	a.Files[dir+"/digest"] = a.AddImage(filteredRef, ref.Repository+":"+filter).Descriptor.Digest.Encoded()
-	var files []*fbc.File
-	for name, content := range configs {
-		a.Files[dir+"/catalog-config/"+name] = content
-		files = append(files, must(fbc.ReadFile(name, strings.NewReader(content))))
+	ctx, files := context.Background(), map[string]*fbc.File{}
+	readAll := func(_ string, content io.Reader) ([]byte, error) { return io.ReadAll(content) }
+	for name, content := range must(layers.ParseDirectory(ctx, must(a.source.GetMetadata(ctx, filteredRef, nil)), "configs", readAll)) {
+		a.Files[dir+"/catalog-config/"+name] = string(content)
+		files[name] = must(new(fbc.Reader).ReadFile(name, bytes.NewReader(content)))
 	}
 	for _, document := range must(fbc.Documents(files)) {
 		for _, name := range document.Images() {
