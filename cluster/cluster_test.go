@@ -180,6 +180,7 @@ func TestAnInstallConfigHasTheSameSettings(t *testing.T) {
 		controlPlane: {architecture: amd64}, compute: [{architecture: arm64}], imageDigestSources: [{source: quay.io, mirrors: [mirror.lab]}]}`, pullSecret, ca))
 	g.Expect(c).To(And(HaveField("IsInstall", true), HaveField("PullSecret", BeEquivalentTo(pullSecret)), HaveField("Platforms", HaveLen(2)), HaveField("Warnings", BeEmpty())))
 	g.Expect(c).To(And(HaveField("Proxy.HTTP", "http://p.lab"), HaveField("Trust.CABundle", ContainSubstring(ca)), HaveField("Rules.Empty()", false)))
+	g.Expect(must(cluster.FromObjects(siteObjects())).Apply(read(secret("4 bytes long"))).Apply(c).PullSecret).To(BeEquivalentTo(pullSecret), "it supplies what a must-gather lacks")
 	image, _, err := c.ImageOf("4.18.3")
 	g.Expect(image, err).To(HaveSuffix(":4.18.3-multi"))
 }
@@ -196,6 +197,10 @@ func TestOneBadObjectDoesNotLoseTheOthers(t *testing.T) {
 		"a policy has no scopes":               {`{kind: ClusterImagePolicy, metadata: {name: p}, spec: {}}`, "it has no spec.scopes"},
 		"a signature's ConfigMap has no label": {`{kind: ConfigMap, metadata: {name: s, namespace: openshift-config-managed}, binaryData: {sha256-0: ""}}`, "with the label"},
 		"a Subscription has the wrong shape":   {`{kind: Subscription, metadata: {name: s}, spec: {channel: [a]}}`, "wrong type"},
+		"a bundle has another key":             {configMap("user-ca-bundle", "ca.crt", ca), "it has no key ca-bundle.crt"},
+		"the Secret has another key":           {strings.Replace(secret(pullSecret), ".dockerconfigjson", "config", 1), "it has no key .dockerconfigjson"},
+		"the proxy's password is masked":       {`{kind: Proxy, status: {httpsProxy: "http://bob:****@p.lab"}}`, "the environment's proxy is used"},
+		"a mirror set's kind is mistyped":      {strings.Replace(mirrorSet("b", "a.example", "m.lab"), "MirrorSet", "Mirrorset", 1), "it has mirror rules"},
 		"a version has no status":              {`{kind: ClusterVersion}`, "names no release"},
 
 		"a must-gather has blanked the secret": {secret("2791 bytes long"), ""},

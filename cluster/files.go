@@ -25,15 +25,16 @@ func (all *objects) addPath(path string) error {
 	} else if !info.IsDir() {
 		return all.addFile(path)
 	}
-	if tops := mustGathersIn(path); len(tops) > 0 {
-		for _, top := range tops {
-			all.addMustGather(top)
-		}
-		return nil
+	tops := mustGathersIn(path)
+	for _, top := range tops {
+		all.addMustGather(top)
 	}
 	entries, err := os.ReadDir(path)
-	hasObjects := false
+	hasObjects := len(tops) > 0
 	for _, e := range entries {
+		if below := filepath.Join(path, e.Name()); len(tops) == 0 && slices.ContainsFunc(namesIn(below), sitefile.IsYAMLOrJSON) && e.Name()[0] != '.' {
+			all.warnings = append(all.warnings, printable.Short(below)+" is a subdirectory, and is not read: name it too")
+		}
 		if e.IsDir() || strings.HasPrefix(e.Name(), ".") || !sitefile.IsYAMLOrJSON(e.Name()) {
 			continue
 		}

@@ -49,6 +49,7 @@ type objects struct {
 func (all *objects) add(value sitefile.Value) {
 	k := kindOf(value)
 	if k == nil {
+		all.warnOfRulesIn(value)
 		return
 	}
 	o := object{objectKey{k, "", value.Name()}, value}
@@ -76,6 +77,14 @@ func (all *objects) add(value sitefile.Value) {
 	}
 	value.Field("metadata").Take("managedFields")
 	all.put(o)
+}
+
+// warnOfRulesIn finds a mirror set whose kind or apiVersion is mistyped, and a HostedCluster, whose rules are its own.
+func (all *objects) warnOfRulesIn(skipped sitefile.Value) {
+	if slices.ContainsFunc([]string{"imageDigestMirrors", "imageTagMirrors", "repositoryDigestMirrors", "imageContentSources"}, skipped.Field("spec").Has) {
+		about := printable.Short(fmt.Sprintf("%s %s (%s)", skipped.Kind(), skipped.Name(), skipped.Field("apiVersion").Text()))
+		all.warnings = append(all.warnings, about+": it has mirror rules, but this cluster's nodes take none from that kind and apiVersion")
+	}
 }
 
 func (all *objects) put(o object) {

@@ -25,20 +25,20 @@ const (
 	signatureLabel = "release.openshift.io/verification-signatures"
 )
 
-// blanked is what a must-gather has in place of a secret.
-var blanked = regexp.MustCompile(`^\d+ bytes long\s*$`)
+// blanked and maskedLogin are what a must-gather has in place of a secret, and of a proxy's password.
+var (
+	blanked     = regexp.MustCompile(`^\d+ bytes long\s*$`)
+	maskedLogin = regexp.MustCompile(`[:/](\*|%2A|X){3,}@`)
+)
 
-// installConfig is not set once the cluster is there, whose own objects have taken its place.
-func (c *Cluster) installConfig() object {
-	if len(c.objects.of(digestMirrorSetKind))+len(c.objects.of(sourcePolicyKind)) > 0 && c.Version != nil {
-		return object{objectKey: objectKey{kind: installConfigKind}}
-	}
-	return c.objects.only(installConfigKind)
-}
+func (c *Cluster) installConfig() object { return c.objects.only(installConfigKind) }
 
 func (c *Cluster) readRules() {
 	all := slices.Concat(c.objects.of(digestMirrorSetKind), c.objects.of(tagMirrorSetKind), c.objects.of(sourcePolicyKind))
-	all = append(all, c.objects.only(imageKind), c.installConfig())
+	if len(all) == 0 || c.Version == nil { // Otherwise the cluster's own have taken the place of those it was installed with.
+		all = append(all, c.installConfig())
+	}
+	all = append(all, c.objects.only(imageKind))
 	rulesOf := make([][]mirror.Rule, len(all))
 	for i, o := range all {
 		var reader mirror.Reader
@@ -92,6 +92,9 @@ func (c *Cluster) readTrust() {
 		return err == nil
 	}
 	addBundle := func(in object, pem sitefile.Value) {
+		if !pem.IsSet() && in.kind == configMapKind {
+			c.Invalid.Trust = c.warn(in, "it has no key %s", bundleKey)
+		}
 		if pem.IsSet() && isValid(in, registryclient.Trust{CABundle: []byte(pem.Text())}) {
 			c.Trust.CABundle = append(c.Trust.CABundle, pem.Text()+"\n"...)
 		}
@@ -124,7 +127,9 @@ func (c *Cluster) readProxy() {
 		if proxy.HTTP+proxy.HTTPS == "" {
 			continue
 		}
-		if _, err := registryclient.New(registryclient.WithProxies(proxy)); err != nil {
+		if maskedLogin.MatchString(proxy.HTTP + " " + proxy.HTTPS) {
+			_ = c.warn(in, "its password is masked, so the environment's proxy is used")
+		} else if _, err := registryclient.New(registryclient.WithProxies(proxy)); err != nil {
 			c.Invalid.Proxy = c.warn(in, "%v", err)
 		} else {
 			c.Proxy = proxy
@@ -140,11 +145,13 @@ func (c *Cluster) readPullSecret() {
 	secret, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 	if plain := in.Field("stringData", key); plain.IsSet() {
 		secret, err = []byte(plain.Text()), nil
-	} else if !in.IsSet() {
+	} else if in.IsSet() && !in.Field("data").Has(key) {
+		err = errors.New("it has no key " + key)
+	} else if !in.IsSet() || blanked.MatchString(encoded) || blanked.Match(secret) {
 		in = c.installConfig()
-		secret = []byte(in.Field("pullSecret").Text())
+		secret, err = []byte(in.Field("pullSecret").Text()), nil
 	}
-	if blanked.MatchString(encoded) || blanked.Match(secret) || len(secret) == 0 && err == nil {
+	if len(secret) == 0 && err == nil {
 		return
 	}
 	if err == nil {

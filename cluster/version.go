@@ -84,21 +84,38 @@ func (c *Cluster) readPlatforms() {
 		for _, pool := range append(pools, config.Field("controlPlane")) {
 			add(config, pool.Field("architecture").Text())
 		}
+		if len(byName) > 0 && !config.Field("controlPlane", "architecture").IsSet() {
+			add(config, "amd64") // It is the usual installer's default.
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		c.Platforms = append(c.Platforms, byName[name])
 	}
 }
 
-// ImageOf is [release.ImageOf] for this cluster, which keeps to multi-architecture releases if it runs one. With no
+// Architecture returns that of the releases which the cluster needs: "multi" if it runs one of those or has nodes of
+// several, and otherwise one such as "amd64". Other platforms count as nodes. It is empty if nothing says.
+func (c *Cluster) Architecture(more ...ocispec.Platform) (name string) {
+	for _, p := range slices.Concat(c.Platforms, more) {
+		if name != "" && name != p.Architecture {
+			return "multi"
+		}
+		name = p.Architecture
+	}
+	if c.Version != nil && c.Version.Multi {
+		return "multi"
+	}
+	return name
+}
+
+// ImageOf is [release.ImageOf] for this cluster, which keeps to multi-architecture releases if it needs them. With no
 // platforms it takes the nodes'.
 func (c *Cluster) ImageOf(name string, platforms ...ocispec.Platform) (imageRef, version string, err error) {
 	if len(platforms) == 0 {
 		platforms = c.Platforms
 	}
 	imageRef, version, err = release.ImageOf(name, platforms...)
-	hasNoSuffix := err == nil && strings.TrimPrefix(name, "v") == version
-	if hasNoSuffix && (len(c.Platforms) > 1 || c.Version != nil && c.Version.Multi) {
+	if hasNoSuffix := err == nil && strings.TrimPrefix(name, "v") == version; hasNoSuffix && c.Architecture() == "multi" {
 		return release.ImageOf(version + "-multi")
 	}
 	return imageRef, version, err

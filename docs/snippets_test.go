@@ -18,6 +18,7 @@ var examples = map[string]string{
 	"caching.md":    "caching_test.go",
 	"cluster.md":    "../cluster/example_test.go",
 	"kube.md":       "../kube/example_test.go",
+	"catalogs.md":   "../catalog/example_test.go",
 	"disk.md":       "../disk/example_test.go",
 	"ggcr.md":       "../ggcr/example_test.go",
 	"testing.md":    "../fake/example_test.go",

@@ -33,10 +33,14 @@ func TestImportsPointTowardsMetadata(t *testing.T) {
 		"fake":           {"metadata", "mirror", "registryclient", "release"},
 		"cluster":        {"metadata", "mirror", "registryclient", "release"},
 		"catalog":        {"metadata", "mirror", "release"},
+		"upgrade":        {"metadata", "mirror", "release"},
+		"preflight":      {"catalog", "cluster", "disk", "metadata", "mirror", "registryclient", "release", "signature", "upgrade"},
 		"ggcr":           {"metadata", "mirror", "registryclient"},
 	} {
 		var uses []string
-		for _, path := range linked(t, "{{.ImportPath}}", "./"+name) {
+		// The manual's site is made with the fake, and only examples and tests use it.
+		packages := slices.DeleteFunc(linked(t, "{{if not .DepOnly}}{{.ImportPath}}{{end}}", "./"+name), func(path string) bool { return strings.HasSuffix(path, "/demosite") })
+		for _, path := range linked(t, "{{.ImportPath}}", packages...) {
 			if own, ok := strings.CutPrefix(path, module+"/"); ok && own != name && !strings.Contains(own, "internal") {
 				uses = append(uses, own)
 			}
@@ -86,7 +90,7 @@ func TestOnlySignatureLinksOpenPGP(t *testing.T) {
 		// The programs link it through package signature.
 		return !strings.HasPrefix(path, module) || strings.HasPrefix(path, module+"/cmd/") || strings.HasPrefix(path, module+"/examples/")
 	})
-	NewWithT(t).Expect(users).To(ConsistOf(module+"/signature", module+"/signature/internal/pgp"))
+	NewWithT(t).Expect(users).To(ConsistOf(module+"/preflight", module+"/signature", module+"/signature/internal/pgp"))
 }
 
 func TestFewModulesAreLinked(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -24,8 +25,9 @@ type settings struct {
 func (f *Follower) apply(s *snapshot) {
 	before, invalid := f.inForce, s.cluster.Invalid
 	var trustErr, proxyErr, rulesErr error
+	ownErr := s.dropBadCAs(f.options.CAConfigMap.String())
 	// The first trust has no good one before it, so it takes the CAs that are valid.
-	if !s.unread.trust && (invalid.Trust == nil || f.inForce.trust == nil) {
+	if !s.unread.trust && (cmp.Or(invalid.Trust, ownErr) == nil || f.inForce.trust == nil) {
 		trustErr = f.setTrust(s)
 	}
 	if !s.unread.proxy && invalid.Proxy == nil && !reflect.DeepEqual(s.cluster.Proxy, f.inForce.proxy) {
@@ -40,13 +42,13 @@ func (f *Follower) apply(s *snapshot) {
 		rulesErr = f.setRules(s)
 	}
 
-	err := errors.Join(s.failure, invalid.Rules, invalid.Trust, invalid.Proxy, invalid.PullSecret, trustErr, proxyErr, rulesErr)
+	err := errors.Join(s.failure, f.watchErr, ownErr, invalid.Rules, invalid.Trust, invalid.Proxy, invalid.PullSecret, trustErr, proxyErr, rulesErr)
 	f.log(s.cluster.Warnings, err)
 	f.mu.Lock()
 	f.err, f.pullSecret = err, f.inForce.pullSecret
 	f.mu.Unlock()
 
-	isFirst := !f.Ready() && cmp.Or(s.failure, invalid.Rules, rulesErr) == nil
+	isFirst := !f.Ready() && cmp.Or(s.failure, invalid.Rules, rulesErr, invalid.Proxy, proxyErr) == nil
 	if isFirst {
 		close(f.ready)
 	}
@@ -65,22 +67,33 @@ func (f *Follower) setRules(s *snapshot) error {
 	return err
 }
 
+// everyHost is the key, in Options.CAConfigMap, that is no host.
+const everyHost = "ca-bundle.crt"
+
+// dropBadCAs fills validCAs.
+func (s *snapshot) dropBadCAs(configMap string) (first error) {
+	s.validCAs = map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(s.ownCAs)) {
+		one := registryclient.Trust{HostCABundles: map[string]string{key: s.ownCAs[key]}}
+		if _, err := registryclient.New(registryclient.WithTrust(one)); err != nil {
+			first = cmp.Or(first, fmt.Errorf("ConfigMap %s: %w", configMap, err))
+		} else {
+			s.validCAs[key] = s.ownCAs[key]
+		}
+	}
+	return first
+}
+
 func (f *Follower) setTrust(s *snapshot) error {
-	const everyHost = "ca-bundle.crt"
 	trust := f.options.Trust
-	trust.CABundle = bytes.Join([][]byte{trust.CABundle, s.cluster.Trust.CABundle, []byte(s.ownCAs[everyHost])}, []byte("\n"))
+	trust.CABundle = bytes.Join([][]byte{trust.CABundle, s.cluster.Trust.CABundle, []byte(s.validCAs[everyHost])}, []byte("\n"))
 	trust.HostCABundles = map[string]string{}
-	for _, byHost := range []map[string]string{f.options.Trust.HostCABundles, s.cluster.Trust.HostCABundles, s.ownCAs} {
+	for _, byHost := range []map[string]string{f.options.Trust.HostCABundles, s.cluster.Trust.HostCABundles, s.validCAs} {
 		for host, pem := range byHost {
 			trust.HostCABundles[host] += pem + "\n"
 		}
 	}
 	delete(trust.HostCABundles, everyHost)
-	// On its own, since a good bundle beside it would hide a bad one.
-	_, err := registryclient.New(registryclient.WithTrust(registryclient.Trust{CABundle: []byte(s.ownCAs[everyHost]), HostCABundles: trust.HostCABundles}))
-	if err != nil {
-		return fmt.Errorf("ConfigMap %s: %w", f.options.CAConfigMap, err)
-	}
 	if reflect.DeepEqual(&trust, f.inForce.trust) {
 		return nil
 	}

@@ -46,9 +46,10 @@ type Follower struct {
 	// ready is closed once the first state is in force.
 	ready chan struct{}
 
-	// inForce and logged belong to Start.
-	inForce settings
-	logged  []string
+	// These belong to Start.
+	watchErr error
+	inForce  settings
+	logged   []string
 
 	mu         sync.Mutex
 	isStarted  bool
@@ -106,27 +107,33 @@ func (f *Follower) followOnce(ctx context.Context, retry time.Duration) (couldRe
 	ctx, cancel := context.WithTimeout(ctx, relist)
 	defer cancel()
 	s := f.read(ctx)
-	changed, stop := s.watch(ctx)
-	defer stop()
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return false
 	}
 	f.apply(s)
+	changed, stop, watchErr := s.watch(ctx)
+	defer stop()
+	if !errors.Is(ctx.Err(), context.Canceled) && (watchErr != nil || f.watchErr != nil) {
+		f.watchErr = watchErr
+		f.apply(s)
+	}
+	couldRead = s.failure == nil && watchErr == nil
+	if !couldRead {
+		waitFor(ctx, changed, retry)
+	} else {
+		waitFor(ctx, changed, relist)
+	}
+	waitFor(ctx, nil, 200*time.Millisecond) // A burst of changes is read once.
+	return couldRead
+}
 
-	var again <-chan time.Time
-	if s.failure != nil {
-		again = time.After(retry)
-	}
+func waitFor(ctx context.Context, event <-chan struct{}, longest time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
 	select {
-	case <-changed:
-	case <-again:
+	case <-event:
 	case <-ctx.Done():
 	}
-	select { // A burst of changes is read once.
-	case <-time.After(200 * time.Millisecond):
-	case <-ctx.Done():
-	}
-	return s.failure == nil
 }
 
 // NeedLeaderElection tells a controller-runtime manager that every replica needs the settings.

@@ -16,6 +16,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	. "github.com/onsi/gomega"
 
 	"k8s.io/client-go/rest"
@@ -23,6 +25,7 @@ import (
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/kube"
 	"github.com/releasemeta/releasemeta/mirror"
+	"github.com/releasemeta/releasemeta/registryclient"
 )
 
 const (
@@ -185,4 +188,27 @@ func TestThePullSecretIsReadIfItIsAskedFor(t *testing.T) {
 		f.Expect(f.follower.PullSecret()).To(BeEquivalentTo(good))
 		f.Expect(f.log.String()).To(And(ContainSubstring("Secret openshift-config/pull-secret"), Not(ContainSubstring("s3cr3t"))))
 	})
+}
+
+func TestABadCAAtTheStartDoesNotLoseTheOthers(t *testing.T) {
+	g, registry := NewWithT(t), fake.NewRegistry()
+	server, err := registry.Listen("127.0.0.1:0")
+	g.Expect(err).To(Succeed())
+	defer server.Close()
+	registry.AddImage(server.Host+"/app:v1", fake.Image{})
+	client, err := registryclient.New()
+	g.Expect(err).To(Succeed())
+	defer client.CloseIdleConnections()
+
+	api := &apiServer{items: map[string]string{}, statuses: map[string]int{}, changed: make(chan struct{})}
+	api.set(cas, fmt.Sprintf(`{"apiVersion":"v1","kind":"ConfigMap","data":{"other.example":"junk","ca-bundle.crt":%q}}`, server.CABundle), http.StatusOK)
+	options := kube.Options{CAConfigMap: types.NamespacedName{Namespace: "openshift-config", Name: "own"}, Logger: slog.New(slog.DiscardHandler)}
+	follower, err := kube.New(&rest.Config{Host: "http://api.invalid", Transport: api}, client, options)
+	g.Expect(err).To(Succeed())
+	stopped := make(chan error)
+	go func() { stopped <- follower.Start(t.Context()) }()
+	t.Cleanup(func() { g.Expect(<-stopped).To(Succeed()) })
+	g.Expect(follower.Wait(t.Context())).To(Succeed())
+	g.Expect(follower.Err()).To(MatchError(ContainSubstring("other.example")))
+	g.Expect(client.GetManifest(t.Context(), server.Host+"/app:v1", nil)).NotTo(BeNil())
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/watch"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -67,8 +69,8 @@ type snapshot struct {
 	api     dynamic.Interface
 	listed  []source
 	cluster *cluster.Cluster
-	// ownCAs is the data of Options.CAConfigMap.
-	ownCAs map[string]string
+	// ownCAs is the data of Options.CAConfigMap, and validCAs its keys that can be used.
+	ownCAs, validCAs map[string]string
 	// unread says which settings lack something that could not be listed. failure has every error.
 	unread  struct{ rules, trust, proxy, pullSecret bool }
 	failure error
@@ -120,20 +122,23 @@ func (f *Follower) read(ctx context.Context) *snapshot {
 }
 
 // watch returns a channel that is ready once anything has changed since it was listed, or a watch has ended.
-func (s *snapshot) watch(ctx context.Context) (changed <-chan struct{}, stop func()) {
+func (s *snapshot) watch(ctx context.Context) (changed <-chan struct{}, stop func(), failure error) {
 	ctx, cancel := context.WithCancel(ctx)
 	events := make(chan struct{}, len(s.listed))
 	var watchers sync.WaitGroup
 	for _, from := range s.listed {
 		w, err := s.api.Resource(from.resource).Namespace(from.namespace).Watch(ctx, from.options())
 		if err != nil {
-			s.failure = errors.Join(s.failure, from.explain("watch", err))
+			failure = errors.Join(failure, from.explain("watch", err))
 			continue
 		}
 		watchers.Go(func() {
 			defer w.Stop()
 			select {
-			case <-w.ResultChan():
+			case event, isOpen := <-w.ResultChan():
+				if !isOpen || event.Type == watch.Error {
+					waitFor(ctx, nil, 10*time.Second) // Something in between may end every watch at once.
+				}
 				events <- struct{}{}
 			case <-ctx.Done():
 			}
@@ -142,5 +147,5 @@ func (s *snapshot) watch(ctx context.Context) (changed <-chan struct{}, stop fun
 	return events, func() {
 		cancel()
 		watchers.Wait()
-	}
+	}, failure
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -181,11 +180,10 @@ type asked struct {
 	slots, downloads semaphore
 	// blobs has each blob's one result, since components share their base layers.
 	blobs async.Claims[blobKey]
-	// logins has each repository's one answer to a node's login.
-	logins async.Claims[string]
-	// manifests has each place's one answer, and served the manifests among those.
-	manifests async.Claims[metadata.Reference]
-	served    sync.Map
+	// manifests are by place, platforms by config, and logins by repository.
+	manifests async.Memo[metadata.Reference, *metadata.Manifest]
+	platforms async.Memo[metadata.Reference, *ocispec.Platform]
+	logins    async.Memo[string, struct{}]
 }
 
 func newAsked(concurrency int) *asked {

@@ -168,19 +168,10 @@ func repositoryOf(ref metadata.Reference) string {
 }
 
 func (c *checker) manifest(ctx context.Context, at metadata.Reference) (*metadata.Manifest, error) {
-	answer, isFirst := c.manifests.Claim(at)
-	if isFirst {
-		defer close(answer.Done)
+	return c.manifests.Do(at, func() (*metadata.Manifest, error) {
 		defer c.slots.acquire()()
-		m, err := c.manifestInSlot(ctx, at)
-		c.served.Store(at, m)
-		answer.Err = err
-		return m, err
-	}
-	<-answer.Done
-	served, _ := c.served.Load(at)
-	m, _ := served.(*metadata.Manifest)
-	return m, answer.Err
+		return c.manifestInSlot(ctx, at)
+	})
 }
 
 // manifestInSlot is manifest for a caller that holds a slot already.

@@ -66,18 +66,15 @@ func (c *checker) checkNodesLogin(ctx context.Context, s *subject, place metadat
 	if why == "" || place.Registry == s.pulledAs.Registry {
 		return nil
 	}
-	check, isFirst := c.logins.Claim(place.Name())
-	if !isFirst {
-		<-check.Done
-		return check.Err
+	_, err := c.logins.Do(place.Name(), func() (none struct{}, err error) {
+		defer c.slots.acquire()()
+		_, err = c.provider.GetManifest(ctx, place.String(), nodesSecret, c.directly(place), metadata.Fresh())
+		return none, err
+	})
+	if errors.Is(err, metadata.ErrUnauthorized) || errors.Is(err, metadata.ErrNotFound) {
+		return refusal(place, "a node would be refused: "+why)
 	}
-	defer close(check.Done)
-	defer c.slots.acquire()()
-	_, check.Err = c.provider.GetManifest(ctx, place.String(), nodesSecret, c.directly(place), metadata.Fresh())
-	if errors.Is(check.Err, metadata.ErrUnauthorized) || errors.Is(check.Err, metadata.ErrNotFound) {
-		check.Err = refusal(metadata.Reference{Registry: place.Registry, Repository: place.Repository}, "a node would be refused: "+why)
-	}
-	return check.Err
+	return err
 }
 
 // loanWarnings names the registries where the check needed something that only this machine is known to have.

@@ -132,6 +132,10 @@ func (f imageFinder) Visit(ctx context.Context, leaf oci.IndexLeaf[*metadata.Man
 
 // platformOf returns the platform that an image's config states, or nil.
 func (c *checker) platformOf(ctx context.Context, m *metadata.Manifest) (*ocispec.Platform, error) {
+	return c.platforms.Do(beside(m, &m.Config), func() (*ocispec.Platform, error) { return c.readPlatform(ctx, m) })
+}
+
+func (c *checker) readPlatform(ctx context.Context, m *metadata.Manifest) (*ocispec.Platform, error) {
 	defer c.slots.acquire()()
 	blob, err := m.Blobs.Open(ctx, m.Config)
 	if err != nil {

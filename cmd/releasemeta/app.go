@@ -27,8 +27,10 @@ type app struct {
 	// started says that the command line parsed, so that a later error is not about usage.
 	started bool
 
-	// cluster has no objects without --cluster.
-	cluster *cluster.Cluster
+	// cluster is clusterNow with --apply's objects applied. It has no objects without --cluster, and the other two may be nil.
+	cluster, clusterNow, applied *cluster.Cluster
+	// flagRules are those of --mirrors and --registry-overrides.
+	flagRules []mirror.Rule
 	// rules are those that the command follows. nodesRules are the same without --mirror-tags, as a node has them.
 	rules, nodesRules *mirror.Set
 	// shortNameWarnings are about rules that matter only to a name without a host.
@@ -56,6 +58,10 @@ const (
 	reportsWarnings
 	// defaultsToReleases makes the release repository the command's default argument.
 	defaultsToReleases
+	// reportsCluster puts the warnings about --cluster in the command's result.
+	reportsCluster
+	// printsDot lets it have -o dot.
+	printsDot
 )
 
 // leaf gives a command its action, which runs once the common flags have been loaded. The
@@ -69,13 +75,13 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 	command.Args = func(command *cobra.Command, args []string) error {
 		fewest := len(names) - strings.Count(command.Use, "[")
 		if len(args) < fewest || len(args) > len(names) && !strings.Contains(command.Use, "...") {
-			return fmt.Errorf("%s takes %s, and got %d arguments", command.Name(), strings.Join(names, " and "), len(args))
+			return fmt.Errorf("%s takes %s, and got %d arguments", command.Name(), cmp.Or(strings.Join(names, " and "), "no arguments"), len(args))
 		}
 		return nil
 	}
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		a.started = true
-		if err := a.load(); err != nil {
+		if err := a.load(traits); err != nil {
 			return err
 		}
 		if len(a.platforms) > 1 && !slices.Contains(traits, takesPlatforms) {
@@ -111,8 +117,8 @@ func (a *app) leaf(command *cobra.Command, action func(ctx context.Context, args
 }
 
 // load checks the common flags, and reads the rules and the pull secret.
-func (a *app) load() (err error) {
-	if a.flags.output != "text" && !a.wantsJSON() {
+func (a *app) load(traits []trait) (err error) {
+	if isDot := a.flags.output == "dot" && slices.Contains(traits, printsDot); a.flags.output != "text" && !a.wantsJSON() && !isDot {
 		return badInput("--output %q: want text or json", a.flags.output)
 	}
 	if a.flags.timeout < 0 {
@@ -124,11 +130,11 @@ func (a *app) load() (err error) {
 	if a.platforms, err = a.flags.parsePlatforms(); err != nil {
 		return err
 	}
-	if err := a.loadCluster(); err != nil {
+	if err := a.loadCluster(!slices.Contains(traits, reportsCluster)); err != nil {
 		return err
 	}
 	var reader mirror.Reader
-	a.nodesRules, err = a.flags.loadRules(&reader, a.cluster.Rules)
+	a.flagRules, err = a.flags.loadRules(&reader)
 	for _, warning := range reader.Warnings {
 		if warning.ShortNames {
 			a.shortNameWarnings = append(a.shortNameWarnings, warning.String())
@@ -139,6 +145,9 @@ func (a *app) load() (err error) {
 	if err != nil {
 		return err
 	}
+	if a.nodesRules, err = mirror.New(append(a.cluster.Rules.Rules(), a.flagRules...)...); err != nil {
+		return inputError{err}
+	}
 	if len(a.flags.mirrors) > 0 && a.nodesRules.Empty() {
 		a.warn("--mirrors holds no rules")
 	}
@@ -146,14 +155,18 @@ func (a *app) load() (err error) {
 	return err
 }
 
-func (a *app) loadCluster() error {
-	given, err := a.loadObjects("--cluster", a.flags.clusters)
-	if err != nil {
+func (a *app) loadCluster(shouldWarn bool) (err error) {
+	if a.clusterNow, err = a.loadObjects("--cluster", a.flags.clusters); err != nil {
 		return err
 	}
-	a.cluster = cmp.Or(given, &cluster.Cluster{})
+	if a.applied, err = a.loadObjects("--apply", a.flags.applied); err != nil {
+		return err
+	}
+	a.cluster = a.clusterNow.Apply(a.applied)
 	for _, warning := range a.cluster.Warnings {
-		a.warn(warning)
+		if shouldWarn {
+			a.warn(warning)
+		}
 	}
 	return nil
 }

@@ -23,9 +23,13 @@ type checkFlags struct {
 	imageLists []string
 }
 
-func (a *app) addCheckFlags(command *cobra.Command, f *checkFlags) {
+func (a *app) addDepthFlags(command *cobra.Command, deep *bool) {
 	command.Flags().Var(&a.flags.concurrency, "concurrency", "have at most `N` requests in flight (default 64, of which 16 are downloads)")
-	command.Flags().BoolVar(&f.deep, "deep", false, "download and hash every blob, to find corrupt ones")
+	command.Flags().BoolVar(deep, "deep", false, "download and hash every blob, to find corrupt ones")
+}
+
+func (a *app) addCheckFlags(command *cobra.Command, f *checkFlags) {
+	a.addDepthFlags(command, &f.deep)
 	command.Flags().StringVar(&f.repairList, "repair-list", "", "write what is missing to `FILE`, for oc image mirror -f")
 }
 

@@ -10,9 +10,6 @@ import (
 	"github.com/releasemeta/releasemeta/release"
 )
 
-// maxDriveRows bounds each list in the text, which must fit on one screen.
-const maxDriveRows = 6
-
 // describeDrive says what a drive carries, then what is wrong and what to do.
 func describeDrive(found *disk.Report, deep bool) *report {
 	var out report
@@ -74,25 +71,6 @@ func describeContents(out *report, found *disk.Report) {
 
 func unlessPresent(status disk.Status) string {
 	return map[disk.Status]string{disk.Missing: ": not whole", disk.Unknown: ": not known to be whole"}[status]
-}
-
-func firstRows(texts []string) []string {
-	if rest := len(texts) - maxDriveRows; rest > 1 {
-		return append(texts[:maxDriveRows:maxDriveRows], fmt.Sprintf("and %d more, which -o json lists", rest))
-	}
-	return texts
-}
-
-func (r *report) someFields(name string, values []string) {
-	for _, value := range firstRows(values) {
-		r.field(name, value)
-	}
-}
-
-func (r *report) someRows(label string, texts []string) {
-	for _, text := range firstRows(texts) {
-		r.row(label + " " + text)
-	}
 }
 
 // describeSize uses the decimal units that drives are sold in.

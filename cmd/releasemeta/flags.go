@@ -30,6 +30,8 @@ type flags struct {
 	verbose           bool
 	// concurrency is a flag of the checks alone, but the client that every command sets up must allow for it.
 	concurrency concurrency
+	// applied is preflight's alone, but the client must have those objects' settings.
+	applied []string
 }
 
 // maxConcurrency is far more than a registry will serve at once, and well within the usual limit on open files.

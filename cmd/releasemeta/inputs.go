@@ -28,7 +28,7 @@ func (a *app) loadObjects(flag string, paths []string) (all *cluster.Cluster, er
 	return all, nil
 }
 
-func (f *flags) loadRules(reader *mirror.Reader, clusters *mirror.Set) (*mirror.Set, error) {
+func (f *flags) loadRules(reader *mirror.Reader) ([]mirror.Rule, error) {
 	rules, err := reader.Load(f.mirrors...)
 	if err != nil {
 		return nil, badInput("--mirrors: %w", err)
@@ -40,11 +40,7 @@ func (f *flags) loadRules(reader *mirror.Reader, clusters *mirror.Set) (*mirror.
 		}
 		rules = append(rules, forced...)
 	}
-	set, err := mirror.New(append(clusters.Rules(), rules...)...)
-	if err != nil {
-		return nil, inputError{err}
-	}
-	return set, nil
+	return rules, nil
 }
 
 func (f *flags) loadPullSecret(clusters []byte) ([]byte, error) {

@@ -41,12 +41,13 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 func (a *app) rootCommand() *cobra.Command {
 	root := group("releasemeta", "Prove that a mirror or a drive holds a release, and tell what an image is")
-	addUnder(root, "Prove a mirror or a drive:",
+	addUnder(root, "Prove an upgrade, a mirror or a drive:", a.preflightCommand(),
 		group("release", "Check that all of an OpenShift release is there, or read one",
 			a.releaseCheckCommand(), a.infoCommand(), a.listCommand(), a.diffCommand(), a.releaseExtractCommand(), a.bootImagesCommand()),
 		group("catalog", "Check that a catalog's operators can be installed, or list them",
 			a.catalogCheckCommand(), a.catalogListCommand(), a.catalogImagesCommand()),
-		a.imagesCheckCommand(), a.verifyCommand())
+		a.imagesCheckCommand(), a.verifyCommand(),
+		group("upgrade", "Find a path through the update graph, or print the graph", a.upgradePathCommand(), a.upgradeGraphCommand()))
 	addUnder(root, "Look at an image:", a.digestCommand(), a.inspectCommand(), a.mirrorsCommand(), a.tagsCommand(), a.extractCommand())
 	root.AddCommand(a.versionCommand())
 	root.Long = `releasemeta checks that a mirror or a drive holds all that a cluster will pull, and tells what a
@@ -54,8 +55,9 @@ release image is and where to get it. It follows a site's mirror rules as a node
 
 Results go to standard output, and all else to standard error.
 Exit status: 0 success, 1 the look-up failed, 2 bad usage or a bad input file,
-3 a check found something missing, or an image is not verified.`
-	root.Example = `  releasemeta release check 4.18.3 --mirrors cluster-resources/ -a pull-secret.json
+3 something is missing, not verified or blocked, or there is no path.`
+	root.Example = `  releasemeta preflight 4.18.3 --cluster cluster.yaml --apply cluster-resources/
+  releasemeta release check 4.18.3 --mirrors cluster-resources/ -a pull-secret.json
   releasemeta check --from /media/drive --deep
   releasemeta digest registry.redhat.io/ubi9/ubi:9.5 --mirrors cluster-resources/`
 	root.Version = thisBuild().String()

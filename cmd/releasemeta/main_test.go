@@ -234,7 +234,7 @@ func TestHelp(t *testing.T) {
 		g.Expect(help).To(ContainSubstring("Examples:\n  releasemeta " + command))
 		g.Expect(strings.Split(help, "\n")).NotTo(ContainElement(MatchRegexp(`.{101}`)), "it fits in 100 columns")
 	}
-	g.Expect(succeeded(g, s.bare("--help"))).To(MatchRegexp(`Examples:\n  releasemeta release check (?s:.*)\nProve a mirror or a drive:\n  release +Check`))
+	g.Expect(succeeded(g, s.bare("--help"))).To(MatchRegexp(`Examples:\n  releasemeta preflight (?s:.*)\nProve an upgrade, a mirror or a drive:\n  preflight .*\n  release +Check`))
 	g.Expect(succeeded(g, s.bare("--version"))).To(And(HavePrefix("releasemeta version "), Equal(succeeded(g, s.bare("version")))))
 	g.Expect(keysOf(g, succeeded(g, s.bare("version", "-o", "json")))).To(HaveKey("version"))
 	g.Expect(succeeded(g, s.bare("completion", "bash"))).To(ContainSubstring("__complete"))

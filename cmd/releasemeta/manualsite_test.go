@@ -1,8 +1,6 @@
 package main
 
 import (
-	"encoding/base64"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -10,24 +8,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/demosite"
 	"github.com/releasemeta/releasemeta/internal/testdrive"
 	"github.com/releasemeta/releasemeta/internal/testnet"
-	"github.com/releasemeta/releasemeta/release"
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
-const (
-	manualHost       = "mirror.lab:5000"
-	manualReleases   = manualHost + "/openshift/release-images"
-	manualComponents = manualHost + "/openshift/release"
-	manualApp        = manualHost + "/team/app:v2"
-	artRepository    = "quay.io/openshift-release-dev/ocp-v4.0-art-dev"
-)
-
-var manualComponentNames = []string{"cli", "console", "coredns", "etcd", "hyperkube", "installer"}
+const manualHost = "mirror.lab:5000"
 
 // manualSite is the disconnected site that the manual's commands run at.
 type manualSite struct {
@@ -37,26 +25,18 @@ type manualSite struct {
 }
 
 func newManualSite(t *testing.T, fault string) *manualSite {
-	s, registry, signer := &manualSite{dir: t.TempDir()}, fake.NewRegistry(), fake.NewSigner("vendor")
-	const tag = "4.18.3-x86_64"
-	registry.AddRelease(releaseRepository+":4.18.2-x86_64", manualRelease("4.18.2", "1.31.5", "4.17.9"))
-	signed := registry.AddRelease(releaseRepository+":"+tag, manualRelease("4.18.3", "1.31.6", "4.17.9", "4.18.2"))
-	registry.Copy(releaseRepository, manualReleases)
-	registry.Copy(artRepository, manualComponents)
-	motd := map[string]string{"etc/motd": "Welcome.\n"}
-	registry.AddIndex(manualApp, fake.Image{Platform: "amd64", Files: motd}, fake.Image{Platform: "arm64", Files: motd})
-	signature := signer.OpenPGPSignature(releaseRepository+":"+tag, signed)
-
-	archive := testdrive.New(registry.Client(), "{platform: {channels: [{name: stable-4.18}]}, additionalImages: [{name: "+manualApp+"}]}")
-	archive.AddRelease(releaseRepository+":"+tag, signature)
-	archive.AddChannel("amd64-stable-4.18", releaseRepository+":4.18.2-x86_64", releaseRepository+":"+tag)
-	archive.AddImage(manualApp, "team/app:v2")
-	ownLayers := map[string]digest.Digest{}
-	for _, name := range manualComponentNames {
-		layers := must(registry.Client().GetManifest(t.Context(), artRepository+":4.18.3-"+name, nil)).Layers
-		ownLayers[name] = layers[len(layers)-1].Digest
+	s, registry := &manualSite{dir: t.TempDir()}, fake.NewRegistry()
+	server := must(registry.Listen("127.0.0.1:0", "mirror.lab"))
+	t.Cleanup(func() { server.Close() })
+	demo := demosite.New(registry, manualHost, server.CABundle)
+	for name, content := range demo.Files { // Most sites have no policy, and here the proxy keeps the sources away.
+		demo.Files[name] = strings.ReplaceAll(content, ", mirrorSourcePolicy: NeverContactSource", "")
 	}
-	written := &drive{site: &site{t: t}, Archive: archive, cli: testdrive.BlobPath(ownLayers["cli"])}
+	must(0, demo.Write(s.dir))
+	component := func(name string) *metadata.Manifest {
+		return must(registry.Client().GetManifest(t.Context(), demosite.ComponentRepository+":4.18.3-"+name, nil))
+	}
+	written := &drive{site: &site{t: t}, Archive: demo.Drive, cli: testdrive.BlobPath(component("cli").Layers[1].Digest)}
 	must(0, os.Rename(written.write(), filepath.Join(s.dir, "drive")))
 
 	switch fault {
@@ -65,27 +45,17 @@ func newManualSite(t *testing.T, fault string) *manualSite {
 		must(0, os.Truncate(filepath.Join(s.dir, "drive", "mirror_000002.tar"), 600))
 	case "the mirror lacks two images":
 		for _, name := range []string{"console", "etcd"} {
-			pinned, _, err := registry.Client().GetDigest(t.Context(), artRepository+":4.18.3-"+name, nil)
-			registry.Delete(manualComponents + "@" + string(must(pinned, err)))
+			registry.Delete(manualHost + "/openshift/release@" + string(component(name).Descriptor.Digest))
 		}
+	case "the mirror lacks an operator's image":
+		registry.Delete(manualHost + "/ops/logging/operator@" + string(demo.Pin(demosite.Operators+"/logging/operator:6.1.0").Digest))
 	case "the mirror has a corrupt layer":
-		registry.Fail(manualHost, fake.CorruptBody().When(func(r fake.Request) bool { return r.Name == string(ownLayers["etcd"]) }))
+		layer := string(component("etcd").Layers[1].Digest)
+		registry.Fail(manualHost, fake.CorruptBody().When(func(r fake.Request) bool { return r.Name == layer }))
 	default:
 		t.Fatalf("the manual names an unknown fault, %q", fault)
 	}
 
-	server := must(registry.Listen("127.0.0.1:0", "mirror.lab"))
-	t.Cleanup(func() { server.Close() })
-	s.write(map[string]string{
-		"pull-secret.json": string(registry.RequireLogin(manualHost)),
-		"mirror-ca.pem":    string(server.CABundle),
-		"release-key.asc":  string(signer.OpenPGPKey()),
-		"cluster.yaml":     fmt.Sprintf("{kind: ConfigMap, metadata: {name: user-ca-bundle}, data: {ca-bundle.crt: %q}}\n---\n%s", server.CABundle, secretObject(string(registry.RequireLogin(manualHost)))),
-		"images.txt":       manualApp + "\n",
-		"cluster-resources/idms-oc-mirror.yaml": fmt.Sprintf("{kind: ImageDigestMirrorSet, spec: {imageDigestMirrors: [{source: %s, mirrors: [%q]}, {source: %s, mirrors: [%q]}]}}",
-			releaseRepository, manualReleases, artRepository, manualComponents),
-		"cluster-resources/signature-configmap.yaml": fmt.Sprintf("{kind: ConfigMap, metadata: {namespace: openshift-config-managed, labels: {release.openshift.io/verification-signatures: ''}}, binaryData: {sha256-%s-1: %s}}", signed.Encoded(), base64.StdEncoding.EncodeToString(signature)),
-	})
 	programs := t.TempDir()
 	must(0, os.Symlink(must(os.Executable()), filepath.Join(programs, "releasemeta")))
 	s.env = []string{
@@ -93,27 +63,6 @@ func newManualSite(t *testing.T, fault string) *manualSite {
 		"REGISTRY_AUTH_FILE=" + filepath.Join(s.dir, "pull-secret.json"), "SSL_CERT_FILE=" + filepath.Join(s.dir, "mirror-ca.pem"),
 	}
 	return s
-}
-
-func manualRelease(version, kubernetes string, upgradesFrom ...string) fake.Release {
-	commit := func(seed string) string { return digest.FromString(seed).Encoded()[:40] }
-	annotations := map[string]map[string]string{}
-	for _, name := range manualComponentNames {
-		annotations[name] = map[string]string{payload.CommitAnnotation: commit(name)}
-	}
-	annotations["hyperkube"] = map[string]string{payload.CommitAnnotation: commit(kubernetes), payload.VersionsAnnotation: "kubernetes=" + kubernetes}
-	marker := func(name string, room int) string {
-		return "\x00_RELEASE_" + name + "_LOCATION_\x00" + strings.Repeat("X", room) + "\x00"
-	}
-	installer := marker("IMAGE", 300) + marker("VERSION", 64) + marker("ARCHITECTURE", 64)
-	iso := release.BootFile{Location: "https://os.example/rhcos-418.94-live.x86_64.iso", SHA256: digest.FromString("iso").Encoded()}
-	return fake.Release{
-		Version: version, UpgradesFrom: upgradesFrom, ComponentRepository: artRepository, Components: manualComponentNames, Annotations: annotations,
-		ComponentImages: map[string]fake.Image{"installer": {Files: map[string]string{"usr/bin/openshift-install": installer}}},
-		BootImages: map[string]release.BootImages{"x86_64": {Artifacts: map[string]release.BootArtifacts{
-			"metal": {Release: "418.94", Formats: map[string]map[string]release.BootFile{"iso": {"disk": iso}}},
-		}}},
-	}
 }
 
 // airGap returns the URL of a proxy that leads the mirror's name to an address, and drops all else.
@@ -126,12 +75,4 @@ func airGap(t *testing.T, mirrorAddress string) string {
 	}))
 	t.Cleanup(proxy.Close)
 	return proxy.URL
-}
-
-func (s *manualSite) write(files map[string]string) {
-	for name, content := range files {
-		path := filepath.Join(s.dir, name)
-		must(0, os.MkdirAll(filepath.Dir(path), 0o700))
-		must(0, os.WriteFile(path, []byte(content), 0o600))
-	}
 }

@@ -103,3 +103,25 @@ func linesOf(lines ...string) *report {
 	}
 	return &out
 }
+
+// maxListRows bounds each list in the text, which must fit on one screen.
+const maxListRows = 6
+
+func firstRows(texts []string) []string {
+	if rest := len(texts) - maxListRows; rest > 1 {
+		return append(texts[:maxListRows:maxListRows], fmt.Sprintf("and %d more, which -o json lists", rest))
+	}
+	return texts
+}
+
+func (r *report) someFields(name string, values []string) {
+	for _, value := range firstRows(values) {
+		r.field(name, value)
+	}
+}
+
+func (r *report) someRows(label string, texts []string) {
+	for _, text := range firstRows(texts) {
+		r.row(label + " " + text)
+	}
+}

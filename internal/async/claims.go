@@ -47,3 +47,25 @@ func (c *Claims[K]) Forget(key K) {
 	defer c.mu.Unlock()
 	delete(c.byKey, key)
 }
+
+// Memo keeps the result of the first call for each key. The zero value is ready.
+type Memo[K comparable, V any] struct {
+	claims Claims[K]
+	values sync.Map
+}
+
+// Do returns what work has returned for a key, and runs it if it is the first to ask.
+func (m *Memo[K, V]) Do(key K, work func() (V, error)) (V, error) {
+	claim, isFirst := m.claims.Claim(key)
+	if isFirst {
+		defer close(claim.Done)
+		value, err := work()
+		m.values.Store(key, value)
+		claim.Err = err
+		return value, err
+	}
+	<-claim.Done
+	stored, _ := m.values.Load(key)
+	value, _ := stored.(V)
+	return value, claim.Err
+}

@@ -67,7 +67,7 @@ func (r *Reader) ReadFile(name string, content io.Reader) (*File, error) {
 
 func (f *File) readJSON(buffered io.Reader, source *meteredReader) error {
 	lines := &lineCounter{}
-	decoder := json.NewDecoder(io.TeeReader(buffered, lines))
+	decoder := json.NewDecoder(io.TeeReader(&thinner{source: buffered}, lines))
 	for {
 		decoder.More() // This skips the white space before the document.
 		unread := &lineCounter{}

@@ -1,0 +1,156 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/blang/semver/v4"
+
+	"github.com/releasemeta/releasemeta/catalog"
+	"github.com/releasemeta/releasemeta/cluster"
+	"github.com/releasemeta/releasemeta/internal/printable"
+)
+
+// operatorUpdate is an operator that forbids a minor version on the path.
+type operatorUpdate struct {
+	operator     cluster.Operator
+	subscription cluster.Subscription
+	// needed is the first bundle on its way up that allows the target, or nil if it cannot get to one.
+	needed *catalog.Bundle
+}
+
+func (u operatorUpdate) instruction() string {
+	how := "OLM does that by itself"
+	if u.subscription.IsManual {
+		how = "approve each of its InstallPlans"
+	}
+	return fmt.Sprintf("Update the operator %s to %s or later: %s.", nameOf(u.operator), u.needed.Name, how)
+}
+
+// allowsTarget reads olm.maxOpenShiftVersion as OLM does, for which one that does not parse allows no new minor version.
+func (c *checker) allowsTarget(maxVersion string) bool {
+	if maxVersion == "" || !c.changesMinor() {
+		return true
+	}
+	highest, err := semver.ParseTolerant(maxVersion)
+	return err == nil && highest.Patch == 0 && minorOf(highest).GE(minorOf(c.to))
+}
+
+// outlook is what OLM will make of one Subscription.
+type outlook struct {
+	way []*catalog.Bundle
+	// whole counts the bundles at the start of the way that can be installed.
+	whole int
+	// obstacle says why it gets no further, if there is anything further. Its severity is the one for an operator that
+	// must get past it.
+	obstacle verdict
+	advice   string
+	// isUnresolved says that the Subscription finds no catalog, package or channel.
+	isUnresolved bool
+}
+
+// checkOperators returns the operators that forbid the target.
+func (c *checker) checkOperators(ctx context.Context) (updates []operatorUpdate) {
+	if len(c.after.Subscriptions)+len(c.after.Operators) == 0 {
+		if !c.after.IsInstall {
+			c.summarize(OperatorsTopic, "none were given")
+		}
+		return nil
+	}
+	sources, earlier, subscribed := c.readSources(ctx), map[string]*source{}, map[string]bool{}
+	c.summarize(OperatorsTopic, "%s, from %s", printable.Count(len(c.after.Subscriptions), "Subscription"), printable.Count(len(sources), "catalog"))
+	for _, s := range c.after.Subscriptions {
+		operator, o := c.installedBy(s), c.outlookOf(s, sources)
+		subject := s.Namespace + "/" + cmp.Or(s.InstalledCSV, s.Name)
+		subscribed[nameOf(operator)] = true
+		isTakenAway := o.isUnresolved && o.obstacle.severity == Blocking && c.workedBefore(ctx, s, earlier)
+		if isTakenAway {
+			c.add(OperatorsTopic, Blocking, subject, "applying the objects takes away what its Subscription needs: "+o.obstacle.text, o.advice)
+		}
+		if !c.allowsTarget(operator.MaxOpenShiftVersion) {
+			updates = append(updates, c.planUpdate(operator, s, o))
+		} else if !isTakenAway {
+			c.warnOfFaults(subject, s, o)
+		}
+	}
+	for _, operator := range c.after.Operators {
+		if !subscribed[nameOf(operator)] && !c.allowsTarget(operator.MaxOpenShiftVersion) {
+			o := outlook{obstacle: verdict{severity: Blocking, text: "it has no Subscription"}, advice: "Subscribe to a newer version, or uninstall it" + dumpAgain + "."}
+			updates = append(updates, c.planUpdate(operator, cluster.Subscription{}, o))
+		}
+	}
+	return updates
+}
+
+func (c *checker) outlookOf(s cluster.Subscription, sources map[string]*source) outlook {
+	name := "the catalog " + s.SourceNamespace + "/" + s.Source
+	image, exists := imageOfSource(c.after, s)
+	switch from := sources[image]; {
+	case !exists:
+		advice := "Point the Subscription at a CatalogSource that is there, or give the new one that name."
+		return outlook{obstacle: verdict{severity: Blocking, text: name + " is not there"}, advice: advice, isUnresolved: true}
+	case image == "":
+		return outlook{obstacle: verdict{severity: Warning, text: name + " has no image, so it was not read"}}
+	case from.verdict.severity != "":
+		obstacle := from.verdict
+		obstacle.text = name + " is of no use here: " + obstacle.text
+		return outlook{obstacle: obstacle, advice: c.advise(obstacle, "the catalog"), isUnresolved: true}
+	default:
+		return c.outlookIn(from.report, s)
+	}
+}
+
+func (c *checker) outlookIn(found *catalog.Report, s cluster.Subscription) outlook {
+	way, isAtHead, err := c.wayUp(found.Catalog, s)
+	if err != nil {
+		advice := "Mirror the catalog with that package and channel, or change the Subscription."
+		return outlook{obstacle: verdict{severity: Blocking, text: err.Error()}, advice: advice, isUnresolved: true}
+	}
+	o := outlook{way: way}
+	if len(way) == 0 && !isAtHead {
+		o.obstacle = verdict{severity: Blocking, text: "no bundle in its channel replaces or skips it, so it will stay as it is"}
+		o.advice = "Mirror the package with a minVersion of the installed one."
+	}
+	for _, bundle := range way {
+		// A check that was cut short has no report for it.
+		if i := slices.IndexFunc(found.Bundles, func(b catalog.BundleReport) bool { return b.Bundle == bundle }); i >= 0 {
+			o.obstacle = judge(found.Bundles[i].Lacking...)
+		}
+		if o.obstacle.severity != "" {
+			o.advice = c.advise(o.obstacle, "that bundle")
+			o.obstacle.text = bundle.Name + " is on its way up, and has " + o.obstacle.text
+			break
+		}
+		o.whole++
+	}
+	return o
+}
+
+func (c *checker) planUpdate(operator cluster.Operator, s cluster.Subscription, o outlook) operatorUpdate {
+	u := operatorUpdate{operator: operator, subscription: s}
+	forbids := "it allows OpenShift only up to " + operator.MaxOpenShiftVersion
+	i := slices.IndexFunc(o.way, func(b *catalog.Bundle) bool { return c.allowsTarget(b.MaxOpenShiftVersion) })
+	switch {
+	case i >= 0 && i < o.whole:
+		u.needed = o.way[i]
+		c.add(OperatorsTopic, Warning, nameOf(operator), forbids+", so it must first be updated to "+u.needed.Name, "")
+		c.warnOfFaults(nameOf(operator), s, o)
+	case i < 0 && len(o.way) > 0, o.obstacle.severity == "":
+		advice := fmt.Sprintf("Mirror a version that allows %d.%d, and subscribe to its channel.", c.to.Major, c.to.Minor)
+		c.add(OperatorsTopic, Blocking, nameOf(operator), forbids+", and its channel has no way up to a bundle that allows more", advice)
+	default:
+		c.add(OperatorsTopic, o.obstacle.severity, nameOf(operator), forbids+", and "+o.obstacle.text, o.advice)
+	}
+	return u
+}
+
+// warnOfFaults says what is wrong with an operator, and would not stop the update.
+func (c *checker) warnOfFaults(subject string, s cluster.Subscription, o outlook) {
+	if o.obstacle.severity != "" {
+		c.add(OperatorsTopic, Warning, subject, o.obstacle.text, o.advice)
+	} else if condition, hasFailed := failureOf(s); hasFailed {
+		c.add(OperatorsTopic, Warning, subject, "its Subscription does not resolve now: "+describe(condition), "")
+	}
+}

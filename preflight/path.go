@@ -1,0 +1,93 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/upgrade"
+)
+
+// severityOf returns what a failure to read something means, if its absence is only ifAbsent.
+func severityOf(err error, ifAbsent Severity) Severity {
+	switch {
+	case errors.Is(err, errclass.ErrSentEarlier):
+		return Warning
+	case errors.Is(err, metadata.ErrNotFound):
+		return ifAbsent
+	}
+	return Undecided
+}
+
+// findPath returns nothing if there is no path. The target is then checked all the same, if it is there.
+func (c *checker) findPath(ctx context.Context) []upgrade.Step {
+	c.summarize(PathTopic, "none")
+	graph, listErr := c.readGraph(ctx, c.from.String(), c.to.String())
+	from, target := c.from.String(), graph.Image(c.to.String())
+	if c.after.IsInstall && target != "" {
+		c.summarize(PathTopic, "none is needed to install %s", c.to)
+		return []upgrade.Step{{Version: c.to.String(), Image: target}}
+	}
+	var path []upgrade.Step
+	var err error
+	if c.Channel != "" {
+		graph, err = graph.InChannel(c.Channel)
+	}
+	if c.after.IsInstall {
+		err = fmt.Errorf("there is no %s release %s", cmp.Or(c.architecture, "such"), c.to)
+	} else if err == nil {
+		path, err = graph.Path(from, c.to.String())
+	}
+	if err != nil {
+		c.reportNoPath(err, listErr)
+		if target != "" {
+			c.checkReleases(ctx, []upgrade.Step{{Version: from}, {Version: c.to.String(), Image: target}})
+		}
+		return nil
+	}
+	if listErr != nil && !errors.Is(listErr, errclass.ErrSentEarlier) {
+		c.add(PathTopic, Warning, "releases", "some could not be read, so there may be a better path: "+listErr.Error(), "")
+	}
+	path[0].Image = cmp.Or(c.after.Version.Image, path[0].Image)
+	c.reportPath(path)
+	return path
+}
+
+func (c *checker) reportNoPath(err, listErr error) {
+	severity, message := Blocking, err.Error()
+	advice := "Mirror the releases of a path that is open. On the connected side, releasemeta upgrade path FROM TO --graph URL names them."
+	if c.after.IsInstall {
+		advice = "Mirror that release."
+	}
+	switch {
+	case errors.Is(listErr, errclass.ErrSentEarlier):
+		severity, advice = Warning, "Check again after the push."
+		message += "; but the drive leaves some releases to earlier runs, and those were not looked at"
+	case listErr != nil:
+		severity, message = severityOf(listErr, Blocking), message+"; and the releases could not all be read: "+listErr.Error()
+	}
+	if severity == Undecided {
+		advice = "Mend that, and check again."
+	}
+	c.add(PathTopic, severity, c.to.String(), message, advice)
+}
+
+func (c *checker) reportPath(path []upgrade.Step) {
+	var versions []string
+	for _, step := range path {
+		versions = append(versions, step.Version)
+		for _, risk := range step.Risks {
+			message := fmt.Sprintf("the update to it has the known risk %s: %s", risk.Name, strings.Join(strings.Fields(risk.Message), " "))
+			c.add(PathTopic, Warning, step.Version, printable.Short(message), "Find out whether it applies to this cluster: "+printable.Short(risk.URL))
+		}
+	}
+	if len(path) == 1 {
+		versions[0] += " is what the cluster runs already"
+	}
+	c.summarize(PathTopic, "%s", strings.Join(versions, " → "))
+}

@@ -1,0 +1,303 @@
+package preflight_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/releasemeta/releasemeta/cluster"
+	"github.com/releasemeta/releasemeta/disk"
+	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/demosite"
+	"github.com/releasemeta/releasemeta/internal/testdrive"
+	"github.com/releasemeta/releasemeta/internal/testnet"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/preflight"
+	"github.com/releasemeta/releasemeta/registryclient"
+	"github.com/releasemeta/releasemeta/signature"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+const (
+	host          = "mirror.lab"
+	clusterFile   = "cluster.yaml"
+	rulesFile     = "cluster-resources/idms-oc-mirror.yaml"
+	sourceFile    = "cluster-resources/cs-redhat-operator-index-v4-18.yaml"
+	signatureFile = "cluster-resources/signature-configmap.yaml"
+)
+
+type site struct {
+	*demosite.Site
+	t *testing.T
+	// onDrive has it judge the drive.
+	onDrive bool
+	target  string
+}
+
+func newSite(t *testing.T) *site {
+	return &site{Site: demosite.New(fake.NewRegistry(), host, must(testnet.SelfSigned(host)).CertPEM), t: t, target: "4.18.3"}
+}
+
+func (s *site) edit(file, old, replacement string) {
+	NewWithT(s.t).Expect(s.Files[file]).To(ContainSubstring(old))
+	s.Files[file] = strings.ReplaceAll(s.Files[file], old, replacement)
+}
+
+func (s *site) delete(repository, imageRef string) {
+	s.Registry.Delete(host + "/" + repository + "@" + string(s.Pin(imageRef).Digest))
+}
+
+func (s *site) pushReleases() {
+	s.Registry.Copy(demosite.ComponentRepository, host+"/openshift/release")
+}
+
+func (s *site) setGraphData(name, content string) {
+	files := demosite.GraphData()
+	files["var/lib/cincinnati-graph-data/blocked-edges/"+name] = content
+	s.Registry.AddImage(host+"/openshift/graph-image:latest", fake.Image{Files: files})
+}
+
+// applyCatalog has cluster-resources name a new catalog.
+func (s *site) applyCatalog(packages []fake.Package) {
+	s.AddCatalog("new", packages)
+	s.Files[sourceFile] = strings.Replace(s.Files[sourceFile], ":v4.18", ":new", 1)
+}
+
+func (s *site) check() *preflight.Report {
+	dir := s.t.TempDir()
+	must(0, s.Write(dir))
+	options := preflight.Options{
+		Cluster: must(cluster.Load(filepath.Join(dir, clusterFile))), Apply: must(cluster.Load(filepath.Join(dir, "cluster-resources"))),
+		Keys: must(signature.LoadKeys(filepath.Join(dir, "release-key.asc"))),
+	}
+	var p metadata.ImageMetadataProvider = s.Registry.Client(registryclient.WithTries(1))
+	if s.onDrive {
+		drive := must(disk.Open(s.Drive.Write(s.t.TempDir())))
+		defer drive.Close()
+		p = drive
+	}
+	s.Registry.TakeRequests()
+	report := must(preflight.Check(s.t.Context(), p, s.target, options))
+	NewWithT(s.t).Expect(s.Registry.Requests()).NotTo(ContainElement(Not(HaveField("Host", host))), "only the mirror is asked")
+	return report
+}
+
+func told(r *preflight.Report, severity preflight.Severity) (lines []string) {
+	for _, f := range r.Findings {
+		if f.Severity == severity {
+			lines = append(lines, f.Subject+": "+f.Message+" | "+f.Advice)
+		}
+	}
+	return lines
+}
+
+func TestAReadySiteGetsItsStepsInOrder(t *testing.T) {
+	for _, onDrive := range []bool{false, true} {
+		g, s := NewWithT(t), newSite(t)
+		s.onDrive = onDrive
+		report := s.check()
+		g.Expect(report.Findings).To(ConsistOf(HaveField("Message", HaveSuffix("must first be updated to logging.v6.1.0"))))
+		g.Expect(report.Status()).To(Equal(preflight.Ready))
+		g.Expect(report.Path).To(HaveExactElements(HaveField("Version", "4.17.9"), HaveField("Version", "4.18.2"), HaveField("Version", "4.18.3")))
+		g.Expect(report.Steps).To(HaveExactElements(HaveField("Text", ContainSubstring("logging/logging.v6.0.0 to logging.v6.1.0")),
+			HaveField("Command", HaveSuffix(" "+s.Pin(demosite.Release("4.18.2")).String())), HaveField("Command", HaveSuffix(" "+s.Pin(demosite.Release("4.18.3")).String()))))
+	}
+}
+
+func TestEachCauseBlocksUntilItIsMendedAsAdvised(t *testing.T) {
+	const upgradeable = "reason: IncompatibleOperatorsInstalled"
+	mirrorPackages := func(s *site) { s.AddCatalog("v4.18", demosite.Packages()) }
+	withoutWayUp := func(change func(*fake.Package)) func(*site) {
+		return func(s *site) {
+			packages := demosite.Packages()
+			change(&packages[0])
+			s.AddCatalog("v4.18", packages)
+		}
+	}
+	const relatedRule = "---\n{kind: ImageDigestMirrorSet, metadata: {name: idms-generic-0}, spec: {imageDigestMirrors: [{source: %s, mirrors: [mirror.lab/extra]}]}}\n"
+	for name, test := range map[string]struct {
+		damage func(*site)
+		want   string
+		mend   func(*site)
+	}{
+		"there is no path": {
+			func(s *site) { s.setGraphData("4.18.2.yaml", "to: 4.18.2\nfrom: .*") }, "no path .* blocks 4.17.9 to 4.18.* Mirror the releases",
+			func(s *site) {
+				signed := s.AddRelease(fake.Release{Version: "4.18.1", UpgradesFrom: []string{"4.17.9"}, ComponentRepository: demosite.ComponentRepository,
+					Files: map[string]string{"release-manifests/release-metadata": `{"kind":"cincinnati-metadata-v0","version":"4.18.1","previous":["4.17.9"],"next":["4.18.3"]}`}})
+				s.Files[signatureFile] += fmt.Sprintf("  sha256-%s-1: %s\n", s.Pin(demosite.Release("4.18.1")).Digest.Encoded(), base64.StdEncoding.EncodeToString(signed))
+			},
+		},
+		"a release on the way lacks a component": {
+			func(s *site) { s.delete("openshift/release", demosite.ComponentRepository+":4.18.2-etcd") }, "^4.18.2: 1 image missing: etcd .* Mirror the release again", (*site).pushReleases,
+		},
+		"a signature is not applied": {
+			func(s *site) { s.edit(signatureFile, "binaryData:\n  sha256", "binaryData:\n  other") }, "^4.18.2: the cluster would find no signature .* Apply",
+			func(s *site) { s.edit(signatureFile, "  other", "  sha256") },
+		},
+		"the cluster wants an acknowledgement": {
+			func(s *site) { s.edit(clusterFile, upgradeable, "reason: AdminAckRequired") }, "^Upgradeable: .*AdminAckRequired.* Do what that says",
+			func(s *site) { s.edit(clusterFile, "reason: AdminAckRequired", upgradeable) },
+		},
+		"the cluster has overrides": {
+			func(s *site) { s.edit(clusterFile, "channel: stable-4.17", "overrides: [{unmanaged: true}]") }, "^overrides: .* Remove them",
+			func(s *site) { s.edit(clusterFile, "{unmanaged: true}", "") },
+		},
+		"an operator's channel ends too soon": {
+			withoutWayUp(func(p *fake.Package) { p.Bundles[1].MaxOpenShiftVersion = "4.17" }), "only up to 4.17, .* no way up .* Mirror a version that allows 4.18", mirrorPackages,
+		},
+		"only the head of its channel was mirrored": {
+			withoutWayUp(func(p *fake.Package) { p.Bundles = []fake.Bundle{{Version: "6.2.0", Replaces: "6.1.0"}} }), "no bundle in its channel replaces .* minVersion", mirrorPackages,
+		},
+		"its way up lacks an image": {
+			func(s *site) { s.delete("ops/logging/operator", demosite.Operators+"/logging/operator:6.1.0") }, "logging.v6.1.0 is on its way up, and has 1 image missing.* Mirror that bundle", mirrorPackages,
+		},
+		"the running release is gone": {
+			func(s *site) { s.delete("openshift/release", demosite.ComponentRepository+":4.17.9-cli") }, "^4.17.9: 1 image missing: cli .* Mirror the running release", (*site).pushReleases,
+		},
+		"an installed operator's image is gone": {
+			func(s *site) { s.delete("ops/metrics/operator", demosite.Operators+"/metrics/operator:1.0.0") }, "^metrics/metrics.v1.0.0: 1 image missing.* Mirror the installed version", mirrorPackages,
+		},
+		"applying takes away a related image's rule": {
+			func(s *site) {
+				related := "extra.example/operand@" + string(s.Registry.AddImage(host+"/extra/operand:1", fake.Image{}))
+				s.edit(clusterFile, "  version: 1.0.0\n", "  version: 1.0.0\n  relatedImages: [{image: "+related+"}]\n")
+				s.Files[clusterFile] += fmt.Sprintf(relatedRule, "extra.example")
+				s.Files[rulesFile] += fmt.Sprintf(relatedRule, "other.example")
+			},
+			"takes away the mirror rule for extra.example/operand .* names of their own", func(s *site) { s.edit(rulesFile, "idms-generic-0", "idms-generic-1") },
+		},
+		"applying takes away a package": {
+			func(s *site) { s.applyCatalog(demosite.Packages()[:1]) }, `^metrics/.* takes away .* "metrics" is not in the catalog.* Mirror the catalog with that package`,
+			func(s *site) { s.applyCatalog(demosite.Packages()) },
+		},
+		"applying takes away a channel": {
+			func(s *site) {
+				s.applyCatalog([]fake.Package{demosite.Packages()[0], {Name: "metrics", Bundles: []fake.Bundle{{Version: "1.0.0", Channels: []string{"fast"}}}}})
+			},
+			`takes away .* "stable" of metrics is not in the catalog.* change the Subscription`, func(s *site) { s.edit(clusterFile, "name: metrics, channel: stable", "name: metrics, channel: fast") },
+		},
+		"applying takes away a catalog": {
+			func(s *site) { s.edit(sourceFile, ":v4.18", ":new") }, "takes away .* 1 image missing.* Mirror the catalog", func(s *site) { s.applyCatalog(demosite.Packages()) },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, s := NewWithT(t), newSite(t)
+			test.damage(s)
+			report := s.check()
+			g.Expect(told(report, preflight.Blocking)).To(ContainElement(MatchRegexp(test.want)))
+			g.Expect(report.Status()).To(Equal(preflight.Blocked))
+			test.mend(s)
+			report = s.check()
+			g.Expect(report.Status()).To(Equal(preflight.Ready), "%v", report.Findings)
+		})
+	}
+}
+
+func TestWhatWouldNotStopItIsAWarning(t *testing.T) {
+	withMetrics := func(bundles ...fake.Bundle) func(*site) {
+		return func(s *site) {
+			s.AddCatalog("v4.18", []fake.Package{demosite.Packages()[0], {Name: "metrics", Bundles: bundles}})
+		}
+	}
+	for want, change := range map[string]func(*site){
+		"the known risk Slow: It is slow": func(s *site) {
+			s.setGraphData("risk.yaml", "{to: 4.18.2, from: .*, name: Slow, message: It is slow, url: u, matchingRules: [{type: Always}]}")
+		},
+		"it will stay as it is":           withMetrics(fake.Bundle{Version: "2.0.0"}),
+		"metrics.v1.1.0 is on its way up": withMetrics(fake.Bundle{Version: "1.1.0", Replaces: "1.0.0", RelatedImages: []string{host + "/absent:1"}}),
+		`"metrics" is not in the catalog`: func(s *site) { s.AddCatalog("v4.18", demosite.Packages()[:1]) },
+		"the catalog openshift-marketplace/gone is not there": func(s *site) {
+			s.edit(clusterFile, "name: metrics, channel: stable, installPlanApproval: Manual, source: cs-redhat-operator-index-v4-18", "name: metrics, source: gone")
+		},
+		"does not resolve now": func(s *site) {
+			s.edit(clusterFile, "installedCSV: metrics.v1.0.0", `installedCSV: metrics.v1.0.0, conditions: [{type: ResolutionFailed, status: "True"}]`)
+		},
+		"no UpdateService names any":   func(s *site) { delete(s.Files, "cluster-resources/updateService.yaml") },
+		"no node's architecture":       func(s *site) { s.edit(clusterFile, "kind: Node", "kind: Other") },
+		"OLM v1, which was not judged": func(s *site) { s.Files[clusterFile] += "---\n{kind: ClusterExtension, metadata: {name: x}}" },
+		"sent earlier, and not judged": func(s *site) {
+			earlier := testdrive.New(s.Registry.Client(), "")
+			earlier.AddImage(demosite.ComponentRepository+":4.18.3-etcd", "openshift/release:4.18.3-x86_64-etcd")
+			maps.DeleteFunc(earlier.Files, func(name, content string) bool { return !strings.Contains(content, `"layers"`) })
+			s.Drive.After(earlier)
+			s.onDrive = true
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			s := newSite(t)
+			change(s)
+			report := s.check()
+			NewWithT(t).Expect(told(report, preflight.Warning)).To(ContainElement(ContainSubstring(want)))
+			NewWithT(t).Expect(report.Status()).To(Equal(preflight.Ready), "%v", report.Findings)
+		})
+	}
+}
+
+func TestAPlaceThatGivesNoAnswerLeavesItUnknown(t *testing.T) {
+	for _, repository := range []string{"openshift/release-images", "openshift/release", "openshift/graph-image", "redhat/redhat-operator-index", "ops/logging/bundle"} {
+		s := newSite(t)
+		s.Registry.Fail(host, fake.Status(http.StatusTeapot).When(func(r fake.Request) bool { return r.Repository == repository }))
+		report := s.check()
+		NewWithT(t).Expect(report.Status()).To(Equal(preflight.Unknown), "%s: %v", repository, report.Findings)
+		s.Registry.Heal(host)
+		NewWithT(t).Expect(s.check().Status()).To(Equal(preflight.Ready))
+	}
+}
+
+func TestItReportsAllThatItFinds(t *testing.T) {
+	s := newSite(t)
+	s.setGraphData("4.18.2.yaml", "to: 4.18.2\nfrom: .*")
+	s.delete("openshift/release", demosite.ComponentRepository+":4.18.3-etcd")
+	s.delete("ops/metrics/operator", demosite.Operators+"/metrics/operator:1.0.0")
+	s.Files["release-key.asc"] = string(fake.NewSigner("other").OpenPGPKey())
+	s.edit(clusterFile, "IncompatibleOperatorsInstalled", "AdminAckRequired")
+	var blocked []preflight.Topic
+	for _, summary := range s.check().Checked {
+		if summary.Severity == preflight.Blocking {
+			blocked = append(blocked, summary.Topic)
+		}
+	}
+	NewWithT(t).Expect(blocked).To(Equal([]preflight.Topic{preflight.ClusterTopic, preflight.PathTopic, preflight.ReleasesTopic, preflight.SignaturesTopic, preflight.RunningTopic}))
+}
+
+func TestAPatchUpdateIsNotHeldUpByWhatForbidsAMinorOne(t *testing.T) {
+	s := newSite(t)
+	s.edit(clusterFile, "4.17.9, image", "4.18.2, image")
+	s.edit(clusterFile, "IncompatibleOperatorsInstalled", "AdminAckRequired")
+	NewWithT(t).Expect(s.check()).To(And(HaveField("Findings", BeEmpty()), HaveField("Steps", HaveLen(1))))
+}
+
+func TestAnInstallNeedsNoPathAndNoSignature(t *testing.T) {
+	g, s := NewWithT(t), newSite(t)
+	s.Files[clusterFile] = fmt.Sprintf("{baseDomain: lab, controlPlane: {architecture: amd64}, pullSecret: %q}", s.Files["pull-secret.json"])
+	delete(s.Files, signatureFile)
+	g.Expect(s.check()).To(And(HaveField("Findings", BeEmpty()), HaveField("Path", ConsistOf(HaveField("Version", "4.18.3")))))
+	s.edit(clusterFile, "amd64", "arm64")
+	g.Expect(told(s.check(), preflight.Blocking)).To(ConsistOf(ContainSubstring("there is no arm64 release 4.18.3")))
+}
+
+func TestWhatReleasesShareIsAskedForOnce(t *testing.T) {
+	s := newSite(t)
+	s.Files[clusterFile] += strings.ReplaceAll(s.Files[clusterFile], "namespace: metrics", "namespace: second")[strings.Index(s.Files[clusterFile], "---"):]
+	s.check()
+	asked := map[fake.Request]int{}
+	for _, r := range s.Registry.Requests() {
+		if isShared := r.Repository == "openshift/release" || strings.HasPrefix(r.Repository, "ops/"); isShared && r.Kind != fake.TokenRequest && r.Status != http.StatusUnauthorized {
+			asked[r]++
+		}
+	}
+	NewWithT(t).Expect(asked).To(And(HaveLen(3*6*3+1+4*3), HaveEach(1)))
+}

@@ -1,0 +1,82 @@
+package preflight
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/blang/semver/v4"
+
+	"github.com/releasemeta/releasemeta/cluster"
+	"github.com/releasemeta/releasemeta/internal/printable"
+)
+
+const dumpAgain = ", and collect the cluster's objects again"
+
+func (c *checker) checkSettings() {
+	var platforms []string
+	for _, p := range c.Platforms {
+		platforms = append(platforms, p.Architecture)
+	}
+	nodes := cmp.Or(strings.Join(platforms, ", "), "unknown")
+	if c.after.IsInstall {
+		c.summarize(ClusterTopic, "a new one, with %s nodes", nodes)
+	} else {
+		c.summarize(ClusterTopic, "at %s, with %s nodes", c.from, nodes)
+	}
+	if len(platforms) == 0 {
+		c.add(ClusterTopic, Warning, "nodes", "no node's architecture was given, so each image was checked for all that it lists", "Add the nodes to the cluster's objects.")
+	}
+	for _, warning := range c.after.Warnings {
+		if bad := c.after.Invalid.Rules; bad != nil && bad.Error() == warning && c.Cluster.Invalid.Rules == nil {
+			c.add(ClusterTopic, Blocking, "mirror rules", warning, "Mend that object before you apply it.")
+		} else {
+			c.add(ClusterTopic, Warning, "objects", warning, "")
+		}
+	}
+	for _, name := range c.after.Extensions() {
+		c.add(OperatorsTopic, Warning, name, "it is a ClusterExtension of OLM v1, which was not judged", "")
+	}
+}
+
+func (c *checker) condition(name, status string) (found cluster.Condition, has bool) {
+	i := slices.IndexFunc(c.after.Version.Conditions, func(other cluster.Condition) bool { return other.Type == name && other.Status == status })
+	if i < 0 {
+		return found, false
+	}
+	return c.after.Version.Conditions[i], true
+}
+
+func minorOf(v semver.Version) semver.Version {
+	if v.Major == 4 && v.Minor == 23 { // OLM counts it as 5.0.
+		return semver.Version{Major: 5}
+	}
+	return semver.Version{Major: v.Major, Minor: v.Minor}
+}
+
+func (c *checker) changesMinor() bool { return !c.after.IsInstall && minorOf(c.to).GT(minorOf(c.from)) }
+
+// checkUpgradeable goes by the preconditions of the cluster-version operator.
+func (c *checker) checkUpgradeable(updates []operatorUpdate) {
+	if c.after.IsInstall || c.from.EQ(c.to) {
+		return
+	}
+	for _, name := range []string{"Invalid", "Failing", "Progressing"} {
+		if condition, has := c.condition(name, "True"); has {
+			c.add(ClusterTopic, Warning, name, describe(condition), "Wait until that has passed: oc refuses to start an update before.")
+		}
+	}
+	if c.after.Version.HasOverrides && (c.changesMinor() || c.from.LT(semver.Version{Major: 4, Minor: 22})) {
+		c.add(ClusterTopic, Blocking, "overrides", "the ClusterVersion has unmanaged overrides", "Remove them from its spec.overrides"+dumpAgain+".")
+	}
+	condition, has := c.condition("Upgradeable", "False")
+	// Each of those operators has a finding of its own, which blocks unless it has a way up.
+	isUpToOperators := condition.Reason == "IncompatibleOperatorsInstalled" && len(updates) > 0
+	if has && c.changesMinor() && !isUpToOperators {
+		c.add(ClusterTopic, Blocking, "Upgradeable", "the cluster refuses a new minor version: "+describe(condition), "Do what that says"+dumpAgain+".")
+	}
+}
+
+func describe(condition cluster.Condition) string {
+	return printable.Short(condition.Reason + ": " + strings.Join(strings.Fields(condition.Message), " "))
+}
