@@ -25,7 +25,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	go follower.Start(ctx) // Or give it to a controller-runtime manager.
+	go func() { log.Print(follower.Start(ctx)) }() // Or give it to a controller-runtime manager.
 	if err := follower.Wait(ctx); err != nil {
 		log.Fatal(err)
 	}

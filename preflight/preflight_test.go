@@ -231,7 +231,7 @@ func TestWhatWouldNotStopItIsAWarning(t *testing.T) {
 		"sent earlier, and not judged": func(s *site) {
 			earlier := testdrive.New(s.Registry.Client(), "")
 			earlier.AddImage(demosite.ComponentRepository+":4.18.3-etcd", "openshift/release:4.18.3-x86_64-etcd")
-			maps.DeleteFunc(earlier.Files, func(name, content string) bool { return !strings.Contains(content, `"layers"`) })
+			maps.DeleteFunc(earlier.Files, func(_, content string) bool { return !strings.Contains(content, `"layers"`) })
 			s.Drive.After(earlier)
 			s.onDrive = true
 		},

@@ -83,9 +83,10 @@ type Step struct{ Text, Command string }
 func (r *Report) Status() Status {
 	status := Ready
 	for _, f := range r.Findings {
-		if f.Severity == Blocking {
+		switch f.Severity {
+		case Blocking:
 			return Blocked
-		} else if f.Severity == Undecided {
+		case Undecided:
 			status = Unknown
 		}
 	}

@@ -79,9 +79,10 @@ func (c *checker) checkRulesAreKept(ctx context.Context, operator cluster.Operat
 	having := func(rules *mirror.Set, status release.Status) (names []string) {
 		found, _ := c.checkOperatorImages(ctx, rules, operator, lost) // Only the context can fail it.
 		for _, image := range cmp.Or(found, &release.Report{}).Components {
-			if image.Status == status {
+			switch image.Status {
+			case status:
 				names = append(names, image.Image)
-			} else if image.Status == release.Unknown {
+			case release.Unknown:
 				c.add(RunningTopic, Undecided, nameOf(operator), "the rules for its related images change, and "+judge(image).text, "Mend that, and check again.")
 			}
 		}

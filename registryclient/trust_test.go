@@ -137,7 +137,7 @@ func TestAuthorities(t *testing.T) {
 func TestATransportWithItsOwnHTTP2PoolSharesNoUnverifiedConnection(t *testing.T) {
 	_, server := listening(t)
 	g, transport := NewWithT(t), &http.Transport{}
-	must(xhttp2.ConfigureTransports(transport)) //nolint:staticcheck // client-go still does this.
+	must(xhttp2.ConfigureTransports(transport)) // client-go still does this.
 	client := realClient(t, registryclient.WithTransport(transport))
 	insecure := must(mirror.New(mirror.Rule{Source: source, NeverContactSource: true, Mirrors: []mirror.Mirror{{Location: server.Host + "/app", Insecure: true}}}))
 	g.Expect(client.ForMirrors(insecure).GetManifest(t.Context(), tagged, nil)).NotTo(BeNil())

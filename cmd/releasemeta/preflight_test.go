@@ -8,19 +8,22 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/demosite"
 )
 
 // demo runs commands in the manual's site, whose mirror is on loopback.
 func demo(t *testing.T, change func(*demosite.Site)) func(command string) result {
-	s := newSite(t)
-	made, dir := demosite.New(s.Registry, s.host, must(os.ReadFile(s.ca))), t.TempDir()
+	s := &site{Registry: fake.NewRegistry(), t: t}
+	server := must(s.Listen("127.0.0.1:0"))
+	t.Cleanup(func() { server.Close() })
+	made, dir := demosite.New(s.Registry, server.Host, server.CABundle), t.TempDir()
 	change(made)
 	must(0, made.Write(dir))
 	made.Drive.Write(filepath.Join(dir, "drive"))
 	t.Chdir(dir)
 	return func(command string) result {
-		return s.bare(strings.Fields(strings.ReplaceAll(command, "MIRROR", s.host))...)
+		return s.bare(strings.Fields(strings.ReplaceAll(command, "MIRROR", server.Host))...)
 	}
 }
 
