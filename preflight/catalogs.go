@@ -159,3 +159,21 @@ func failureOf(s cluster.Subscription) (cluster.Condition, bool) {
 	}
 	return cluster.Condition{}, false
 }
+
+// unusedCatalogs returns a sentence to add to advice, or "". oc-mirror names a CatalogSource after its tag, so that of a
+// new minor version replaces none, and the Subscriptions stay with the old one.
+func (c *checker) unusedCatalogs() string {
+	var names []string
+	for _, source := range cmp.Or(c.Apply, &cluster.Cluster{}).CatalogSources {
+		isUsed := slices.ContainsFunc(c.after.Subscriptions, func(s cluster.Subscription) bool {
+			return s.SourceNamespace == source.Namespace && s.Source == source.Name
+		})
+		if !isUsed {
+			names = append(names, source.Name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return " The applied objects bring " + printable.Some(names) + ", which no Subscription uses: to try that, apply the changed Subscription too."
+}

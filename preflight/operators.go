@@ -15,15 +15,18 @@ import (
 
 // operatorUpdate is an operator that forbids a minor version on the path.
 type operatorUpdate struct {
-	operator     cluster.Operator
-	subscription cluster.Subscription
-	// needed is the first bundle on its way up that allows the target, or nil if it cannot get to one.
+	operator cluster.Operator
+	// needed is the first bundle on its way up that allows the target, or nil if none is known.
 	needed *catalog.Bundle
 }
 
-func (u operatorUpdate) instruction() string {
+func (c *checker) instruction(u operatorUpdate) string {
+	if u.needed == nil {
+		return fmt.Sprintf("Update the operator %s to a version that allows %d.%d.", nameOf(u.operator), c.to.Major, c.to.Minor)
+	}
+	// A namespace's Subscriptions share their InstallPlans, so one that is manual holds up the others.
 	how := "OLM does that by itself"
-	if u.subscription.IsManual {
+	if slices.ContainsFunc(c.after.Subscriptions, func(s cluster.Subscription) bool { return s.IsManual && s.Namespace == u.operator.Namespace }) {
 		how = "approve each of its InstallPlans"
 	}
 	return fmt.Sprintf("Update the operator %s to %s or later: %s.", nameOf(u.operator), u.needed.Name, how)
@@ -61,10 +64,13 @@ func (c *checker) checkOperators(ctx context.Context) (updates []operatorUpdate)
 	}
 	sources, earlier, subscribed := c.readSources(ctx), map[string]*source{}, map[string]bool{}
 	c.summarize(OperatorsTopic, "%s, from %s", printable.Count(len(c.after.Subscriptions), "Subscription"), printable.Count(len(sources), "catalog"))
-	for _, s := range c.after.Subscriptions {
-		operator, o := c.installedBy(s), c.outlookOf(s, sources)
-		subject := s.Namespace + "/" + cmp.Or(s.InstalledCSV, s.Name)
+	for i, o := range c.outlooks(sources) {
+		s := c.after.Subscriptions[i]
+		operator, subject := c.installedBy(s), s.Namespace+"/"+cmp.Or(s.InstalledCSV, s.Name)
 		subscribed[nameOf(operator)] = true
+		if s.InstalledCSV != "" && operator.Name == "" {
+			c.add(OperatorsTopic, Warning, subject, "its ClusterServiceVersion was not given, so its images and the versions that it allows were not judged", addOperators)
+		}
 		isTakenAway := o.isUnresolved && o.obstacle.severity == Blocking && c.workedBefore(ctx, s, earlier)
 		if isTakenAway {
 			c.add(OperatorsTopic, Blocking, subject, "applying the objects takes away what its Subscription needs: "+o.obstacle.text, o.advice)
@@ -82,6 +88,26 @@ func (c *checker) checkOperators(ctx context.Context) (updates []operatorUpdate)
 		}
 	}
 	return updates
+}
+
+// outlooks has one for each Subscription. OLM resolves a namespace as a whole, so one that fails stops the others there.
+func (c *checker) outlooks(sources map[string]*source) (all []outlook) {
+	subscriptions := c.after.Subscriptions
+	for _, s := range subscriptions {
+		all = append(all, c.outlookOf(s, sources))
+	}
+	for i, failed := range all {
+		if !failed.isUnresolved || failed.obstacle.severity == Warning {
+			continue
+		}
+		for j, s := range subscriptions {
+			if o := &all[j]; s.Namespace == subscriptions[i].Namespace && o.whole > 0 {
+				text := "nothing in its namespace is updated while the Subscription " + subscriptions[i].Name + " does not resolve"
+				o.whole, o.obstacle, o.advice = 0, verdict{severity: failed.obstacle.severity, text: text}, "Mend that Subscription, or delete it."
+			}
+		}
+	}
+	return all
 }
 
 func (c *checker) outlookOf(s cluster.Subscription, sources map[string]*source) outlook {
@@ -129,7 +155,7 @@ func (c *checker) outlookIn(found *catalog.Report, s cluster.Subscription) outlo
 }
 
 func (c *checker) planUpdate(operator cluster.Operator, s cluster.Subscription, o outlook) operatorUpdate {
-	u := operatorUpdate{operator: operator, subscription: s}
+	u := operatorUpdate{operator: operator}
 	forbids := "it allows OpenShift only up to " + operator.MaxOpenShiftVersion
 	i := slices.IndexFunc(o.way, func(b *catalog.Bundle) bool { return c.allowsTarget(b.MaxOpenShiftVersion) })
 	switch {
@@ -138,8 +164,8 @@ func (c *checker) planUpdate(operator cluster.Operator, s cluster.Subscription, 
 		c.add(OperatorsTopic, Warning, nameOf(operator), forbids+", so it must first be updated to "+u.needed.Name, "")
 		c.warnOfFaults(nameOf(operator), s, o)
 	case i < 0 && len(o.way) > 0, o.obstacle.severity == "":
-		advice := fmt.Sprintf("Mirror a version that allows %d.%d, and subscribe to its channel.", c.to.Major, c.to.Minor)
-		c.add(OperatorsTopic, Blocking, nameOf(operator), forbids+", and its channel has no way up to a bundle that allows more", advice)
+		advice := fmt.Sprintf("Mirror a version that allows %d.%d, and subscribe to its catalog and channel.", c.to.Major, c.to.Minor)
+		c.add(OperatorsTopic, Blocking, nameOf(operator), forbids+", and its channel has no way up to a bundle that allows more", advice+c.unusedCatalogs())
 	default:
 		c.add(OperatorsTopic, o.obstacle.severity, nameOf(operator), forbids+", and "+o.obstacle.text, o.advice)
 	}

@@ -158,8 +158,10 @@ func (c *checker) setTarget(name string) error {
 	c.to = target.Version
 	if target.Multi {
 		c.architecture = upgrade.Multi
-	} else if named, err := metadata.ParsePlatform(target.Architecture); err == nil && c.architecture == "" {
-		c.architecture = named.Architecture
+	} else if named, err := metadata.ParsePlatform(target.Architecture); err == nil {
+		if c.architecture = cmp.Or(c.architecture, named.Architecture); c.architecture != named.Architecture {
+			return &metadata.Error{Ref: name, Err: metadata.ErrInvalidReference, Detail: "the cluster needs a release for " + c.architecture}
+		}
 	}
 	return nil
 }
@@ -201,9 +203,7 @@ func (c *checker) steps(path []upgrade.Step, updates []operatorUpdate) (steps []
 		return nil
 	}
 	for _, u := range updates {
-		if u.needed != nil {
-			steps = append(steps, Step{Text: printable.Text(u.instruction())})
-		}
+		steps = append(steps, Step{Text: printable.Text(c.instruction(u))})
 	}
 	for _, step := range path[1:] {
 		command := "oc adm upgrade --allow-explicit-upgrade --to-image " + printable.ShellWord(step.Image)

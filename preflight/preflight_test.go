@@ -20,6 +20,7 @@ import (
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/preflight"
 	"github.com/releasemeta/releasemeta/registryclient"
+	"github.com/releasemeta/releasemeta/release"
 	"github.com/releasemeta/releasemeta/signature"
 )
 
@@ -73,6 +74,11 @@ func (s *site) setGraphData(name, content string) {
 func (s *site) applyCatalog(packages []fake.Package) {
 	s.AddCatalog("new", packages)
 	s.Files[sourceFile] = strings.Replace(s.Files[sourceFile], ":v4.18", ":new", 1)
+}
+
+// subscription returns one more in the namespace logging.
+func subscription(name, source string) string {
+	return fmt.Sprintf("---\n{kind: Subscription, metadata: {name: %[1]s, namespace: logging}, spec: {name: %[1]s, source: %[2]s, sourceNamespace: openshift-marketplace}}\n", name, source)
 }
 
 func (s *site) check() *preflight.Report {
@@ -161,6 +167,25 @@ func TestEachCauseBlocksUntilItIsMendedAsAdvised(t *testing.T) {
 		"only the head of its channel was mirrored": {
 			withoutWayUp(func(p *fake.Package) { p.Bundles = []fake.Bundle{{Version: "6.2.0", Replaces: "6.1.0"}} }), "no bundle in its channel replaces .* minVersion", mirrorPackages,
 		},
+		"its Subscription stays with the last minor version's catalog": {
+			func(s *site) {
+				s.AddCatalog("v4.17", []fake.Package{{Name: "logging", Bundles: demosite.Packages()[0].Bundles[:1]}, demosite.Packages()[1]})
+				s.edit(clusterFile, "index-v4-18", "index-v4-17")
+				s.edit(clusterFile, "index:v4.18", "index:v4.17")
+			},
+			"no way up .* bring cs-redhat-operator-index-v4-18, which no Subscription uses",
+			func(s *site) { s.Files[sourceFile] += subscription("logging", "cs-redhat-operator-index-v4-18") },
+		},
+		"another Subscription in its namespace does not resolve": {
+			func(s *site) { s.Files[clusterFile] += subscription("other", "gone") }, "^logging/logging.v6.0.0: .* while the Subscription other does not resolve .* or delete it",
+			func(s *site) { s.edit(clusterFile, subscription("other", "gone"), "") },
+		},
+		"the cluster blames an operator that was not given": {
+			func(s *site) {
+				s.edit(clusterFile, "incompatible with 4.18", "4.17 - maximum supported OCP version for logging/other.v1 is 4.17")
+			}, "because of logging/other.v1, which was not given",
+			func(s *site) { s.edit(clusterFile, "logging/other.v1", "logging/logging.v6.0.0") },
+		},
 		"its way up lacks an image": {
 			func(s *site) { s.delete("ops/logging/operator", demosite.Operators+"/logging/operator:6.1.0") }, "logging.v6.1.0 is on its way up, and has 1 image missing.* Mirror that bundle", mirrorPackages,
 		},
@@ -225,6 +250,11 @@ func TestWhatWouldNotStopItIsAWarning(t *testing.T) {
 		"does not resolve now": func(s *site) {
 			s.edit(clusterFile, "installedCSV: metrics.v1.0.0", `installedCSV: metrics.v1.0.0, conditions: [{type: ResolutionFailed, status: "True"}]`)
 		},
+		"its ClusterServiceVersion was not given": func(s *site) { s.edit(clusterFile, "  name: metrics.v1.0.0", "  name: other") },
+		"Progressing: Working towards 4.17.9": func(s *site) {
+			s.edit(clusterFile, "  conditions:\n", "  conditions:\n  - {type: Progressing, status: \"True\", message: Working towards 4.17.9}\n")
+			s.target = "4.17.9"
+		},
 		"no UpdateService names any":   func(s *site) { delete(s.Files, "cluster-resources/updateService.yaml") },
 		"no node's architecture":       func(s *site) { s.edit(clusterFile, "kind: Node", "kind: Other") },
 		"OLM v1, which was not judged": func(s *site) { s.Files[clusterFile] += "---\n{kind: ClusterExtension, metadata: {name: x}}" },
@@ -244,6 +274,43 @@ func TestWhatWouldNotStopItIsAWarning(t *testing.T) {
 			NewWithT(t).Expect(report.Status()).To(Equal(preflight.Ready), "%v", report.Findings)
 		})
 	}
+}
+
+func TestAnOperatorsStepSaysWhoActs(t *testing.T) {
+	const manual = "name: logging, channel: stable, installPlanApproval: Manual"
+	for want, change := range map[string]func(*site){
+		"OLM does that by itself": func(s *site) { s.edit(clusterFile, manual, "name: logging") },
+		"approve each of its InstallPlans": func(s *site) {
+			s.edit(clusterFile, manual, "name: logging")
+			s.edit(clusterFile, "namespace: metrics", "namespace: logging")
+		},
+		"to a version that allows 4.18": func(s *site) { s.edit(sourceFile, "image:", "address:") },
+	} {
+		s := newSite(t)
+		change(s)
+		report := s.check()
+		NewWithT(t).Expect(report.Status()).To(Equal(preflight.Ready), want)
+		NewWithT(t).Expect(report.Steps[0].Text).To(ContainSubstring(want))
+	}
+}
+
+func TestReleasesAreFoundInEveryMirror(t *testing.T) {
+	g, s := NewWithT(t), newSite(t)
+	const rule = "---\n{kind: ImageDigestMirrorSet, metadata: {name: a}, spec: {imageDigestMirrors: [{source: %s, mirrors: [mirror.lab/absent, mirror.lab/installed-from], mirrorSourcePolicy: NeverContactSource}]}}\n"
+	s.Files[clusterFile] += fmt.Sprintf(rule, release.Repository)
+	s.Registry.AddRelease(host+"/installed-from:4.17.8-x86_64", fake.Release{Version: "4.17.8", Components: []string{"cli"}})
+	s.edit("cluster-resources/updateService.yaml", "releases:", "other:")
+	g.Expect(s.check()).To(And(HaveField("Path", HaveLen(3)), HaveField("Findings", HaveLen(1))))
+
+	s.Registry.Fail(host, fake.Status(http.StatusTeapot).When(func(r fake.Request) bool { return r.Repository == "openshift/release-images" }))
+	g.Expect(told(s.check(), preflight.Undecided)).To(ContainElement(ContainSubstring("there is no path")))
+}
+
+func TestATargetForAnotherArchitectureIsRefused(t *testing.T) {
+	s := newSite(t)
+	options := preflight.Options{Cluster: must(cluster.Read(strings.NewReader(s.Files[clusterFile])))}
+	_, err := preflight.Check(t.Context(), s.Registry.Client(), "4.18.3-aarch64", options)
+	NewWithT(t).Expect(err).To(And(MatchError(metadata.ErrInvalidReference), MatchError(HaveSuffix("needs a release for amd64"))))
 }
 
 func TestAPlaceThatGivesNoAnswerLeavesItUnknown(t *testing.T) {

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,7 +12,13 @@ import (
 	"github.com/releasemeta/releasemeta/internal/printable"
 )
 
-const dumpAgain = ", and collect the cluster's objects again"
+const (
+	dumpAgain    = ", and collect the cluster's objects again"
+	addOperators = "Add the ClusterServiceVersions of all namespaces to the cluster's objects."
+)
+
+// incompatibleOperator finds each namespace/name in OLM's message, such as "... for logging/logging.v6.0.0 is 4.17".
+var incompatibleOperator = regexp.MustCompile(`([a-z0-9-]+/\S+) (?:is|has) `)
 
 func (c *checker) checkSettings() {
 	var platforms []string
@@ -58,7 +65,7 @@ func (c *checker) changesMinor() bool { return !c.after.IsInstall && minorOf(c.t
 
 // checkUpgradeable goes by the preconditions of the cluster-version operator.
 func (c *checker) checkUpgradeable(updates []operatorUpdate) {
-	if c.after.IsInstall || c.from.EQ(c.to) {
+	if c.after.IsInstall {
 		return
 	}
 	for _, name := range []string{"Invalid", "Failing", "Progressing"} {
@@ -66,17 +73,28 @@ func (c *checker) checkUpgradeable(updates []operatorUpdate) {
 			c.add(ClusterTopic, Warning, name, describe(condition), "Wait until that has passed: oc refuses to start an update before.")
 		}
 	}
+	if c.from.EQ(c.to) {
+		return
+	}
 	if c.after.Version.HasOverrides && (c.changesMinor() || c.from.LT(semver.Version{Major: 4, Minor: 22})) {
 		c.add(ClusterTopic, Blocking, "overrides", "the ClusterVersion has unmanaged overrides", "Remove them from its spec.overrides"+dumpAgain+".")
 	}
 	condition, has := c.condition("Upgradeable", "False")
-	// Each of those operators has a finding of its own, which blocks unless it has a way up.
-	isUpToOperators := condition.Reason == "IncompatibleOperatorsInstalled" && len(updates) > 0
-	if has && c.changesMinor() && !isUpToOperators {
+	if !has || !c.changesMinor() {
+		return
+	}
+	if condition.Reason != "IncompatibleOperatorsInstalled" || len(updates) == 0 {
 		c.add(ClusterTopic, Blocking, "Upgradeable", "the cluster refuses a new minor version: "+describe(condition), "Do what that says"+dumpAgain+".")
+		return
+	}
+	// Each of the updates has a finding of its own, which blocks unless it has a way up.
+	for _, named := range incompatibleOperator.FindAllStringSubmatch(condition.Message, -1) {
+		if !slices.ContainsFunc(updates, func(u operatorUpdate) bool { return nameOf(u.operator) == named[1] }) {
+			c.add(ClusterTopic, Blocking, "Upgradeable", "the cluster refuses a new minor version because of "+printable.Short(named[1])+", which was not given", addOperators)
+		}
 	}
 }
 
 func describe(condition cluster.Condition) string {
-	return printable.Short(condition.Reason + ": " + strings.Join(strings.Fields(condition.Message), " "))
+	return printable.Short(strings.Trim(condition.Reason+": "+strings.Join(strings.Fields(condition.Message), " "), ": "))
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/blang/semver/v4"
+	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/payload"
@@ -105,9 +106,10 @@ func edgesAround(version string, previous, next []string) iter.Seq[edge] {
 
 // ListReleases is [release.Provider.List] for a repository such as [release.Repository], through the mirrors that rules
 // give it, whatever rules p has. Those include the mirrors for digests, where the tools put a release's tags too. It lists
-// the first mirror that has the repository, and the source only if there is no mirror.
+// every mirror, since a node tries them all, and the source only if there is none.
 //
-// With from and to it lists only their minor versions and those between. The releases have their mirror's name.
+// With from and to it lists only their minor versions and those between. A release has the name of the first mirror that
+// holds it. If some cannot be read, the others are returned along with the error.
 func ListReleases(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.Set, repository string, pullSecret []byte, from, to string) ([]*release.Release, error) {
 	ref, err := metadata.ParseReference(repository)
 	if err != nil {
@@ -117,22 +119,33 @@ func ListReleases(ctx context.Context, p metadata.ImageMetadataProvider, rules *
 	if len(places) == 0 {
 		places = []mirror.Candidate{rules.Direct(ref)}
 	}
-	var firstErr error
-	for _, place := range places {
-		directly := func(o *metadata.Options) { o.Direct, o.Insecure = true, place.Insecure }
-		tags, err := metadata.Tags(ctx, p, place.Ref.Name(), pullSecret, directly)
-		if err != nil {
-			firstErr = cmp.Or(firstErr, err)
-			continue
-		}
-		prefixes, provider := prefixesBetween(tags, from, to), release.New(p)
-		lists, errs := make([][]*release.Release, len(prefixes)), make([]error, len(prefixes))
-		async.For(len(prefixes), 4, func(i int) {
-			lists[i], errs[i] = provider.ListVersions(ctx, place.Ref.Name(), prefixes[i], pullSecret, directly)
-		})
-		return slices.Concat(lists...), errors.Join(errs...)
+	lists, errs := make([][]*release.Release, len(places)), make([]error, len(places))
+	async.For(len(places), 4, func(i int) { lists[i], errs[i] = listAt(ctx, p, places[i], pullSecret, from, to) })
+
+	seen := map[digest.Digest]bool{}
+	releases := slices.DeleteFunc(slices.Concat(lists...), func(r *release.Release) (isRepeated bool) {
+		isRepeated, seen[r.Ref().Digest] = seen[r.Ref().Digest], true
+		return isRepeated
+	})
+	// One mirror with the repository is enough, and one without it must not hide another's failure.
+	if others := slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return errors.Is(err, metadata.ErrNotFound) }); len(others) > 0 {
+		errs = others
 	}
-	return nil, firstErr
+	return releases, cmp.Or(errs...)
+}
+
+func listAt(ctx context.Context, p metadata.ImageMetadataProvider, place mirror.Candidate, pullSecret []byte, from, to string) ([]*release.Release, error) {
+	directly := func(o *metadata.Options) { o.Direct, o.Insecure = true, place.Insecure }
+	tags, err := metadata.Tags(ctx, p, place.Ref.Name(), pullSecret, directly)
+	if err != nil {
+		return nil, err
+	}
+	prefixes, provider := prefixesBetween(tags, from, to), release.New(p)
+	lists, errs := make([][]*release.Release, len(prefixes)), make([]error, len(prefixes))
+	async.For(len(prefixes), 4, func(i int) {
+		lists[i], errs[i] = provider.ListVersions(ctx, place.Ref.Name(), prefixes[i], pullSecret, directly)
+	})
+	return slices.Concat(lists...), errors.Join(errs...)
 }
 
 func prefixesBetween(tags []string, from, to string) []string {
