@@ -137,6 +137,7 @@ func TestWhatOPMWouldRefuse(t *testing.T) {
 		"has 0 olm.package properties":           replaced(`"type":"olm.package"`, `"type":"other"`),
 		"is no semantic version":                 replaced(`"version":"1.0.0"`, `"version":"1.0"`),
 		`names "bar", and not foo`:               replaced(`"packageName":"foo"`, `"packageName":"bar"`),
+		"has neither an image nor manifests":     replaced("a.example/bundle:1.0.0", ""),
 		"which is not an image's name":           replaced("a.example/bundle", "a.example/ bundle"),
 		"the skipRange of v1.0.0 does not parse": replaced(`{"name":"v1.0.0"}`, `{"name":"v1.0.0","skipRange":"<1.0.0 || || >2.0.0"}`),
 		`for the unknown package "bar"`:          sound + strings.ReplaceAll(bundleDoc("2.0.0"), "foo", "bar"),

@@ -8,6 +8,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -95,7 +96,25 @@ func (c *Cluster) readPlatforms() {
 
 // Architecture returns that of the releases which the cluster needs: "multi" if it runs one of those or has nodes of
 // several, and otherwise one such as "amd64". Other platforms count as nodes. It is empty if nothing says.
-func (c *Cluster) Architecture(more ...ocispec.Platform) (name string) {
+//
+// The version may be empty. Its suffix counts too, as in 4.18.3-aarch64, and is an error if the cluster cannot take that.
+func (c *Cluster) Architecture(version string, more ...ocispec.Platform) (string, error) {
+	needed := c.architecture(more...)
+	tag, _ := payload.ParseReleaseTag(strings.TrimPrefix(version, "v"))
+	if tag.Multi { // Any cluster can move to those.
+		return "multi", nil
+	}
+	named, err := metadata.ParsePlatform(tag.Architecture)
+	if hasSuffix := err == nil; !hasSuffix {
+		return needed, nil
+	}
+	if needed != "" && needed != named.Architecture {
+		return "", &metadata.Error{Ref: version, Err: metadata.ErrInvalidReference, Detail: "the cluster needs a release for " + needed}
+	}
+	return named.Architecture, nil
+}
+
+func (c *Cluster) architecture(more ...ocispec.Platform) (name string) {
 	for _, p := range slices.Concat(c.Platforms, more) {
 		if name != "" && name != p.Architecture {
 			return "multi"
@@ -115,7 +134,7 @@ func (c *Cluster) ImageOf(name string, platforms ...ocispec.Platform) (imageRef,
 		platforms = c.Platforms
 	}
 	imageRef, version, err = release.ImageOf(name, platforms...)
-	if hasNoSuffix := err == nil && strings.TrimPrefix(name, "v") == version; hasNoSuffix && c.Architecture() == "multi" {
+	if hasNoSuffix := err == nil && strings.TrimPrefix(name, "v") == version; hasNoSuffix && c.architecture() == "multi" {
 		return release.ImageOf(version + "-multi")
 	}
 	return imageRef, version, err

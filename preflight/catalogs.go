@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,9 @@ import (
 	"github.com/releasemeta/releasemeta/mirror"
 )
 
+// hashTag matches the tags that oc-mirror makes of a filter or a digest, which mean nothing to a person.
+var hashTag = regexp.MustCompile(`[0-9a-f]{32}`)
+
 // source is a catalog that some Subscriptions need, and what became of reading it.
 type source struct {
 	image         string
@@ -24,6 +28,8 @@ type source struct {
 	report        *catalog.Report
 	// verdict says why it is of no use, if it is not.
 	verdict verdict
+	// advice takes the place of the usual one for that verdict.
+	advice string
 }
 
 func imageOfSource(in *cluster.Cluster, s cluster.Subscription) (image string, exists bool) {
@@ -50,9 +56,13 @@ func (c *checker) readSources(ctx context.Context) map[string]*source {
 }
 
 func (c *checker) readSource(ctx context.Context, rules *mirror.Set, from *source) {
-	image, isThere := c.nameOnDrive(ctx, from.image)
-	if !isThere {
+	image, otherTags := c.nameOnDrive(ctx, from.image)
+	if image == "" {
 		from.verdict = verdict{severity: Warning, text: "it is not on the drive"}
+		if len(otherTags) > 0 {
+			from.verdict.text += ", which has it with the tag " + printable.Some(otherTags)
+			from.advice = "To judge by that one, apply a CatalogSource for it, and the changed Subscription."
+		}
 		return
 	}
 	onWaysUp := func(read *catalog.Catalog) (bundles []*catalog.Bundle) {
@@ -74,22 +84,24 @@ func (c *checker) readSource(ctx context.Context, rules *mirror.Set, from *sourc
 	case from.verdict.severity == "" && found.Catalog == nil:
 		from.verdict = verdict{severity: severityOf(found.ReadErr, Blocking), text: fmt.Sprint(found.ReadErr)}
 	}
-	c.addWarnings(found.Images.Warnings)
+	c.addWarnings(OperatorsTopic, found.Images.Warnings)
 }
 
 // nameOnDrive finds a catalog that is named at the mirror, where the push may put it below a namespace. With no drive it
-// returns the name as it is.
-func (c *checker) nameOnDrive(ctx context.Context, imageRef string) (name string, isThere bool) {
+// returns the name as it is. If it is not there, the name is empty, and the tags are those that its repository has.
+func (c *checker) nameOnDrive(ctx context.Context, imageRef string) (name string, otherTags []string) {
 	ref, err := metadata.ParseReference(imageRef)
 	if c.drive == nil || err != nil {
-		return imageRef, true
+		return imageRef, nil
 	}
-	for isThere = true; isThere; _, ref.Repository, isThere = strings.Cut(ref.Repository, "/") {
+	for hasMore := true; hasMore; _, ref.Repository, hasMore = strings.Cut(ref.Repository, "/") {
 		if _, err := c.drive.GetManifest(ctx, ref.String(), nil); !errors.Is(err, metadata.ErrNotFound) {
-			return ref.String(), true
+			return ref.String(), nil
 		}
+		tags, _ := metadata.Tags(ctx, c.drive, ref.Name(), nil) // Most of these repositories do not exist.
+		otherTags = append(otherTags, slices.DeleteFunc(tags, hashTag.MatchString)...)
 	}
-	return "", false
+	return "", otherTags
 }
 
 // wayUp returns the bundles that OLM would go through. With nothing installed, that is the channel's head. isAtHead says

@@ -25,10 +25,7 @@ const graphImage = "localhost/openshift/graph-image:latest"
 //
 // If only some releases could not be read, the error comes with a graph of the others.
 func Graph(ctx context.Context, p metadata.ImageMetadataProvider, from, to string, options Options) (graph *upgrade.Graph, warnings []string, err error) {
-	c, err := newChecker(p, options)
-	if err == nil && to != "" {
-		err = c.setTarget(to)
-	}
+	c, err := newChecker(p, to, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -126,7 +123,11 @@ func (c *checker) readGraphData(ctx context.Context) *upgrade.Data {
 		data, err = c.readFromMirror(ctx, service.GraphDataImage)
 	}
 	if err != nil {
-		c.add(PathTopic, severityOf(err, Warning), "graph data", "it could not be read, so "+unseen+": "+err.Error(), advice)
+		severity, advice := severityOf(err, Warning), advice
+		if severity == Undecided {
+			advice = checkAgain
+		}
+		c.add(PathTopic, severity, "graph data", "it could not be read, so "+unseen+": "+err.Error(), advice)
 	}
 	return data
 }

@@ -81,7 +81,7 @@ func (c *checker) advise(v verdict, what string) string {
 	case v.severity == Warning:
 		return "Check again after the push."
 	case v.severity == Undecided:
-		return "Mend that, and check again."
+		return checkAgain
 	case v.isRefused:
 		return "Change that setting of the cluster" + dumpAgain + "."
 	case v.needsRule:
@@ -110,12 +110,12 @@ func (c *checker) reportImages(topic Topic, subject, what string, found *release
 	if v.severity != "" {
 		c.add(topic, v.severity, subject, v.text, c.advise(v, what))
 	}
-	c.addWarnings(found.Warnings)
+	c.addWarnings(topic, found.Warnings)
 }
 
-// addWarnings files the checks' caveats under one subject, since most come from every check alike.
-func (c *checker) addWarnings(warnings []string) {
+// addWarnings files the checks' caveats under one subject. Most come from every check alike, and a report has each once.
+func (c *checker) addWarnings(topic Topic, warnings []string) {
 	for _, warning := range warnings {
-		c.add(ClusterTopic, Warning, "images", warning, "")
+		c.add(topic, Warning, "images", warning, "")
 	}
 }

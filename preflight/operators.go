@@ -24,9 +24,8 @@ func (c *checker) instruction(u operatorUpdate) string {
 	if u.needed == nil {
 		return fmt.Sprintf("Update the operator %s to a version that allows %d.%d.", nameOf(u.operator), c.to.Major, c.to.Minor)
 	}
-	// A namespace's Subscriptions share their InstallPlans, so one that is manual holds up the others.
 	how := "OLM does that by itself"
-	if slices.ContainsFunc(c.after.Subscriptions, func(s cluster.Subscription) bool { return s.IsManual && s.Namespace == u.operator.Namespace }) {
+	if c.isManual(u.operator.Namespace) {
 		how = "approve each of its InstallPlans"
 	}
 	return fmt.Sprintf("Update the operator %s to %s or later: %s.", nameOf(u.operator), u.needed.Name, how)
@@ -71,23 +70,50 @@ func (c *checker) checkOperators(ctx context.Context) (updates []operatorUpdate)
 		if s.InstalledCSV != "" && operator.Name == "" {
 			c.add(OperatorsTopic, Warning, subject, "its ClusterServiceVersion was not given, so its images and the versions that it allows were not judged", addOperators)
 		}
-		isTakenAway := o.isUnresolved && o.obstacle.severity == Blocking && c.workedBefore(ctx, s, earlier)
+		isTakenAway := o.isUnresolved && o.obstacle.severity != Warning && c.workedBefore(ctx, s, earlier)
 		if isTakenAway {
-			c.add(OperatorsTopic, Blocking, subject, "applying the objects takes away what its Subscription needs: "+o.obstacle.text, o.advice)
+			takes := map[Severity]string{Blocking: "takes", Undecided: "may take"}[o.obstacle.severity]
+			c.add(OperatorsTopic, o.obstacle.severity, subject, "applying the objects "+takes+" away what its Subscription needs: "+o.obstacle.text, o.advice)
 		}
 		if !c.allowsTarget(operator.MaxOpenShiftVersion) {
 			updates = append(updates, c.planUpdate(operator, s, o))
 		} else if !isTakenAway {
 			c.warnOfFaults(subject, s, o)
 		}
+		c.checkWhereItEnds(subject, operator, s, o)
 	}
 	for _, operator := range c.after.Operators {
 		if !subscribed[nameOf(operator)] && !c.allowsTarget(operator.MaxOpenShiftVersion) {
-			o := outlook{obstacle: verdict{severity: Blocking, text: "it has no Subscription"}, advice: "Subscribe to a newer version, or uninstall it" + dumpAgain + "."}
-			updates = append(updates, c.planUpdate(operator, cluster.Subscription{}, o))
+			updates = append(updates, c.planUpdate(operator, cluster.Subscription{}, c.outlookWithoutSubscription(operator)))
 		}
 	}
 	return updates
+}
+
+// outlookWithoutSubscription allows for an update that is under way, when the Subscription names the new version already.
+func (c *checker) outlookWithoutSubscription(operator cluster.Operator) outlook {
+	for _, next := range c.after.Operators {
+		if next.Namespace == operator.Namespace && next.Replaces == operator.Name {
+			return outlook{obstacle: verdict{severity: Warning, text: "is being replaced by " + next.Name}, advice: "Wait until it is gone."}
+		}
+	}
+	return outlook{obstacle: verdict{severity: Blocking, text: "it has no Subscription"}, advice: "Subscribe to a newer version, or uninstall it" + dumpAgain + "."}
+}
+
+// isManual goes by the namespace, whose Subscriptions share their InstallPlans: one that is manual holds up the others.
+func (c *checker) isManual(namespace string) bool {
+	return slices.ContainsFunc(c.after.Subscriptions, func(s cluster.Subscription) bool { return s.IsManual && s.Namespace == namespace })
+}
+
+// checkWhereItEnds finds an operator that allows the target now, and that OLM will update to a version that does not.
+func (c *checker) checkWhereItEnds(subject string, operator cluster.Operator, s cluster.Subscription, o outlook) {
+	if o.whole == 0 || c.isManual(s.Namespace) || !c.allowsTarget(operator.MaxOpenShiftVersion) {
+		return
+	}
+	if last := o.way[o.whole-1]; !c.allowsTarget(last.MaxOpenShiftVersion) {
+		c.add(OperatorsTopic, Blocking, subject, "OLM will update it to "+last.Name+", which allows OpenShift only up to "+last.MaxOpenShiftVersion,
+			"Mirror a later version, or set its installPlanApproval to Manual.")
+	}
 }
 
 // outlooks has one for each Subscription. OLM resolves a namespace as a whole, so one that fails stops the others there.
@@ -122,7 +148,7 @@ func (c *checker) outlookOf(s cluster.Subscription, sources map[string]*source) 
 	case from.verdict.severity != "":
 		obstacle := from.verdict
 		obstacle.text = name + " is of no use here: " + obstacle.text
-		return outlook{obstacle: obstacle, advice: c.advise(obstacle, "the catalog"), isUnresolved: true}
+		return outlook{obstacle: obstacle, advice: cmp.Or(from.advice, c.advise(obstacle, "the catalog")), isUnresolved: true}
 	default:
 		return c.outlookIn(from.report, s)
 	}
@@ -135,7 +161,7 @@ func (c *checker) outlookIn(found *catalog.Report, s cluster.Subscription) outlo
 		return outlook{obstacle: verdict{severity: Blocking, text: err.Error()}, advice: advice, isUnresolved: true}
 	}
 	o := outlook{way: way}
-	if len(way) == 0 && !isAtHead {
+	if isGiven := c.installedBy(s).Name != ""; len(way) == 0 && !isAtHead && isGiven { // A skipRange needs its version.
 		o.obstacle = verdict{severity: Blocking, text: "no bundle in its channel replaces or skips it, so it will stay as it is"}
 		o.advice = "Mirror the package with a minVersion of the installed one."
 	}

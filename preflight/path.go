@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/release"
 	"github.com/releasemeta/releasemeta/upgrade"
 )
 
@@ -44,7 +47,7 @@ func (c *checker) findPath(ctx context.Context) []upgrade.Step {
 		path, err = graph.Path(from, c.to.String())
 	}
 	if err != nil {
-		c.reportNoPath(err, listErr)
+		c.reportNoPath(ctx, err, listErr)
 		if target != "" {
 			c.checkReleases(ctx, []upgrade.Step{{Version: from}, {Version: c.to.String(), Image: target}})
 		}
@@ -58,23 +61,36 @@ func (c *checker) findPath(ctx context.Context) []upgrade.Step {
 	return path
 }
 
-func (c *checker) reportNoPath(err, listErr error) {
+func (c *checker) reportNoPath(ctx context.Context, err, listErr error) {
 	severity, message := Blocking, err.Error()
 	advice := "Mirror the releases of a path that is open. On the connected side, releasemeta upgrade path FROM TO --graph URL names them."
-	if c.after.IsInstall {
-		advice = "Mirror that release."
-	}
 	switch {
+	case c.to.LT(c.from):
+		message, advice = "the cluster is at "+c.from.String()+", and cannot go back to an older version", "Name a newer one."
 	case errors.Is(listErr, errclass.ErrSentEarlier):
-		severity, advice = Warning, "Check again after the push."
-		message += "; but the drive leaves some releases to earlier runs, and those were not looked at"
+		if c.driveHasTagOfTarget(ctx) {
+			severity, advice = Warning, "Check again after the push."
+			message += "; but the drive leaves some releases to earlier runs, and those were not looked at"
+		}
+	case listErr != nil && !errors.Is(listErr, metadata.ErrNotFound):
+		severity, message, advice = Undecided, "no path was found, and the releases could not all be read: "+listErr.Error(), checkAgain
 	case listErr != nil:
-		severity, message = severityOf(listErr, Blocking), message+"; and the releases could not all be read: "+listErr.Error()
-	}
-	if severity == Undecided {
-		advice = "Mend that, and check again."
+		message += "; and the releases could not all be read: " + listErr.Error()
+	case c.after.IsInstall:
+		advice = "Mirror that release."
+	case !errors.Is(err, upgrade.ErrNoPath):
+		advice = "Name one of those channels, or none."
 	}
 	c.add(PathTopic, severity, c.to.String(), message, advice)
+}
+
+// driveHasTagOfTarget tells a release that was sent earlier from one that never was: an incremental drive keeps its tag.
+func (c *checker) driveHasTagOfTarget(ctx context.Context) bool {
+	tags, _ := metadata.Tags(ctx, c.provider, release.Repository, nil) // The listing has read them.
+	return slices.ContainsFunc(tags, func(name string) bool {
+		tag, ok := payload.ParseReleaseTag(name)
+		return ok && tag.Version.EQ(c.to)
+	})
 }
 
 func (c *checker) reportPath(path []upgrade.Step) {

@@ -71,14 +71,15 @@ func Check(ctx context.Context, p metadata.ImageMetadataProvider, version string
 	if options.Cluster == nil || options.Cluster.Version == nil && !options.Cluster.IsInstall {
 		return nil, ErrNoCluster
 	}
-	c, err := newChecker(p, options)
+	target, ok := payload.ParseReleaseTag(strings.TrimPrefix(version, "v"))
+	if !ok {
+		return nil, &metadata.Error{Ref: version, Err: metadata.ErrInvalidReference, Detail: "it is not a release's whole version, such as 4.18.3"}
+	}
+	c, err := newChecker(p, version, options)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.setTarget(version); err != nil {
-		return nil, err
-	}
-	c.from = c.to
+	c.from, c.to = target.Version, target.Version
 	if !c.after.IsInstall {
 		if c.from, err = semver.Parse(c.after.Version.Version); err != nil {
 			return nil, fmt.Errorf("the cluster's version, %s, does not parse", printable.Quote(c.after.Version.Version))
@@ -125,8 +126,8 @@ type checker struct {
 	done, total int
 }
 
-// newChecker needs no version, so that it serves [Graph] too.
-func newChecker(p metadata.ImageMetadataProvider, options Options) (c *checker, err error) {
+// newChecker takes only the architecture from the target, which [Graph] may leave empty.
+func newChecker(p metadata.ImageMetadataProvider, target string, options Options) (c *checker, err error) {
 	if options.Concurrency < 0 {
 		return nil, errors.New("the option Concurrency must not be negative")
 	}
@@ -138,7 +139,9 @@ func newChecker(p metadata.ImageMetadataProvider, options Options) (c *checker, 
 		return cmp.Compare(metadata.FormatPlatform(a), metadata.FormatPlatform(b))
 	})
 	c.Platforms = slices.CompactFunc(c.Platforms, func(a, b ocispec.Platform) bool { return metadata.FormatPlatform(a) == metadata.FormatPlatform(b) })
-	c.architecture = c.after.Architecture(c.Platforms...)
+	if c.architecture, err = c.after.Architecture(target, c.Platforms...); err != nil {
+		return nil, err
+	}
 	if c.rulesBefore, err = mirror.New(append(c.Cluster.Rules.Rules(), c.Rules...)...); err != nil {
 		return nil, err
 	}
@@ -147,23 +150,6 @@ func newChecker(p metadata.ImageMetadataProvider, options Options) (c *checker, 
 	}
 	c.pullSecret, err = registryclient.MergePullSecrets(c.after.PullSecret, c.PullSecret)
 	return c, err
-}
-
-// setTarget takes a name such as 4.18.3 or 4.18.3-multi.
-func (c *checker) setTarget(name string) error {
-	target, ok := payload.ParseReleaseTag(strings.TrimPrefix(name, "v"))
-	if !ok {
-		return &metadata.Error{Ref: name, Err: metadata.ErrInvalidReference, Detail: "it is not a release's whole version, such as 4.18.3"}
-	}
-	c.to = target.Version
-	if target.Multi {
-		c.architecture = upgrade.Multi
-	} else if named, err := metadata.ParsePlatform(target.Architecture); err == nil {
-		if c.architecture = cmp.Or(c.architecture, named.Architecture); c.architecture != named.Architecture {
-			return &metadata.Error{Ref: name, Err: metadata.ErrInvalidReference, Detail: "the cluster needs a release for " + c.architecture}
-		}
-	}
-	return nil
 }
 
 // pullRules returns the rules by which images are looked for. On a drive each is under its own name.

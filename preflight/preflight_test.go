@@ -76,6 +76,21 @@ func (s *site) applyCatalog(packages []fake.Package) {
 	s.Files[sourceFile] = strings.Replace(s.Files[sourceFile], ":v4.18", ":new", 1)
 }
 
+// sendReleaseEarlier has it judge a drive that leaves a release's own image to an earlier run.
+func (s *site) sendReleaseEarlier(version string) {
+	earlier := testdrive.New(s.Registry.Client(), "")
+	earlier.AddImage(demosite.Release(version), "openshift/release-images:"+version+"-x86_64")
+	s.Drive.After(earlier)
+	s.onDrive = true
+}
+
+// useOlderCatalog has the Subscriptions use a catalog of another name and tag, in which logging has no way up.
+func (s *site) useOlderCatalog() {
+	s.AddCatalog("v4.17", []fake.Package{{Name: "logging", Bundles: demosite.Packages()[0].Bundles[:1]}, demosite.Packages()[1]})
+	s.edit(clusterFile, "index-v4-18", "index-v4-17")
+	s.edit(clusterFile, "index:v4.18", "index:v4.17")
+}
+
 // subscription returns one more in the namespace logging.
 func subscription(name, source string) string {
 	return fmt.Sprintf("---\n{kind: Subscription, metadata: {name: %[1]s, namespace: logging}, spec: {name: %[1]s, source: %[2]s, sourceNamespace: openshift-marketplace}}\n", name, source)
@@ -168,12 +183,7 @@ func TestEachCauseBlocksUntilItIsMendedAsAdvised(t *testing.T) {
 			withoutWayUp(func(p *fake.Package) { p.Bundles = []fake.Bundle{{Version: "6.2.0", Replaces: "6.1.0"}} }), "no bundle in its channel replaces .* minVersion", mirrorPackages,
 		},
 		"its Subscription stays with the last minor version's catalog": {
-			func(s *site) {
-				s.AddCatalog("v4.17", []fake.Package{{Name: "logging", Bundles: demosite.Packages()[0].Bundles[:1]}, demosite.Packages()[1]})
-				s.edit(clusterFile, "index-v4-18", "index-v4-17")
-				s.edit(clusterFile, "index:v4.18", "index:v4.17")
-			},
-			"no way up .* bring cs-redhat-operator-index-v4-18, which no Subscription uses",
+			(*site).useOlderCatalog, "no way up .* bring cs-redhat-operator-index-v4-18, which no Subscription uses",
 			func(s *site) { s.Files[sourceFile] += subscription("logging", "cs-redhat-operator-index-v4-18") },
 		},
 		"another Subscription in its namespace does not resolve": {
@@ -185,6 +195,25 @@ func TestEachCauseBlocksUntilItIsMendedAsAdvised(t *testing.T) {
 				s.edit(clusterFile, "incompatible with 4.18", "4.17 - maximum supported OCP version for logging/other.v1 is 4.17")
 			}, "because of logging/other.v1, which was not given",
 			func(s *site) { s.edit(clusterFile, "logging/other.v1", "logging/logging.v6.0.0") },
+		},
+		"OLM will update an operator to a version that forbids the target": {
+			func(s *site) {
+				s.edit(clusterFile, "installPlanApproval: Manual", "installPlanApproval: Automatic")
+				s.applyCatalog([]fake.Package{demosite.Packages()[0], {Name: "metrics", Bundles: []fake.Bundle{{Version: "1.0.0"}, {Version: "1.1.0", MaxOpenShiftVersion: "4.17"}}}})
+			},
+			"will update it to metrics.v1.1.0, .* to Manual", func(s *site) { s.edit(clusterFile, "Automatic", "Manual") },
+		},
+		"applying takes away the rule for an operator's own image": {
+			func(s *site) {
+				s.edit(rulesFile, "source: registry.redhat.io/ops,", "source: registry.redhat.io/ops/logging/none,")
+			},
+			"takes away the mirror rule for registry.redhat.io/ops/metrics/operator", func(s *site) { s.edit(rulesFile, "idms-operator-0", "idms-operator-1") },
+		},
+		"the target is older": {
+			func(s *site) { s.target = "4.17.1" }, "cannot go back .* Name a newer one", func(s *site) { s.target = "4.18.2" },
+		},
+		"an incremental drive never had the target": {
+			func(s *site) { s.sendReleaseEarlier("4.18.2"); s.target = "4.18.99" }, "4.18.99 is not among", func(s *site) { s.target = "4.18.2" },
 		},
 		"its way up lacks an image": {
 			func(s *site) { s.delete("ops/logging/operator", demosite.Operators+"/logging/operator:6.1.0") }, "logging.v6.1.0 is on its way up, and has 1 image missing.* Mirror that bundle", mirrorPackages,
@@ -255,9 +284,15 @@ func TestWhatWouldNotStopItIsAWarning(t *testing.T) {
 			s.edit(clusterFile, "  conditions:\n", "  conditions:\n  - {type: Progressing, status: \"True\", message: Working towards 4.17.9}\n")
 			s.target = "4.17.9"
 		},
-		"no UpdateService names any":   func(s *site) { delete(s.Files, "cluster-resources/updateService.yaml") },
-		"no node's architecture":       func(s *site) { s.edit(clusterFile, "kind: Node", "kind: Other") },
-		"OLM v1, which was not judged": func(s *site) { s.Files[clusterFile] += "---\n{kind: ClusterExtension, metadata: {name: x}}" },
+		"is being replaced by logging.v6.1.0": func(s *site) {
+			s.edit(clusterFile, "installedCSV: logging.v6.0.0", "installedCSV: logging.v6.1.0")
+			s.Files[clusterFile] += "---\n{kind: ClusterServiceVersion, metadata: {name: logging.v6.1.0, namespace: logging}, spec: {version: 6.1.0, replaces: logging.v6.0.0}}"
+		},
+		"with the tag v4.18 | To judge by that one": func(s *site) { s.useOlderCatalog(); s.onDrive = true },
+		"leaves some releases to earlier runs":      func(s *site) { s.sendReleaseEarlier("4.18.2") },
+		"no UpdateService names any":                func(s *site) { delete(s.Files, "cluster-resources/updateService.yaml") },
+		"no node's architecture":                    func(s *site) { s.edit(clusterFile, "kind: Node", "kind: Other") },
+		"OLM v1, which was not judged":              func(s *site) { s.Files[clusterFile] += "---\n{kind: ClusterExtension, metadata: {name: x}}" },
 		"sent earlier, and not judged": func(s *site) {
 			earlier := testdrive.New(s.Registry.Client(), "")
 			earlier.AddImage(demosite.ComponentRepository+":4.18.3-etcd", "openshift/release:4.18.3-x86_64-etcd")
@@ -303,7 +338,7 @@ func TestReleasesAreFoundInEveryMirror(t *testing.T) {
 	g.Expect(s.check()).To(And(HaveField("Path", HaveLen(3)), HaveField("Findings", HaveLen(1))))
 
 	s.Registry.Fail(host, fake.Status(http.StatusTeapot).When(func(r fake.Request) bool { return r.Repository == "openshift/release-images" }))
-	g.Expect(told(s.check(), preflight.Undecided)).To(ContainElement(ContainSubstring("there is no path")))
+	g.Expect(told(s.check(), preflight.Undecided)).To(ContainElement(ContainSubstring("no path was found, and the releases could not all be read")))
 }
 
 func TestATargetForAnotherArchitectureIsRefused(t *testing.T) {
@@ -322,6 +357,16 @@ func TestAPlaceThatGivesNoAnswerLeavesItUnknown(t *testing.T) {
 		s.Registry.Heal(host)
 		NewWithT(t).Expect(s.check().Status()).To(Equal(preflight.Ready))
 	}
+}
+
+func TestACatalogThatIsAppliedAndGivesNoAnswerLeavesItUnknown(t *testing.T) {
+	s := newSite(t)
+	s.edit(clusterFile, "4.17.9, image", "4.18.2, image") // No operator must be updated for a patch.
+	s.applyCatalog(demosite.Packages())
+	s.Registry.Fail(host, fake.Status(http.StatusTeapot).When(func(r fake.Request) bool { return r.Name == "new" }))
+	report := s.check()
+	NewWithT(t).Expect(report.Status()).To(Equal(preflight.Unknown))
+	NewWithT(t).Expect(told(report, preflight.Undecided)).To(HaveEach(ContainSubstring("may take away")))
 }
 
 func TestItReportsAllThatItFinds(t *testing.T) {
@@ -354,6 +399,8 @@ func TestAnInstallNeedsNoPathAndNoSignature(t *testing.T) {
 	g.Expect(s.check()).To(And(HaveField("Findings", BeEmpty()), HaveField("Path", ConsistOf(HaveField("Version", "4.18.3")))))
 	s.edit(clusterFile, "amd64", "arm64")
 	g.Expect(told(s.check(), preflight.Blocking)).To(ConsistOf(ContainSubstring("there is no arm64 release 4.18.3")))
+	s.edit(clusterFile, "architecture: arm64", "")
+	g.Expect(s.check().Findings).To(BeEmpty())
 }
 
 func TestWhatReleasesShareIsAskedForOnce(t *testing.T) {

@@ -103,9 +103,7 @@ type findings struct {
 func (f *findings) add(topic Topic, severity Severity, subject, message, advice string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if found := (Finding{topic, severity, printable.Short(subject), printable.Text(message), printable.Text(advice)}); !slices.Contains(f.all, found) {
-		f.all = append(f.all, found)
-	}
+	f.all = append(f.all, Finding{topic, severity, printable.Short(subject), printable.Text(message), printable.Text(advice)})
 }
 
 func (f *findings) summarize(topic Topic, format string, args ...any) {
@@ -118,6 +116,12 @@ func (f *findings) fill(r *Report) {
 	r.Findings = slices.SortedFunc(slices.Values(f.all), func(a, b Finding) int {
 		return cmp.Or(slices.Index(severities, a.Severity)-slices.Index(severities, b.Severity), slices.Index(topics, a.Topic)-slices.Index(topics, b.Topic),
 			cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
+	})
+	said := map[Finding]bool{}
+	r.Findings = slices.DeleteFunc(r.Findings, func(found Finding) (isRepeated bool) {
+		found.Topic = "" // It stays under the first.
+		isRepeated, said[found] = said[found], true
+		return isRepeated
 	})
 	for _, topic := range topics {
 		summary := Summary{Topic: topic, Text: f.checked[topic]}

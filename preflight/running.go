@@ -68,11 +68,7 @@ func (c *checker) checkDeployments(ctx context.Context, operator cluster.Operato
 // checkRulesAreKept finds the images that an operator can pull now, and could not once the objects are applied. Each run of
 // oc-mirror writes mirror sets of the same names, with only its own rules.
 func (c *checker) checkRulesAreKept(ctx context.Context, operator cluster.Operator) {
-	names := operator.RelatedImages
-	if c.drive != nil {
-		names = slices.Concat(operator.Images, names)
-	}
-	lost := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+	lost := slices.DeleteFunc(slices.Concat(operator.Images, operator.RelatedImages), func(name string) bool {
 		before, after := mirrorsOf(c.rulesBefore, name), mirrorsOf(c.rules, name)
 		return len(before) == 0 || slices.Equal(before, after) || c.drive != nil && len(after) > 0
 	})
@@ -83,7 +79,7 @@ func (c *checker) checkRulesAreKept(ctx context.Context, operator cluster.Operat
 			case status:
 				names = append(names, image.Image)
 			case release.Unknown:
-				c.add(RunningTopic, Undecided, nameOf(operator), "the rules for its related images change, and "+judge(image).text, "Mend that, and check again.")
+				c.add(RunningTopic, Undecided, nameOf(operator), "the rules for its images change, and "+judge(image).text, checkAgain)
 			}
 		}
 		return names

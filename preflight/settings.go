@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 const (
 	dumpAgain    = ", and collect the cluster's objects again"
+	checkAgain   = "Mend that, and check again."
 	addOperators = "Add the ClusterServiceVersions of all namespaces to the cluster's objects."
 )
 
@@ -25,13 +25,15 @@ func (c *checker) checkSettings() {
 	for _, p := range c.Platforms {
 		platforms = append(platforms, p.Architecture)
 	}
-	nodes := cmp.Or(strings.Join(platforms, ", "), "unknown")
-	if c.after.IsInstall {
+	switch nodes := strings.Join(platforms, ", "); {
+	case c.after.IsInstall && nodes == "": // The installer takes its own architecture, which is the release's.
+		c.summarize(ClusterTopic, "a new one, with nodes of the release's architecture")
+	case c.after.IsInstall:
 		c.summarize(ClusterTopic, "a new one, with %s nodes", nodes)
-	} else {
+	case nodes != "":
 		c.summarize(ClusterTopic, "at %s, with %s nodes", c.from, nodes)
-	}
-	if len(platforms) == 0 {
+	default:
+		c.summarize(ClusterTopic, "at %s", c.from)
 		c.add(ClusterTopic, Warning, "nodes", "no node's architecture was given, so each image was checked for all that it lists", "Add the nodes to the cluster's objects.")
 	}
 	for _, warning := range c.after.Warnings {

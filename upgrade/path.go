@@ -87,7 +87,7 @@ func (g *Graph) routesTo(to string, edges map[edge][]Risk) map[string]route {
 
 func (g *Graph) search(from, to string, edges map[edge][]Risk) (versions []string) {
 	routes := g.routesTo(to, edges)
-	if _, exists := routes[from]; !exists {
+	if _, exists := routes[from]; !exists || g.nodes[to].Version == "" {
 		return nil
 	}
 	for version := from; version != ""; version = routes[version].next {

@@ -109,6 +109,7 @@ func TestWithNoPathItSaysWhy(t *testing.T) {
 	g.Expect(errorOf(blocked.Path("4.17.9", "4.18.3"))).To(And(MatchError(upgrade.ErrNoPath), MatchError(ContainSubstring("blocks 4.17.9 to 4.18.3 (blocked-edges/a.yaml)"))))
 	g.Expect(errorOf(graph.Path("4.16.0", "4.18.3"))).To(MatchError(HaveSuffix("can be reached from 4.17.1, 4.17.9, 4.17.10")))
 	g.Expect(errorOf(graph.Path("4.17.9", "4.19.0"))).To(MatchError(HaveSuffix("which are 4.18.3, 4.17.10, 4.17.9")))
+	g.Expect(errorOf(graph.Path("9.9.9", "9.9.9"))).To(MatchError(upgrade.ErrNoPath))
 	g.Expect(errorOf(graph.Path("4.18.3", "4.17.9"))).To(MatchError(ContainSubstring("cannot go back")))
 	g.Expect(errorOf(graph.Path("4.18", "4.18.3"))).To(MatchError(metadata.ErrInvalidReference))
 }

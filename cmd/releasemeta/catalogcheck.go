@@ -108,6 +108,10 @@ func describeCatalogCheck(found *catalog.Report, packages []checkedPackageJSON, 
 		out.row(step)
 	}
 	summarize(&out, found.Images)
-	out.row(fmt.Sprintf("%s: %d of %s whole, in %s", found.Status(), whole, printable.Count(len(found.Bundles), "bundle"), printable.Count(len(packages), "package")))
+	verdict := fmt.Sprintf("%s: %d of %s whole, in %s", found.Status(), whole, printable.Count(len(found.Bundles), "bundle"), printable.Count(len(packages), "package"))
+	if len(found.Faults) > 0 {
+		verdict += ", and " + printable.Count(len(found.Faults), "fault")
+	}
+	out.row(verdict)
 	return &out
 }

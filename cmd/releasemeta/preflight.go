@@ -64,7 +64,7 @@ Exit status: 0 ready, 3 blocked, 1 it could not tell.`,
 		if len(a.flags.clusters) == 0 {
 			return badInput("preflight needs the cluster's objects, in --cluster")
 		}
-		options, err := a.graphOptions(ctx, graph)
+		options, err := a.graphOptions(ctx, graph, args[0])
 		if err != nil {
 			return err
 		}

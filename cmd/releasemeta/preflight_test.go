@@ -1,6 +1,10 @@
 package main
 
 import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +14,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/demosite"
+	"github.com/releasemeta/releasemeta/upgrade"
 )
 
 // demo runs commands in the manual's site, whose mirror is on loopback.
@@ -43,6 +48,7 @@ func TestPreflightUpgradeAndCatalog(t *testing.T) {
 		"upgrade path 4.17.9 4.18.3 --graph graph.json":                             {0, "^4.17.9 .*\n4.18.2 .*\n4.18.3  quay.io/openshift-release-dev/ocp-release@sha256:"},
 		"upgrade path 4.17.9 4.18.3 --from drive -o json":                           {0, `(?s)"version": "4.17.9",\s+"image": "".*"4.18.2"`},
 		"upgrade path 4.16.0 4.18.3 -o json" + both:                                 {exitNegative, `(?s)"path": \[\].*can be reached from 4.17.9, 4.18.2`},
+		"upgrade path 4.17.9 4.18 --from drive":                                     {exitUsage, "whole version"},
 		"upgrade graph -o dot --channel stable-4.18" + both:                         {0, `^digraph(?s:.*)"4.17.9" -> "4.18.2";\n  "4.18.2" -> "4.18.3";\n}`},
 		"upgrade graph --cluster cluster.yaml":                                      {0, "4.17.9 +4.18.2, 4.18.3\n(?s:.*)warning: graph data: none was given"},
 		"upgrade graph --from drive --graph-data absent":                            {exitUsage, "there is no graph data"},
@@ -57,6 +63,18 @@ func TestPreflightUpgradeAndCatalog(t *testing.T) {
 		got := run(command)
 		NewWithT(t).Expect(got.Stdout+got.Stderr).To(MatchRegexp(test.want), command)
 		NewWithT(t).Expect(got.Status).To(Equal(test.status), command)
+	}
+}
+
+func TestAnUpdateServiceIsAskedForTheTargetsArchitecture(t *testing.T) {
+	run := demo(t, func(*demosite.Site) {})
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		image := "a.example/" + cmp.Or(r.URL.Query().Get("arch"), "default")
+		must(0, json.NewEncoder(w).Encode(map[string][]upgrade.Node{"nodes": {{Version: "4.18.3", Image: image}}}))
+	}))
+	defer service.Close()
+	for target, want := range map[string]string{"4.18.3": "default", "4.18.3-aarch64": "arm64", "4.18.3-multi": "multi", "4.18.3 --platform s390x": "s390x"} {
+		NewWithT(t).Expect(run("upgrade path 4.18.3 "+target+" --graph "+service.URL).Stdout).To(HaveSuffix("a.example/"+want+"\n"), target)
 	}
 }
 

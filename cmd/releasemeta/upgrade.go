@@ -26,15 +26,19 @@ func (f *graphFlags) addTo(command *cobra.Command) {
 	command.Flags().StringVar(&f.channel, "channel", "", "take only the releases of the channel with this `NAME`, such as stable-4.18")
 }
 
-// graphOptions reads what the flags name.
-func (a *app) graphOptions(ctx context.Context, f graphFlags) (options preflight.Options, err error) {
+// graphOptions reads what the flags name. The target may be empty.
+func (a *app) graphOptions(ctx context.Context, f graphFlags, target string) (options preflight.Options, err error) {
+	architecture, err := a.cluster.Architecture(target, a.platforms...)
+	if err != nil {
+		return options, err
+	}
 	options = preflight.Options{Cluster: a.cluster, Channel: f.channel, Rules: a.flagRules, PullSecret: a.pullSecret, Platforms: a.platforms}
 	switch isURL := strings.Contains(f.graph, "://"); {
 	case isURL && a.disk != nil:
 		return options, badInput("--graph: with --from nothing uses the network, so want a file")
 	case isURL:
 		options.Channel = "" // The service has applied it.
-		if options.Graph, err = upgrade.Fetch(ctx, &http.Client{Transport: a.transport}, f.graph, f.channel, a.cluster.Architecture(a.platforms...)); err != nil {
+		if options.Graph, err = upgrade.Fetch(ctx, &http.Client{Transport: a.transport}, f.graph, f.channel, architecture); err != nil {
 			return options, err
 		}
 	case f.graph != "":
@@ -60,7 +64,7 @@ func isDirectory(path string) bool {
 
 // loadGraph warns of what may make the graph incomplete.
 func (a *app) loadGraph(ctx context.Context, f graphFlags, from, to string) (*upgrade.Graph, error) {
-	options, err := a.graphOptions(ctx, f)
+	options, err := a.graphOptions(ctx, f, to)
 	if err != nil {
 		return nil, err
 	}

@@ -94,6 +94,9 @@ func (c *Catalog) fault(in *Document, format string, args ...any) {
 
 func (c *Catalog) newBundle(d *Document) *Bundle {
 	b := &Bundle{Document: d}
+	if d.Image == "" && !d.hasManifests {
+		c.fault(d, "%s has neither an image nor manifests", d.Name)
+	}
 	for _, image := range d.Images() {
 		if _, err := metadata.ParseReference(image); err == nil {
 			b.ValidImages = append(b.ValidImages, image)

@@ -31,6 +31,8 @@ type Document struct {
 	// File and Line say where it starts.
 	File string `json:"-"`
 	Line int    `json:"-"`
+	// hasManifests says that a bundle's manifests are among the properties that were dropped.
+	hasManifests bool
 }
 
 // ConfigsLabel names an image's directory of catalog files.

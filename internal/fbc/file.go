@@ -132,6 +132,7 @@ func (f *File) add(d Document, line int, mistyped error) error {
 		return fmt.Errorf("line %d: %w", line, mistyped)
 	}
 	d.Line = line
+	d.hasManifests = slices.ContainsFunc(d.Properties, func(p Property) bool { return p.Type == "olm.bundle.object" })
 	d.Properties = slices.Clone(slices.DeleteFunc(d.Properties, func(p Property) bool { return !keptProperties[p.Type] }))
 	if f.reader.kept += d.size(); f.reader.kept > maxKept {
 		return errTooMuchKept
