@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261229190055-d34ff6518eb4
+	github.com/releasemeta/releasemeta v0.0.0-20261229213540-9eef6efbde21
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )
