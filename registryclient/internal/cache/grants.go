@@ -76,13 +76,6 @@ func (v *view) holds(g grant) bool {
 	return generation == g.generation
 }
 
-// newGrant returns a grant for a request that a candidate has just answered.
-func (v *view) newGrant(from failover.Candidate, asked time.Time) grant {
-	c, tenant := v.cache, v.credential.ID
-	generation := c.generations.GetOrPut(tenant, generationKey{tenant, from.Place}, c.lastGeneration.Add(1), from.Size())
-	return grant{rank: from.Rank, asked: asked, generation: generation}
-}
-
 // keep stores content that a candidate has just supplied, and returns the grant for it, which is
 // not recorded yet.
 func (v *view) keep(from failover.Candidate, kind oci.Kind, content *oci.Content, asked time.Time) grant {
@@ -91,9 +84,8 @@ func (v *view) keep(from failover.Candidate, kind oci.Kind, content *oci.Content
 	c.contents.GetOrPut(tenant, key, content, from.Size()+content.Footprint())
 	c.contents.Share(key, tenant)
 	c.missing.Remove(missingKey{tenant, key})
-	granted := v.newGrant(from, asked)
-	granted.digest = content.Digest
-	return granted
+	generation := c.generations.GetOrPut(tenant, generationKey{tenant, from.Place}, c.lastGeneration.Add(1), from.Size())
+	return grant{rank: from.Rank, digest: content.Digest, asked: asked, generation: generation}
 }
 
 // record stores a grant, unless there is one from a request that began later.
