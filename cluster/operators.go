@@ -24,6 +24,8 @@ type Operator struct {
 	Namespace, Name, Version string
 	// Replaces names the one before it, which is there too while an update is under way.
 	Replaces string
+	// HasFailed says that its phase is Failed.
+	HasFailed bool
 	// Images are those of its deployments, and RelatedImages the others that it says it needs.
 	Images, RelatedImages []string
 	// MaxOpenShiftVersion is that property as it is written, or empty. If it is empty or repeated in the object, this is
@@ -111,7 +113,7 @@ func (csv serviceVersion) asOperator(o object) Operator {
 	related := slices.DeleteFunc(distinctImages(csv.Spec.RelatedImages), func(name string) bool { return slices.Contains(images, name) })
 	var annotation struct{ Properties []fbc.Property }
 	_ = json.Unmarshal([]byte(o.Annotations().Field("operatorframework.io/properties").Text()), &annotation) // OLM has written it.
-	return Operator{o.namespace, o.name, csv.Spec.Version, csv.Spec.Replaces, images, related, fbc.MaxOpenShiftVersion(annotation.Properties)}
+	return Operator{o.namespace, o.name, csv.Spec.Version, csv.Spec.Replaces, o.Field("status", "phase").Text() == "Failed", images, related, fbc.MaxOpenShiftVersion(annotation.Properties)}
 }
 
 func distinctImages(all []withImage) (names []string) {

@@ -16,6 +16,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/printable"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
+	"github.com/releasemeta/releasemeta/release"
 )
 
 // hashTag matches the tags that oc-mirror makes of a filter or a digest, which mean nothing to a person.
@@ -56,6 +57,10 @@ func (c *checker) readSources(ctx context.Context) map[string]*source {
 }
 
 func (c *checker) readSource(ctx context.Context, rules *mirror.Set, from *source) {
+	if isInsideCluster(from.image) {
+		from.verdict = verdict{severity: Warning, text: "it is in the cluster's own registry"}
+		return
+	}
 	image, otherTags := c.nameOnDrive(ctx, from.image)
 	if image == "" {
 		from.verdict = verdict{severity: Warning, text: "it is not on the drive"}
@@ -72,8 +77,15 @@ func (c *checker) readSource(ctx context.Context, rules *mirror.Set, from *sourc
 		}
 		return bundles
 	}
-	found, err := catalog.Check(ctx, c.provider, rules, image, c.pullSecret, catalog.CheckOptions{CheckOptions: c.checkOptions(), Bundles: onWaysUp})
-	if found == nil {
+	options := catalog.CheckOptions{CheckOptions: c.checkOptions(), Bundles: onWaysUp}
+	if len(c.Platforms) > 1 { // A catalog is one pod, which need not be built for every node.
+		options.Roles = map[string]release.Role{image: release.RelatedImage}
+	}
+	found, err := catalog.Check(ctx, c.provider, rules, image, c.pullSecret, options)
+	if errors.Is(err, catalog.ErrNotCatalog) { // OLM serves other kinds too, such as SQLite.
+		from.verdict = verdict{severity: Warning, text: causeOf(err)}
+		return
+	} else if found == nil {
 		from.verdict = verdict{severity: Blocking, text: causeOf(err)}
 		return
 	}
@@ -161,6 +173,19 @@ func (c *checker) workedBefore(ctx context.Context, after cluster.Subscription, 
 	}
 	_, _, err := c.wayUp(earlier[image].report.Catalog, before)
 	return err == nil
+}
+
+// isUnchanged reports whether applying the objects leaves a namespace's Subscriptions, and their catalogs' names, as they are.
+func (c *checker) isUnchanged(namespace string) bool {
+	inputs := func(in *cluster.Cluster) (all [][3]string) {
+		for _, s := range in.Subscriptions {
+			if image, _ := imageOfSource(in, s); s.Namespace == namespace {
+				all = append(all, [3]string{image, s.Package, s.Channel})
+			}
+		}
+		return all
+	}
+	return slices.Equal(inputs(c.Cluster), inputs(c.after))
 }
 
 func failureOf(s cluster.Subscription) (cluster.Condition, bool) {

@@ -11,6 +11,7 @@ import (
 	"github.com/releasemeta/releasemeta/cluster"
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/release"
@@ -37,7 +38,7 @@ func Graph(ctx context.Context, p metadata.ImageMetadataProvider, from, to strin
 		}
 		warnings = append(warnings, f.Subject+": "+f.Message)
 	}
-	if errors.Is(listErr, errclass.ErrSentEarlier) {
+	if errors.Is(listErr, errclass.ErrSentEarlier) && to == "" {
 		warnings, listErr = append(warnings, "the releases that earlier runs sent are left out"), nil
 	}
 	if c.Channel != "" {
@@ -155,3 +156,6 @@ func (c *checker) readFromMirror(ctx context.Context, imageRef string) (data *up
 func directly(place mirror.Candidate) metadata.Option {
 	return func(o *metadata.Options) { o.Direct, o.Insecure = true, place.Insecure }
 }
+
+// isMulti is all that an update service's answer tells of a release's architecture.
+func isMulti(node upgrade.Node) bool { return node.Metadata[payload.ArchitectureKey] == upgrade.Multi }

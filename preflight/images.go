@@ -78,8 +78,10 @@ func causeOf(err error) string {
 // advise says how to mend it. what is such as "the release".
 func (c *checker) advise(v verdict, what string) string {
 	switch {
+	case v.severity == Warning && c.drive != nil:
+		return checkAfterPush
 	case v.severity == Warning:
-		return "Check again after the push."
+		return ""
 	case v.severity == Undecided:
 		return checkAgain
 	case v.isRefused:
@@ -87,7 +89,7 @@ func (c *checker) advise(v verdict, what string) string {
 	case v.needsRule:
 		return "Mirror " + what + ", and keep a mirror rule for it in the cluster."
 	case c.drive != nil:
-		return "Run oc-mirror again, with " + what + " in its configuration."
+		return "Run oc-mirror again for " + what + ", with its signatures and for the nodes' architectures."
 	}
 	return "Mirror " + what + " again, with its signatures and for the nodes' architectures."
 }

@@ -40,18 +40,7 @@ func (c *checker) allowsTarget(maxVersion string) bool {
 	return err == nil && highest.Patch == 0 && minorOf(highest).GE(minorOf(c.to))
 }
 
-// outlook is what OLM will make of one Subscription.
-type outlook struct {
-	way []*catalog.Bundle
-	// whole counts the bundles at the start of the way that can be installed.
-	whole int
-	// obstacle says why it gets no further, if there is anything further. Its severity is the one for an operator that
-	// must get past it.
-	obstacle verdict
-	advice   string
-	// isUnresolved says that the Subscription finds no catalog, package or channel.
-	isUnresolved bool
-}
+func (c *checker) isAllowedBy(b *catalog.Bundle) bool { return c.allowsTarget(b.MaxOpenShiftVersion) }
 
 // checkOperators returns the operators that forbid the target.
 func (c *checker) checkOperators(ctx context.Context) (updates []operatorUpdate) {
@@ -70,7 +59,7 @@ func (c *checker) checkOperators(ctx context.Context) (updates []operatorUpdate)
 		if s.InstalledCSV != "" && operator.Name == "" {
 			c.add(OperatorsTopic, Warning, subject, "its ClusterServiceVersion was not given, so its images and the versions that it allows were not judged", addOperators)
 		}
-		isTakenAway := o.isUnresolved && o.obstacle.severity != Warning && c.workedBefore(ctx, s, earlier)
+		isTakenAway := o.isUnresolved && c.workedBefore(ctx, s, earlier)
 		if isTakenAway {
 			takes := map[Severity]string{Blocking: "takes", Undecided: "may take"}[o.obstacle.severity]
 			c.add(OperatorsTopic, o.obstacle.severity, subject, "applying the objects "+takes+" away what its Subscription needs: "+o.obstacle.text, o.advice)
@@ -90,100 +79,27 @@ func (c *checker) checkOperators(ctx context.Context) (updates []operatorUpdate)
 	return updates
 }
 
-// outlookWithoutSubscription allows for an update that is under way, when the Subscription names the new version already.
-func (c *checker) outlookWithoutSubscription(operator cluster.Operator) outlook {
-	for _, next := range c.after.Operators {
-		if next.Namespace == operator.Namespace && next.Replaces == operator.Name {
-			return outlook{obstacle: verdict{severity: Warning, text: "is being replaced by " + next.Name}, advice: "Wait until it is gone."}
-		}
-	}
-	return outlook{obstacle: verdict{severity: Blocking, text: "it has no Subscription"}, advice: "Subscribe to a newer version, or uninstall it" + dumpAgain + "."}
-}
-
 // isManual goes by the namespace, whose Subscriptions share their InstallPlans: one that is manual holds up the others.
 func (c *checker) isManual(namespace string) bool {
 	return slices.ContainsFunc(c.after.Subscriptions, func(s cluster.Subscription) bool { return s.IsManual && s.Namespace == namespace })
 }
 
-// checkWhereItEnds finds an operator that allows the target now, and that OLM will update to a version that does not.
+// checkWhereItEnds finds an operator that OLM will take past a version that allows the target, to one that does not.
 func (c *checker) checkWhereItEnds(subject string, operator cluster.Operator, s cluster.Subscription, o outlook) {
-	if o.whole == 0 || c.isManual(s.Namespace) || !c.allowsTarget(operator.MaxOpenShiftVersion) {
+	if o.whole == 0 || c.isManual(s.Namespace) {
 		return
 	}
-	if last := o.way[o.whole-1]; !c.allowsTarget(last.MaxOpenShiftVersion) {
+	everAllows := c.allowsTarget(operator.MaxOpenShiftVersion) || slices.ContainsFunc(o.way[:o.whole], c.isAllowedBy)
+	if last := o.way[o.whole-1]; everAllows && !c.isAllowedBy(last) {
 		c.add(OperatorsTopic, Blocking, subject, "OLM will update it to "+last.Name+", which allows OpenShift only up to "+last.MaxOpenShiftVersion,
 			"Mirror a later version, or set its installPlanApproval to Manual.")
 	}
 }
 
-// outlooks has one for each Subscription. OLM resolves a namespace as a whole, so one that fails stops the others there.
-func (c *checker) outlooks(sources map[string]*source) (all []outlook) {
-	subscriptions := c.after.Subscriptions
-	for _, s := range subscriptions {
-		all = append(all, c.outlookOf(s, sources))
-	}
-	for i, failed := range all {
-		if !failed.isUnresolved || failed.obstacle.severity == Warning {
-			continue
-		}
-		for j, s := range subscriptions {
-			if o := &all[j]; s.Namespace == subscriptions[i].Namespace && o.whole > 0 {
-				text := "nothing in its namespace is updated while the Subscription " + subscriptions[i].Name + " does not resolve"
-				o.whole, o.obstacle, o.advice = 0, verdict{severity: failed.obstacle.severity, text: text}, "Mend that Subscription, or delete it."
-			}
-		}
-	}
-	return all
-}
-
-func (c *checker) outlookOf(s cluster.Subscription, sources map[string]*source) outlook {
-	name := "the catalog " + s.SourceNamespace + "/" + s.Source
-	image, exists := imageOfSource(c.after, s)
-	switch from := sources[image]; {
-	case !exists:
-		advice := "Point the Subscription at a CatalogSource that is there, or give the new one that name."
-		return outlook{obstacle: verdict{severity: Blocking, text: name + " is not there"}, advice: advice, isUnresolved: true}
-	case image == "":
-		return outlook{obstacle: verdict{severity: Warning, text: name + " has no image, so it was not read"}}
-	case from.verdict.severity != "":
-		obstacle := from.verdict
-		obstacle.text = name + " is of no use here: " + obstacle.text
-		return outlook{obstacle: obstacle, advice: cmp.Or(from.advice, c.advise(obstacle, "the catalog")), isUnresolved: true}
-	default:
-		return c.outlookIn(from.report, s)
-	}
-}
-
-func (c *checker) outlookIn(found *catalog.Report, s cluster.Subscription) outlook {
-	way, isAtHead, err := c.wayUp(found.Catalog, s)
-	if err != nil {
-		advice := "Mirror the catalog with that package and channel, or change the Subscription."
-		return outlook{obstacle: verdict{severity: Blocking, text: err.Error()}, advice: advice, isUnresolved: true}
-	}
-	o := outlook{way: way}
-	if isGiven := c.installedBy(s).Name != ""; len(way) == 0 && !isAtHead && isGiven { // A skipRange needs its version.
-		o.obstacle = verdict{severity: Blocking, text: "no bundle in its channel replaces or skips it, so it will stay as it is"}
-		o.advice = "Mirror the package with a minVersion of the installed one."
-	}
-	for _, bundle := range way {
-		// A check that was cut short has no report for it.
-		if i := slices.IndexFunc(found.Bundles, func(b catalog.BundleReport) bool { return b.Bundle == bundle }); i >= 0 {
-			o.obstacle = judge(found.Bundles[i].Lacking...)
-		}
-		if o.obstacle.severity != "" {
-			o.advice = c.advise(o.obstacle, "that bundle")
-			o.obstacle.text = bundle.Name + " is on its way up, and has " + o.obstacle.text
-			break
-		}
-		o.whole++
-	}
-	return o
-}
-
 func (c *checker) planUpdate(operator cluster.Operator, s cluster.Subscription, o outlook) operatorUpdate {
 	u := operatorUpdate{operator: operator}
 	forbids := "it allows OpenShift only up to " + operator.MaxOpenShiftVersion
-	i := slices.IndexFunc(o.way, func(b *catalog.Bundle) bool { return c.allowsTarget(b.MaxOpenShiftVersion) })
+	i := slices.IndexFunc(o.way, c.isAllowedBy)
 	switch {
 	case i >= 0 && i < o.whole:
 		u.needed = o.way[i]
@@ -191,6 +107,9 @@ func (c *checker) planUpdate(operator cluster.Operator, s cluster.Subscription, 
 		c.warnOfFaults(nameOf(operator), s, o)
 	case i < 0 && len(o.way) > 0, o.obstacle.severity == "":
 		advice := fmt.Sprintf("Mirror a version that allows %d.%d, and subscribe to its catalog and channel.", c.to.Major, c.to.Minor)
+		if c.to.Major == c.from.Major && c.to.Minor > c.from.Minor+1 {
+			advice += " If it needs a catalog for each minor version, check and update one minor version at a time."
+		}
 		c.add(OperatorsTopic, Blocking, nameOf(operator), forbids+", and its channel has no way up to a bundle that allows more", advice+c.unusedCatalogs())
 	default:
 		c.add(OperatorsTopic, o.obstacle.severity, nameOf(operator), forbids+", and "+o.obstacle.text, o.advice)

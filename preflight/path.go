@@ -29,6 +29,10 @@ func severityOf(err error, ifAbsent Severity) Severity {
 
 // findPath returns nothing if there is no path. The target is then checked all the same, if it is there.
 func (c *checker) findPath(ctx context.Context) []upgrade.Step {
+	if !c.after.IsInstall && c.from.EQ(c.to) && !c.movesToMulti() {
+		c.summarize(PathTopic, "%s is what the cluster runs already", c.to)
+		return []upgrade.Step{{Version: c.to.String(), Image: c.after.Version.Image}}
+	}
 	c.summarize(PathTopic, "none")
 	graph, listErr := c.readGraph(ctx, c.from.String(), c.to.String())
 	from, target := c.from.String(), graph.Image(c.to.String())
@@ -56,9 +60,17 @@ func (c *checker) findPath(ctx context.Context) []upgrade.Step {
 	if listErr != nil && !errors.Is(listErr, errclass.ErrSentEarlier) {
 		c.add(PathTopic, Warning, "releases", "some could not be read, so there may be a better path: "+listErr.Error(), "")
 	}
+	if len(path) == 1 { // The move to a multi-architecture release of the same version is a step too.
+		path = append(path, path[0])
+	}
 	path[0].Image = cmp.Or(c.after.Version.Image, path[0].Image)
 	c.reportPath(path)
 	return path
+}
+
+// movesToMulti reports whether a cluster of one architecture is to take a multi-architecture release.
+func (c *checker) movesToMulti() bool {
+	return c.architecture == upgrade.Multi && !c.after.Version.Multi && len(c.after.Platforms) <= 1
 }
 
 func (c *checker) reportNoPath(ctx context.Context, err, listErr error) {
@@ -69,11 +81,11 @@ func (c *checker) reportNoPath(ctx context.Context, err, listErr error) {
 		message, advice = "the cluster is at "+c.from.String()+", and cannot go back to an older version", "Name a newer one."
 	case errors.Is(listErr, errclass.ErrSentEarlier):
 		if c.driveHasTagOfTarget(ctx) {
-			severity, advice = Warning, "Check again after the push."
+			severity, advice = Warning, checkAfterPush
 			message += "; but the drive leaves some releases to earlier runs, and those were not looked at"
 		}
 	case listErr != nil && !errors.Is(listErr, metadata.ErrNotFound):
-		severity, message, advice = Undecided, "no path was found, and the releases could not all be read: "+listErr.Error(), checkAgain
+		severity, message, advice = Undecided, "the releases could not all be read: "+listErr.Error()+"; without those, "+message, checkAgain
 	case listErr != nil:
 		message += "; and the releases could not all be read: " + listErr.Error()
 	case c.after.IsInstall:
@@ -101,9 +113,6 @@ func (c *checker) reportPath(path []upgrade.Step) {
 			message := fmt.Sprintf("the update to it has the known risk %s: %s", risk.Name, strings.Join(strings.Fields(risk.Message), " "))
 			c.add(PathTopic, Warning, step.Version, printable.Short(message), "Find out whether it applies to this cluster: "+printable.Short(risk.URL))
 		}
-	}
-	if len(path) == 1 {
-		versions[0] += " is what the cluster runs already"
 	}
 	c.summarize(PathTopic, "%s", strings.Join(versions, " → "))
 }

@@ -142,6 +142,9 @@ func newChecker(p metadata.ImageMetadataProvider, target string, options Options
 	if c.architecture, err = c.after.Architecture(target, c.Platforms...); err != nil {
 		return nil, err
 	}
+	if c.Graph != nil && c.architecture == upgrade.Multi && !slices.ContainsFunc(c.Graph.Nodes(), isMulti) {
+		return nil, errors.New("the graph has no multi-architecture release, which is what the cluster needs")
+	}
 	if c.rulesBefore, err = mirror.New(append(c.Cluster.Rules.Rules(), c.Rules...)...); err != nil {
 		return nil, err
 	}

@@ -5,124 +5,20 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/cluster"
-	"github.com/releasemeta/releasemeta/disk"
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/demosite"
 	"github.com/releasemeta/releasemeta/internal/testdrive"
-	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/preflight"
-	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
-	"github.com/releasemeta/releasemeta/signature"
+	"github.com/releasemeta/releasemeta/upgrade"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-const (
-	host          = "mirror.lab"
-	clusterFile   = "cluster.yaml"
-	rulesFile     = "cluster-resources/idms-oc-mirror.yaml"
-	sourceFile    = "cluster-resources/cs-redhat-operator-index-v4-18.yaml"
-	signatureFile = "cluster-resources/signature-configmap.yaml"
-)
-
-type site struct {
-	*demosite.Site
-	t *testing.T
-	// onDrive has it judge the drive.
-	onDrive bool
-	target  string
-}
-
-func newSite(t *testing.T) *site {
-	return &site{Site: demosite.New(fake.NewRegistry(), host, must(testnet.SelfSigned(host)).CertPEM), t: t, target: "4.18.3"}
-}
-
-func (s *site) edit(file, old, replacement string) {
-	NewWithT(s.t).Expect(s.Files[file]).To(ContainSubstring(old))
-	s.Files[file] = strings.ReplaceAll(s.Files[file], old, replacement)
-}
-
-func (s *site) delete(repository, imageRef string) {
-	s.Registry.Delete(host + "/" + repository + "@" + string(s.Pin(imageRef).Digest))
-}
-
-func (s *site) pushReleases() {
-	s.Registry.Copy(demosite.ComponentRepository, host+"/openshift/release")
-}
-
-func (s *site) setGraphData(name, content string) {
-	files := demosite.GraphData()
-	files["var/lib/cincinnati-graph-data/blocked-edges/"+name] = content
-	s.Registry.AddImage(host+"/openshift/graph-image:latest", fake.Image{Files: files})
-}
-
-// applyCatalog has cluster-resources name a new catalog.
-func (s *site) applyCatalog(packages []fake.Package) {
-	s.AddCatalog("new", packages)
-	s.Files[sourceFile] = strings.Replace(s.Files[sourceFile], ":v4.18", ":new", 1)
-}
-
-// sendReleaseEarlier has it judge a drive that leaves a release's own image to an earlier run.
-func (s *site) sendReleaseEarlier(version string) {
-	earlier := testdrive.New(s.Registry.Client(), "")
-	earlier.AddImage(demosite.Release(version), "openshift/release-images:"+version+"-x86_64")
-	s.Drive.After(earlier)
-	s.onDrive = true
-}
-
-// useOlderCatalog has the Subscriptions use a catalog of another name and tag, in which logging has no way up.
-func (s *site) useOlderCatalog() {
-	s.AddCatalog("v4.17", []fake.Package{{Name: "logging", Bundles: demosite.Packages()[0].Bundles[:1]}, demosite.Packages()[1]})
-	s.edit(clusterFile, "index-v4-18", "index-v4-17")
-	s.edit(clusterFile, "index:v4.18", "index:v4.17")
-}
-
-// subscription returns one more in the namespace logging.
-func subscription(name, source string) string {
-	return fmt.Sprintf("---\n{kind: Subscription, metadata: {name: %[1]s, namespace: logging}, spec: {name: %[1]s, source: %[2]s, sourceNamespace: openshift-marketplace}}\n", name, source)
-}
-
-func (s *site) check() *preflight.Report {
-	dir := s.t.TempDir()
-	must(0, s.Write(dir))
-	options := preflight.Options{
-		Cluster: must(cluster.Load(filepath.Join(dir, clusterFile))), Apply: must(cluster.Load(filepath.Join(dir, "cluster-resources"))),
-		Keys: must(signature.LoadKeys(filepath.Join(dir, "release-key.asc"))),
-	}
-	var p metadata.ImageMetadataProvider = s.Registry.Client(registryclient.WithTries(1))
-	if s.onDrive {
-		drive := must(disk.Open(s.Drive.Write(s.t.TempDir())))
-		defer drive.Close()
-		p = drive
-	}
-	s.Registry.TakeRequests()
-	report := must(preflight.Check(s.t.Context(), p, s.target, options))
-	NewWithT(s.t).Expect(s.Registry.Requests()).NotTo(ContainElement(Not(HaveField("Host", host))), "only the mirror is asked")
-	return report
-}
-
-func told(r *preflight.Report, severity preflight.Severity) (lines []string) {
-	for _, f := range r.Findings {
-		if f.Severity == severity {
-			lines = append(lines, f.Subject+": "+f.Message+" | "+f.Advice)
-		}
-	}
-	return lines
-}
 
 func TestAReadySiteGetsItsStepsInOrder(t *testing.T) {
 	for _, onDrive := range []bool{false, true} {
@@ -138,6 +34,7 @@ func TestAReadySiteGetsItsStepsInOrder(t *testing.T) {
 }
 
 func TestEachCauseBlocksUntilItIsMendedAsAdvised(t *testing.T) {
+	const failed = `, conditions: [{type: ResolutionFailed, status: "True", reason: Orphan}]`
 	const upgradeable = "reason: IncompatibleOperatorsInstalled"
 	mirrorPackages := func(s *site) { s.AddCatalog("v4.18", demosite.Packages()) }
 	withoutWayUp := func(change func(*fake.Package)) func(*site) {
@@ -187,7 +84,7 @@ func TestEachCauseBlocksUntilItIsMendedAsAdvised(t *testing.T) {
 			func(s *site) { s.Files[sourceFile] += subscription("logging", "cs-redhat-operator-index-v4-18") },
 		},
 		"another Subscription in its namespace does not resolve": {
-			func(s *site) { s.Files[clusterFile] += subscription("other", "gone") }, "^logging/logging.v6.0.0: .* while the Subscription other does not resolve .* or delete it",
+			func(s *site) { s.Files[clusterFile] += subscription("other", "gone") }, "^logging/logging.v6.0.0: .* unless the Subscription other resolves, and it does not .* or delete it",
 			func(s *site) { s.edit(clusterFile, subscription("other", "gone"), "") },
 		},
 		"the cluster blames an operator that was not given": {
@@ -208,6 +105,24 @@ func TestEachCauseBlocksUntilItIsMendedAsAdvised(t *testing.T) {
 				s.edit(rulesFile, "source: registry.redhat.io/ops,", "source: registry.redhat.io/ops/logging/none,")
 			},
 			"takes away the mirror rule for registry.redhat.io/ops/metrics/operator", func(s *site) { s.edit(rulesFile, "idms-operator-0", "idms-operator-1") },
+		},
+		"the cluster says that the operator's Subscription does not resolve": {
+			func(s *site) {
+				s.edit(clusterFile, "installedCSV: logging.v6.0.0", "installedCSV: logging.v6.0.0"+failed)
+			}, "^logging/.* does not resolve now: Orphan .* collect",
+			func(s *site) { s.edit(clusterFile, failed, "") },
+		},
+		"an operator's update has failed": {
+			func(s *site) { s.startReplacing("Failed") }, "its update to logging.v6.1.0 has failed", func(s *site) { s.edit(clusterFile, "phase: Failed", "phase: Installing") },
+		},
+		"OLM will take an operator past the version that allows the target": {
+			func(s *site) {
+				s.edit(clusterFile, "installPlanApproval: Manual", "installPlanApproval: Automatic")
+				withoutWayUp(func(p *fake.Package) {
+					p.Bundles = append(p.Bundles, fake.Bundle{Version: "6.2.0", MaxOpenShiftVersion: "4.17"})
+				})(s)
+			},
+			"will update it to logging.v6.2.0", func(s *site) { s.edit(clusterFile, "Automatic", "Manual") },
 		},
 		"the target is older": {
 			func(s *site) { s.target = "4.17.1" }, "cannot go back .* Name a newer one", func(s *site) { s.target = "4.18.2" },
@@ -284,9 +199,14 @@ func TestWhatWouldNotStopItIsAWarning(t *testing.T) {
 			s.edit(clusterFile, "  conditions:\n", "  conditions:\n  - {type: Progressing, status: \"True\", message: Working towards 4.17.9}\n")
 			s.target = "4.17.9"
 		},
-		"is being replaced by logging.v6.1.0": func(s *site) {
-			s.edit(clusterFile, "installedCSV: logging.v6.0.0", "installedCSV: logging.v6.1.0")
-			s.Files[clusterFile] += "---\n{kind: ClusterServiceVersion, metadata: {name: logging.v6.1.0, namespace: logging}, spec: {version: 6.1.0, replaces: logging.v6.0.0}}"
+		"is being replaced by logging.v6.1.0": func(s *site) { s.startReplacing("Installing") },
+		"it is a SQLite catalog": func(s *site) {
+			s.Registry.AddImage(host+"/other:1", fake.Image{Labels: map[string]string{"operators.operatorframework.io.index.database.v1": "/index.db"}})
+			s.addNeighbour(host + "/other:1")
+		},
+		"it is in the cluster's own registry": func(s *site) { s.addNeighbour("image-registry.openshift-image-registry.svc:5000/a/index:1") },
+		"has no namespace": func(s *site) {
+			s.Files[sourceFile] += strings.Replace(subscription("logging", "cs-redhat-operator-index-v4-18"), ", namespace: logging", "", 1)
 		},
 		"with the tag v4.18 | To judge by that one": func(s *site) { s.useOlderCatalog(); s.onDrive = true },
 		"leaves some releases to earlier runs":      func(s *site) { s.sendReleaseEarlier("4.18.2") },
@@ -338,7 +258,7 @@ func TestReleasesAreFoundInEveryMirror(t *testing.T) {
 	g.Expect(s.check()).To(And(HaveField("Path", HaveLen(3)), HaveField("Findings", HaveLen(1))))
 
 	s.Registry.Fail(host, fake.Status(http.StatusTeapot).When(func(r fake.Request) bool { return r.Repository == "openshift/release-images" }))
-	g.Expect(told(s.check(), preflight.Undecided)).To(ContainElement(ContainSubstring("no path was found, and the releases could not all be read")))
+	g.Expect(told(s.check(), preflight.Undecided)).To(ContainElement(ContainSubstring("the releases could not all be read")))
 }
 
 func TestATargetForAnotherArchitectureIsRefused(t *testing.T) {
@@ -367,6 +287,36 @@ func TestACatalogThatIsAppliedAndGivesNoAnswerLeavesItUnknown(t *testing.T) {
 	report := s.check()
 	NewWithT(t).Expect(report.Status()).To(Equal(preflight.Unknown))
 	NewWithT(t).Expect(told(report, preflight.Undecided)).To(HaveEach(ContainSubstring("may take away")))
+}
+
+func TestANeighboursCatalogThatGivesNoAnswerLeavesItUnknown(t *testing.T) {
+	s := newSite(t)
+	s.addNeighbour(host + "/other:1")
+	s.Registry.Fail(host, fake.Status(http.StatusTeapot).When(func(r fake.Request) bool { return r.Repository == "other" }))
+	NewWithT(t).Expect(told(s.check(), preflight.Undecided)).To(ConsistOf(HaveSuffix("which is not known | Mend that, and check again.")))
+}
+
+func TestTheRunningVersionNeedsNoReleaseUnlessItBecomesMulti(t *testing.T) {
+	g, s := NewWithT(t), newSite(t)
+	s.target, s.onDrive = "4.17.9", true
+	g.Expect(s.check()).To(And(HaveField("Findings", BeEmpty()), HaveField("Path", HaveLen(1)), HaveField("Steps", BeEmpty())))
+
+	s.target, s.onDrive = "4.17.9-multi", false
+	g.Expect(told(s.check(), preflight.Blocking)).To(ConsistOf(ContainSubstring("is not among the multi releases")))
+	s.Registry.AddRelease(host+"/openshift/release-images:4.17.9-multi", fake.Release{Version: "4.17.9", Components: []string{"cli"}, Platforms: []string{"amd64", "arm64"}})
+	g.Expect(told(s.check(), preflight.Blocking)).To(ContainElement(ContainSubstring("would find no signature")))
+}
+
+func TestAMixedClusterNeedsAGraphOfMultiReleasesButNoSuchCatalog(t *testing.T) {
+	g, s := NewWithT(t), newSite(t)
+	s.Files[clusterFile] += "---\n{kind: Node, status: {nodeInfo: {architecture: arm64}}}\n"
+	g.Expect(s.check().Steps).To(BeEmpty(), "there are no multi releases")
+	g.Expect(told(s.check(), preflight.Warning)).To(ContainElement(ContainSubstring("must first be updated to logging.v6.1.0")))
+
+	graph := must(upgrade.Parse([]byte(`{"nodes":[{"version":"4.18.3","payload":"a.example/ocp"}]}`)))
+	options := preflight.Options{Cluster: must(cluster.Read(strings.NewReader(s.Files[clusterFile]))), Graph: graph}
+	_, err := preflight.Check(t.Context(), s.Registry.Client(), "4.18.3", options)
+	g.Expect(err).To(MatchError(ContainSubstring("no multi-architecture release")))
 }
 
 func TestItReportsAllThatItFinds(t *testing.T) {

@@ -45,13 +45,18 @@ func (c *checker) checkRunning(ctx context.Context) {
 
 func nameOf(operator cluster.Operator) string { return operator.Namespace + "/" + operator.Name }
 
+func isInsideCluster(imageRef string) bool {
+	ref, _ := metadata.ParseReference(imageRef) // One that does not parse has no host.
+	host, _ := address.SplitHost(ref.Registry)
+	return strings.HasSuffix(host, ".svc") || strings.HasSuffix(host, ".svc.cluster.local")
+}
+
 // checkOperatorImages leaves out what cannot be asked for from outside the cluster.
 func (c *checker) checkOperatorImages(ctx context.Context, rules *mirror.Set, operator cluster.Operator, names []string) (*release.Report, error) {
 	options := c.checkOptions()
 	options.Roles = map[string]release.Role{}
 	for _, name := range names {
-		ref, err := metadata.ParseReference(name)
-		if host, _ := address.SplitHost(ref.Registry); err != nil || strings.HasSuffix(host, ".svc") || strings.HasSuffix(host, ".svc.cluster.local") {
+		if _, err := metadata.ParseReference(name); err != nil || isInsideCluster(name) {
 			c.add(RunningTopic, Warning, nameOf(operator), "the image "+printable.Short(name)+" cannot be asked for from here", "")
 		} else {
 			options.Roles[name] = release.RelatedImage

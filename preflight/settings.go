@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,9 +13,10 @@ import (
 )
 
 const (
-	dumpAgain    = ", and collect the cluster's objects again"
-	checkAgain   = "Mend that, and check again."
-	addOperators = "Add the ClusterServiceVersions of all namespaces to the cluster's objects."
+	dumpAgain      = ", and collect the cluster's objects again"
+	checkAgain     = "Mend that, and check again."
+	checkAfterPush = "Check again after the push."
+	addOperators   = "Add the ClusterServiceVersions of all namespaces to the cluster's objects."
 )
 
 // incompatibleOperator finds each namespace/name in OLM's message, such as "... for logging/logging.v6.0.0 is 4.17".
@@ -41,6 +43,11 @@ func (c *checker) checkSettings() {
 			c.add(ClusterTopic, Blocking, "mirror rules", warning, "Mend that object before you apply it.")
 		} else {
 			c.add(ClusterTopic, Warning, "objects", warning, "")
+		}
+	}
+	for _, s := range cmp.Or(c.Apply, &cluster.Cluster{}).Subscriptions {
+		if s.Namespace == "" {
+			c.add(OperatorsTopic, Warning, s.Name, "the applied Subscription has no namespace, so it replaces none", "Give it its metadata.namespace.")
 		}
 	}
 	for _, name := range c.after.Extensions() {

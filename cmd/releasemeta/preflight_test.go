@@ -66,11 +66,20 @@ func TestPreflightUpgradeAndCatalog(t *testing.T) {
 	}
 }
 
+func TestAGraphThatMayLackAReleaseIsShownButNotAsJSON(t *testing.T) {
+	run := demo(t, func(s *demosite.Site) {
+		s.Files["cluster.yaml"] = strings.Replace(s.Files["cluster.yaml"], `/release-images"`, `/release-images", "`+s.Host+`/stale"`, 1)
+		s.Registry.Fail(s.Host, fake.Status(http.StatusTeapot).When(func(r fake.Request) bool { return r.Repository == "stale" }))
+	})
+	NewWithT(t).Expect(run("upgrade graph --cluster cluster.yaml")).To(And(HaveField("Status", exitFailed), HaveField("Stdout", ContainSubstring("4.18.3"))))
+	NewWithT(t).Expect(run("upgrade graph --cluster cluster.yaml -o json")).To(And(HaveField("Status", exitFailed), HaveField("Stdout", Not(ContainSubstring("nodes")))))
+}
+
 func TestAnUpdateServiceIsAskedForTheTargetsArchitecture(t *testing.T) {
 	run := demo(t, func(*demosite.Site) {})
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		image := "a.example/" + cmp.Or(r.URL.Query().Get("arch"), "default")
-		must(0, json.NewEncoder(w).Encode(map[string][]upgrade.Node{"nodes": {{Version: "4.18.3", Image: image}}}))
+		must(0, json.NewEncoder(w).Encode(map[string][]upgrade.Node{"nodes": {{Version: "4.18.3", Image: image, Metadata: map[string]string{"release.openshift.io/architecture": r.URL.Query().Get("arch")}}}}))
 	}))
 	defer service.Close()
 	for target, want := range map[string]string{"4.18.3": "default", "4.18.3-aarch64": "arm64", "4.18.3-multi": "multi", "4.18.3 --platform s390x": "s390x"} {

@@ -145,14 +145,14 @@ answer, which any web server can serve to a cluster.`,
 	flags.addTo(command)
 	return a.leaf(command, func(ctx context.Context, _ []string) error {
 		graph, err := a.loadGraph(ctx, flags, "", "")
-		if err != nil { // A graph that lacks a release must not be served.
+		switch {
+		case graph == nil, err != nil && (a.flags.output == "json" || len(graph.Nodes()) == 0): // A graph that lacks a release must not be served.
 			return err
+		case a.flags.output == "dot":
+			_, writeErr := io.WriteString(a.stdout, graph.Dot())
+			return cmp.Or(writeErr, err)
 		}
-		if a.flags.output == "dot" {
-			_, err := io.WriteString(a.stdout, graph.Dot())
-			return err
-		}
-		return printResult(a, graph, describeGraph(graph))
+		return cmp.Or(printResult(a, graph, describeGraph(graph)), err)
 	}, takesPlatforms, printsDot)
 }
 
