@@ -101,7 +101,7 @@ func (c *checker) driveHasTagOfTarget(ctx context.Context) bool {
 	tags, _ := metadata.Tags(ctx, c.provider, release.Repository, nil) // The listing has read them.
 	return slices.ContainsFunc(tags, func(name string) bool {
 		tag, ok := payload.ParseReleaseTag(name)
-		return ok && tag.Version.EQ(c.to)
+		return ok && tag.Version.EQ(c.to) && (tag.Multi || c.architecture != upgrade.Multi)
 	})
 }
 

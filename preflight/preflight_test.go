@@ -127,6 +127,9 @@ func TestEachCauseBlocksUntilItIsMendedAsAdvised(t *testing.T) {
 		"the target is older": {
 			func(s *site) { s.target = "4.17.1" }, "cannot go back .* Name a newer one", func(s *site) { s.target = "4.18.2" },
 		},
+		"an incremental drive never had the target for multi": {
+			func(s *site) { s.sendReleaseEarlier("4.18.2"); s.target = "4.18.2-multi" }, "is not among the multi", func(s *site) { s.target = "4.18.2" },
+		},
 		"an incremental drive never had the target": {
 			func(s *site) { s.sendReleaseEarlier("4.18.2"); s.target = "4.18.99" }, "4.18.99 is not among", func(s *site) { s.target = "4.18.2" },
 		},
