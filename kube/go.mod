@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261229213540-9eef6efbde21
+	github.com/releasemeta/releasemeta v0.0.0-20261229222756-94584d900308
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )
