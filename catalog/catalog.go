@@ -127,7 +127,7 @@ func newBundle(from *fbc.Bundle) *Bundle {
 	for _, r := range from.Requirements() {
 		d := Dependency{Text: r.String()}
 		if r.Package != nil {
-			d.Package, d.VersionRange = cmp.Or(r.Package.PackageName, r.Package.Name), r.Package.VersionRange
+			d.Package, d.VersionRange = r.Package.Package(), r.Package.VersionRange
 		} else if r.GVK != nil {
 			d.Group, d.Version, d.Kind = r.GVK.Group, r.GVK.Version, r.GVK.Kind
 		}

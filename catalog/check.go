@@ -9,6 +9,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/fbc"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/release"
@@ -74,7 +75,7 @@ func Check(ctx context.Context, p metadata.ImageMetadataProvider, rules *mirror.
 	if err != nil || !wasServed {
 		return r, err
 	}
-	r.Catalog, err = Read(ctx, p, at.String(), pullSecret, func(o *metadata.Options) { o.Direct, o.Insecure = true, rules.Direct(at).Insecure })
+	r.Catalog, err = Read(ctx, p, at.String(), pullSecret, resolve.Directly(rules.Direct(at).Insecure))
 	switch {
 	case errors.Is(err, ErrNotCatalog):
 		return nil, err

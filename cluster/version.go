@@ -60,7 +60,7 @@ func (c *Cluster) readVersion() {
 		}
 		c.Version = v
 	}
-	c.IsInstall = c.Version == nil && c.objects.only(installConfigKind).IsSet()
+	c.IsInstall = c.Version == nil && c.installConfig().IsSet()
 }
 
 func (c *Cluster) readPlatforms() {
@@ -80,7 +80,7 @@ func (c *Cluster) readPlatforms() {
 			add(o, cmp.Or(o.Field("status", "nodeInfo", "architecture").Text(), o.Field("metadata", "labels", "kubernetes.io/arch").Text()))
 		}
 	}
-	if config := c.objects.only(installConfigKind); len(byName) == 0 {
+	if config := c.installConfig(); len(byName) == 0 {
 		pools, _ := config.Field("compute").List()
 		for _, pool := range append(pools, config.Field("controlPlane")) {
 			add(config, pool.Field("architecture").Text())
@@ -100,8 +100,8 @@ func (c *Cluster) readPlatforms() {
 // The version may be empty. Its suffix counts too, as in 4.18.3-aarch64, and is an error if the cluster cannot take that.
 func (c *Cluster) Architecture(version string, more ...ocispec.Platform) (string, error) {
 	needed := c.architecture(more...)
-	tag, _ := payload.ParseReleaseTag(strings.TrimPrefix(version, "v"))
-	if tag.Multi { // Any cluster can move to those.
+	tag, _ := payload.ParseReleaseName(version) // One that does not parse has no suffix.
+	if tag.Multi {                              // Any cluster can move to those.
 		return "multi", nil
 	}
 	named, err := metadata.ParsePlatform(tag.Architecture)

@@ -189,19 +189,14 @@ func (c *checker) isUnchanged(namespace string) bool {
 }
 
 func failureOf(s cluster.Subscription) (cluster.Condition, bool) {
-	for _, condition := range s.Conditions {
-		if condition.Type == "ResolutionFailed" && condition.Status == "True" {
-			return condition, true
-		}
-	}
-	return cluster.Condition{}, false
+	return findCondition(s.Conditions, "ResolutionFailed", "True")
 }
 
 // unusedCatalogs returns a sentence to add to advice, or "". oc-mirror names a CatalogSource after its tag, so that of a
 // new minor version replaces none, and the Subscriptions stay with the old one.
 func (c *checker) unusedCatalogs() string {
 	var names []string
-	for _, source := range cmp.Or(c.Apply, &cluster.Cluster{}).CatalogSources {
+	for _, source := range c.Apply.CatalogSources {
 		isUsed := slices.ContainsFunc(c.after.Subscriptions, func(s cluster.Subscription) bool {
 			return s.SourceNamespace == source.Namespace && s.Source == source.Name
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/payload"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/release"
@@ -144,17 +145,13 @@ func (c *checker) readFromMirror(ctx context.Context, imageRef string) (data *up
 		places = append(places, c.rules.Direct(ref))
 	}
 	for _, place := range places {
-		data, err := upgrade.ReadDataImage(ctx, c.provider, place.String(), c.pullSecret, directly(place))
+		data, err := upgrade.ReadDataImage(ctx, c.provider, place.String(), c.pullSecret, resolve.Directly(place.Insecure))
 		if err == nil {
 			return data, nil
 		}
 		first = cmp.Or(first, err)
 	}
 	return nil, first
-}
-
-func directly(place mirror.Candidate) metadata.Option {
-	return func(o *metadata.Options) { o.Direct, o.Insecure = true, place.Insecure }
 }
 
 // isMulti is all that an update service's answer tells of a release's architecture.

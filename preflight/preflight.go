@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/blang/semver/v4"
@@ -71,9 +70,9 @@ func Check(ctx context.Context, p metadata.ImageMetadataProvider, version string
 	if options.Cluster == nil || options.Cluster.Version == nil && !options.Cluster.IsInstall {
 		return nil, ErrNoCluster
 	}
-	target, ok := payload.ParseReleaseTag(strings.TrimPrefix(version, "v"))
-	if !ok {
-		return nil, &metadata.Error{Ref: version, Err: metadata.ErrInvalidReference, Detail: "it is not a release's whole version, such as 4.18.3"}
+	target, err := payload.ParseReleaseName(version)
+	if err != nil {
+		return nil, err
 	}
 	c, err := newChecker(p, version, options)
 	if err != nil {
@@ -132,7 +131,7 @@ func newChecker(p metadata.ImageMetadataProvider, target string, options Options
 		return nil, errors.New("the option Concurrency must not be negative")
 	}
 	c = &checker{Options: options, findings: findings{checked: map[Topic]string{}}, provider: p, after: options.Cluster.Apply(options.Apply)}
-	c.Cluster = cmp.Or(c.Cluster, &cluster.Cluster{})
+	c.Cluster, c.Apply = cmp.Or(c.Cluster, &cluster.Cluster{}), cmp.Or(c.Apply, &cluster.Cluster{})
 	c.drive, _ = p.(*disk.Provider)
 	c.Platforms = slices.Concat(c.after.Platforms, c.Platforms)
 	slices.SortFunc(c.Platforms, func(a, b ocispec.Platform) int {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 	"github.com/releasemeta/releasemeta/signature"
@@ -89,7 +90,7 @@ func (c *checker) keysFor(ctx context.Context, image release.ImageReport) (*sign
 	if image.Status != release.Present {
 		return nil, errors.New("the release that has the keys is not whole")
 	}
-	opts := []metadata.Option{directly(c.rules.Direct(image.Location)), metadata.AnyPlatform()}
+	opts := []metadata.Option{resolve.Directly(c.rules.Direct(image.Location).Insecure), metadata.AnyPlatform()}
 	r, err := release.New(c.provider).Lookup(ctx, image.Location.String(), c.pullSecret, opts...)
 	if err != nil {
 		return nil, err

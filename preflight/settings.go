@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,7 +44,7 @@ func (c *checker) checkSettings() {
 			c.add(ClusterTopic, Warning, "objects", warning, "")
 		}
 	}
-	for _, s := range cmp.Or(c.Apply, &cluster.Cluster{}).Subscriptions {
+	for _, s := range c.Apply.Subscriptions {
 		if s.Namespace == "" {
 			c.add(OperatorsTopic, Warning, s.Name, "the applied Subscription has no namespace, so it replaces none", "Give it its metadata.namespace.")
 		}
@@ -55,12 +54,13 @@ func (c *checker) checkSettings() {
 	}
 }
 
-func (c *checker) condition(name, status string) (found cluster.Condition, has bool) {
-	i := slices.IndexFunc(c.after.Version.Conditions, func(other cluster.Condition) bool { return other.Type == name && other.Status == status })
-	if i < 0 {
-		return found, false
+func findCondition(conditions []cluster.Condition, name, status string) (cluster.Condition, bool) {
+	for _, condition := range conditions {
+		if condition.Type == name && condition.Status == status {
+			return condition, true
+		}
 	}
-	return c.after.Version.Conditions[i], true
+	return cluster.Condition{}, false
 }
 
 func minorOf(v semver.Version) semver.Version {
@@ -78,7 +78,7 @@ func (c *checker) checkUpgradeable(updates []operatorUpdate) {
 		return
 	}
 	for _, name := range []string{"Invalid", "Failing", "Progressing"} {
-		if condition, has := c.condition(name, "True"); has {
+		if condition, has := findCondition(c.after.Version.Conditions, name, "True"); has {
 			c.add(ClusterTopic, Warning, name, describe(condition), "Wait until that has passed: oc refuses to start an update before.")
 		}
 	}
@@ -88,7 +88,7 @@ func (c *checker) checkUpgradeable(updates []operatorUpdate) {
 	if c.after.Version.HasOverrides && (c.changesMinor() || c.from.LT(semver.Version{Major: 4, Minor: 22})) {
 		c.add(ClusterTopic, Blocking, "overrides", "the ClusterVersion has unmanaged overrides", "Remove them from its spec.overrides"+dumpAgain+".")
 	}
-	condition, has := c.condition("Upgradeable", "False")
+	condition, has := findCondition(c.after.Version.Conditions, "Upgradeable", "False")
 	if !has || !c.changesMinor() {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/internal/signing"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
@@ -182,8 +183,7 @@ func (c *checker) manifestInSlot(ctx context.Context, at metadata.Reference) (*m
 // directly returns the option to ask one place with no mirror rule applied, insecurely if the check's rules allow
 // it. The provider's own rules may differ from the check's.
 func (c *checker) directly(place metadata.Reference) metadata.Option {
-	insecure := c.rules.Direct(place).Insecure
-	return func(o *metadata.Options) { o.Direct, o.Insecure = true, insecure }
+	return resolve.Directly(c.rules.Direct(place).Insecure)
 }
 
 // problem returns a part's failure. In a deep check, a corrupt part is as good as absent.

@@ -23,9 +23,9 @@ var tagArchitectures = map[string]string{"amd64": "x86_64", "arm64": "aarch64", 
 //
 // The image has a tag, which sites mirror under digest-only rules, so look it up with [mirror.Set.WithTags].
 func ImageOf(name string, platforms ...ocispec.Platform) (imageRef, version string, err error) {
-	parsed, ok := payload.ParseReleaseTag(strings.TrimPrefix(name, "v"))
-	if !ok {
-		return "", "", &metadata.Error{Ref: name, Err: metadata.ErrInvalidReference, Detail: "it is not a release's whole version, such as 4.18.3"}
+	parsed, err := payload.ParseReleaseName(name)
+	if err != nil {
+		return "", "", err
 	}
 	version = parsed.Version.String()
 	tag, architecture := version, cmp.Or(tagArchitectures[parsed.Architecture], parsed.Architecture)

@@ -116,7 +116,7 @@ func (g *Graph) Image(version string) string { return g.nodes[plainVersion(versi
 
 // plainVersion takes v4.18.3 and 4.18.3-x86_64 for 4.18.3.
 func plainVersion(name string) string {
-	if tag, ok := payload.ParseReleaseTag(strings.TrimPrefix(name, "v")); ok {
+	if tag, err := payload.ParseReleaseName(name); err == nil {
 		return tag.Version.String()
 	}
 	return name

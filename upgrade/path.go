@@ -120,8 +120,7 @@ func (g *Graph) whyNoPath(from, to string) string {
 	}
 	routes := g.routesTo(to, g.edges)
 	delete(routes, to)
-	starts := newestFirst(maps.Keys(routes))
-	slices.Reverse(starts)
+	starts := slices.SortedFunc(maps.Keys(routes), compareVersions)
 	if len(starts) == 0 {
 		return strings.Join(append(reasons, "no version leads to "+to), ", and ")
 	}

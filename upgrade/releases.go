@@ -16,6 +16,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/payload"
 	"github.com/releasemeta/releasemeta/internal/printable"
+	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/mirror"
 	"github.com/releasemeta/releasemeta/release"
@@ -135,7 +136,7 @@ func ListReleases(ctx context.Context, p metadata.ImageMetadataProvider, rules *
 }
 
 func listAt(ctx context.Context, p metadata.ImageMetadataProvider, place mirror.Candidate, pullSecret []byte, from, to string) ([]*release.Release, error) {
-	directly := func(o *metadata.Options) { o.Direct, o.Insecure = true, place.Insecure }
+	directly := resolve.Directly(place.Insecure)
 	tags, err := metadata.Tags(ctx, p, place.Ref.Name(), pullSecret, directly)
 	if err != nil {
 		return nil, err

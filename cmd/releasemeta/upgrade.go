@@ -146,7 +146,7 @@ answer, which any web server can serve to a cluster.`,
 	return a.leaf(command, func(ctx context.Context, _ []string) error {
 		graph, err := a.loadGraph(ctx, flags, "", "")
 		switch {
-		case graph == nil, err != nil && (a.flags.output == "json" || len(graph.Nodes()) == 0): // A graph that lacks a release must not be served.
+		case graph == nil, err != nil && (a.wantsJSON() || len(graph.Nodes()) == 0): // A graph that lacks a release must not be served.
 			return err
 		case a.flags.output == "dot":
 			_, writeErr := io.WriteString(a.stdout, graph.Dot())

@@ -15,6 +15,9 @@ type GVK struct{ Group, Version, Kind string }
 // PackageRange is some versions of a package. A constraint calls the package Name.
 type PackageRange struct{ PackageName, Name, VersionRange string }
 
+// Package returns its name, from whichever field has it.
+func (r *PackageRange) Package() string { return cmp.Or(r.PackageName, r.Name) }
+
 // Requirement is a dependency, which one single bundle must meet. One of its fields is set.
 type Requirement struct {
 	Package       *PackageRange
@@ -45,7 +48,7 @@ func (r Requirement) String() string {
 	}
 	switch {
 	case r.Package != nil:
-		return "the package " + cmp.Or(r.Package.PackageName, r.Package.Name) + " " + r.Package.VersionRange
+		return "the package " + r.Package.Package() + " " + r.Package.VersionRange
 	case r.GVK != nil:
 		return "the API " + r.GVK.Kind + "." + r.GVK.Version + "." + r.GVK.Group
 	case r.Label != "":
@@ -86,7 +89,7 @@ func (r Requirement) isMetBy(p provider) truth {
 	and, or := func(a, b truth) truth { return min(a, b) }, func(a, b truth) truth { return max(a, b) }
 	isMet := false
 	switch {
-	case r.Package != nil && cmp.Or(r.Package.PackageName, r.Package.Name) == p.Package:
+	case r.Package != nil && r.Package.Package() == p.Package:
 		holds, err := ParseRange(r.Package.VersionRange)
 		isMet = err == nil && holds(p.Semver)
 	case r.Package != nil:

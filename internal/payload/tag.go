@@ -10,6 +10,8 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/printable"
+
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
 var (
@@ -28,6 +30,15 @@ type ReleaseTag struct {
 	Multi   bool
 	// Architecture is as the tag spells it, or empty.
 	Architecture string
+}
+
+// ParseReleaseName reads a release as a person names it, such as 4.18.3, v4.18.3 or 4.18.3-multi.
+func ParseReleaseName(name string) (ReleaseTag, error) {
+	parsed, ok := ParseReleaseTag(strings.TrimPrefix(name, "v"))
+	if !ok {
+		return parsed, &metadata.Error{Ref: name, Err: metadata.ErrInvalidReference, Detail: "it is not a release's whole version, such as 4.18.3"}
+	}
+	return parsed, nil
 }
 
 // ParseReleaseTag is false unless the tag starts with a whole version.

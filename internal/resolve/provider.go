@@ -177,6 +177,12 @@ func AsPulled(ref metadata.Reference) metadata.Reference {
 	return ref
 }
 
+// Directly is the option to ask one place with no mirror rule applied. It is for a caller that applies rules itself,
+// and so knows whether they declare the place insecure.
+func Directly(insecure bool) metadata.Option {
+	return func(o *metadata.Options) { o.Direct, o.Insecure = true, insecure }
+}
+
 var _ metadata.TagLister = (*Provider)(nil)
 
 // Tags implements [metadata.TagLister].
