@@ -77,6 +77,9 @@ func (c *checker) checkRulesAreKept(ctx context.Context, operator cluster.Operat
 		before, after := mirrorsOf(c.rulesBefore, name), mirrorsOf(c.rules, name)
 		return len(before) == 0 || slices.Equal(before, after) || c.drive != nil && len(after) > 0
 	})
+	if len(lost) == 0 {
+		return
+	}
 	having := func(rules *mirror.Set, status release.Status) (names []string) {
 		found, _ := c.checkOperatorImages(ctx, rules, operator, lost) // Only the context can fail it.
 		for _, image := range cmp.Or(found, &release.Report{}).Components {
