@@ -161,7 +161,7 @@ func (c *checker) workedBefore(ctx context.Context, after cluster.Subscription, 
 		return false
 	}
 	if c.drive != nil { // The old catalog is in the mirror, so the Subscription's own status must do.
-		_, hasFailed := failureOf(before)
+		_, hasFailed := resolutionFailure(before)
 		return !hasFailed && image != imageAfter
 	}
 	if earlier[image] == nil {
@@ -188,7 +188,7 @@ func (c *checker) isUnchanged(namespace string) bool {
 	return slices.Equal(inputs(c.Cluster), inputs(c.after))
 }
 
-func failureOf(s cluster.Subscription) (cluster.Condition, bool) {
+func resolutionFailure(s cluster.Subscription) (cluster.Condition, bool) {
 	return findCondition(s.Conditions, "ResolutionFailed", "True")
 }
 

@@ -121,7 +121,7 @@ func (c *checker) planUpdate(operator cluster.Operator, s cluster.Subscription, 
 func (c *checker) warnOfFaults(subject string, s cluster.Subscription, o outlook) {
 	if o.obstacle.severity != "" {
 		c.add(OperatorsTopic, Warning, subject, o.obstacle.text, o.advice)
-	} else if condition, hasFailed := failureOf(s); hasFailed {
-		c.add(OperatorsTopic, Warning, subject, "its Subscription does not resolve now: "+describe(condition), "")
+	} else if condition, hasFailed := resolutionFailure(s); hasFailed {
+		c.add(OperatorsTopic, Warning, subject, "its Subscription does not resolve now: "+describeCondition(condition), "")
 	}
 }

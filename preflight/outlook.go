@@ -39,8 +39,8 @@ func (c *checker) outlooks(sources map[string]*source) (all []outlook) {
 			}
 		}
 		// The cluster knows causes that are not judged here. A drive, or the applied objects, may be what mends them.
-		if condition, hasFailed := failureOf(s); hasFailed && c.drive == nil && c.isUnchanged(s.Namespace) {
-			all[i].stop(Blocking, "its Subscription does not resolve now: "+describe(condition), "Mend that"+dumpAgain+".")
+		if condition, hasFailed := resolutionFailure(s); hasFailed && c.drive == nil && c.isUnchanged(s.Namespace) {
+			all[i].stop(Blocking, "its Subscription does not resolve now: "+describeCondition(condition), "Mend that"+dumpAgain+".")
 		}
 	}
 	return all

@@ -79,7 +79,7 @@ func (c *checker) checkUpgradeable(updates []operatorUpdate) {
 	}
 	for _, name := range []string{"Invalid", "Failing", "Progressing"} {
 		if condition, has := findCondition(c.after.Version.Conditions, name, "True"); has {
-			c.add(ClusterTopic, Warning, name, describe(condition), "Wait until that has passed: oc refuses to start an update before.")
+			c.add(ClusterTopic, Warning, name, describeCondition(condition), "Wait until that has passed: oc refuses to start an update before.")
 		}
 	}
 	if c.from.EQ(c.to) {
@@ -93,7 +93,7 @@ func (c *checker) checkUpgradeable(updates []operatorUpdate) {
 		return
 	}
 	if condition.Reason != "IncompatibleOperatorsInstalled" || len(updates) == 0 {
-		c.add(ClusterTopic, Blocking, "Upgradeable", "the cluster refuses a new minor version: "+describe(condition), "Do what that says"+dumpAgain+".")
+		c.add(ClusterTopic, Blocking, "Upgradeable", "the cluster refuses a new minor version: "+describeCondition(condition), "Do what that says"+dumpAgain+".")
 		return
 	}
 	// Each of the updates has a finding of its own, which blocks unless it has a way up.
@@ -104,6 +104,6 @@ func (c *checker) checkUpgradeable(updates []operatorUpdate) {
 	}
 }
 
-func describe(condition cluster.Condition) string {
+func describeCondition(condition cluster.Condition) string {
 	return printable.Short(strings.Trim(condition.Reason+": "+strings.Join(strings.Fields(condition.Message), " "), ": "))
 }

@@ -63,7 +63,7 @@ func WithLocalLogins() Option {
 				return nil, &failure.Error{Class: metadata.ErrUnauthorized, Cause: errclass.ErrUnreadableLogins, Text: "it wants a login, and " + err.Error()}
 			}
 			if len(logins) > 0 {
-				batch.From(ctx).Borrowed(host, batch.LocalLogin)
+				batch.From(ctx).RecordFallback(host, batch.LocalLogin)
 			}
 			return logins, nil
 		})

@@ -166,7 +166,7 @@ type checker struct {
 	policies signing.Policies
 	warnings []string
 	job      *batch.Job
-	*asked
+	*requests
 
 	// progress guards the counts, and the calls that report them.
 	progress              semaphore
@@ -174,8 +174,8 @@ type checker struct {
 	bytesDone, bytesTotal int64
 }
 
-// asked is the requests of a check, or of several that [batch.Share] them, so that nothing is asked for twice.
-type asked struct {
+// requests are those of a check, or of several that [batch.Share] them, so that nothing is asked for twice.
+type requests struct {
 	// slots bounds the requests in flight, and downloads those of them that read a blob for a deep check.
 	slots, downloads semaphore
 	// blobs has each blob's one result, since components share their base layers.
@@ -186,8 +186,8 @@ type asked struct {
 	logins    async.Memo[string, struct{}]
 }
 
-func newAsked(concurrency int) *asked {
-	return &asked{slots: make(semaphore, concurrency), downloads: make(semaphore, max(downloadsInFlight, concurrency/4))}
+func newRequests(concurrency int) *requests {
+	return &requests{slots: make(semaphore, concurrency), downloads: make(semaphore, max(downloadsInFlight, concurrency/4))}
 }
 
 // startChecker returns a checker, and the context that makes its calls one batch job. The caller must end the job.
@@ -202,7 +202,7 @@ func startChecker(ctx context.Context, p metadata.ImageMetadataProvider, rules *
 	c := &checker{
 		CheckOptions: options, provider: p, rules: rules, pullSecret: pullSecret, mirrorHosts: mirrorHostsIn(rules),
 		nodePolicy: nodePolicy, nodesView: pullsecret.ViewAsNode(pullSecret),
-		asked:    batch.Shared(ctx, func() *asked { return newAsked(cmp.Or(options.Concurrency, checksInFlight)) }),
+		requests: batch.Shared(ctx, func() *requests { return newRequests(cmp.Or(options.Concurrency, checksInFlight)) }),
 		progress: make(semaphore, 1),
 	}
 	ctx, c.job = batch.Start(ctx, c.reportWait)
@@ -257,7 +257,7 @@ func withRelease(release *subject, components []*subject) []*subject {
 
 func (c *checker) newReport(release *subject, components []*subject) *Report {
 	images := withRelease(release, components)
-	report := &Report{Warnings: slices.Concat(c.warnings, c.rangeWarnings(), c.loanWarnings(images), sparseWarnings(images), imageWarnings(c.rules, images))}
+	report := &Report{Warnings: slices.Concat(c.warnings, c.rangeWarnings(), c.fallbackWarnings(images), sparseWarnings(images), imageWarnings(c.rules, images))}
 	for _, wanted := range c.Platforms {
 		report.Platforms = append(report.Platforms, oci.NormalizePlatform(wanted))
 	}

@@ -77,8 +77,8 @@ func (c *checker) checkNodesLogin(ctx context.Context, s *subject, place metadat
 	return err
 }
 
-// loanWarnings names the registries where the check needed something that only this machine is known to have.
-func (c *checker) loanWarnings(images []*subject) (warnings []string) {
+// fallbackWarnings names the registries where the check needed something that only this machine is known to have.
+func (c *checker) fallbackWarnings(images []*subject) (warnings []string) {
 	hosts := map[string]bool{}
 	for _, s := range images {
 		if s.root != nil {
@@ -86,11 +86,11 @@ func (c *checker) loanWarnings(images []*subject) (warnings []string) {
 		}
 	}
 	for _, host := range slices.Sorted(maps.Keys(hosts)) {
-		borrowed := func(loan batch.Loan) bool { return c.job.HasBorrowed(address.CanonicalHost(host), loan) }
-		if borrowed(batch.SystemRootsDespiteCAs) || c.Nodes != nil && borrowed(batch.SystemRoots) {
+		used := func(fallback batch.Fallback) bool { return c.job.UsedFallback(address.CanonicalHost(host), fallback) }
+		if used(batch.SystemRootsDespiteCAs) || c.Nodes != nil && used(batch.SystemRoots) {
 			warnings = append(warnings, "only this machine's own roots vouch for the certificate of "+printable.Short(host)+", and none of the CAs that were given: a node may not trust it")
 		}
-		if c.Nodes != nil && borrowed(batch.LocalLogin) {
+		if c.Nodes != nil && used(batch.LocalLogin) {
 			warnings = append(warnings, "this machine's own login was used for "+printable.Short(host)+", since the cluster's pull secret was not given: a node may be refused")
 		}
 	}

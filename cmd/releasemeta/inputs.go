@@ -43,8 +43,8 @@ func (f *flags) loadRules(reader *mirror.Reader) ([]mirror.Rule, error) {
 	return rules, nil
 }
 
-func (f *flags) loadPullSecret(clusters []byte) ([]byte, error) {
-	secrets := [][]byte{clusters}
+func (f *flags) loadPullSecret(fromCluster []byte) ([]byte, error) {
+	secrets := [][]byte{fromCluster}
 	for _, path := range f.registryConfigs {
 		secret, err := sitefile.Load(path, sitefile.MaxFileSize, registryclient.ParsePullSecretFile)
 		if err != nil {

@@ -29,10 +29,10 @@ type host struct {
 	// triesUsedUp says that a call has used up its tries here.
 	triesUsedUp bool
 
-	loans  Loan
-	ranges rangeSupport
-	sample *Sample
-	losses map[Blob]Losses
+	fallbacks Fallback
+	ranges    rangeSupport
+	sample    *Sample
+	losses    map[Blob]Losses
 }
 
 type jobKey struct{}

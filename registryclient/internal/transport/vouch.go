@@ -32,9 +32,9 @@ func (l *loadedTrust) noteSystemRoots(hop Hop, resp *http.Response) {
 			return
 		}
 	}
-	loan := batch.SystemRoots
+	fallback := batch.SystemRoots
 	if len(l.all.authorities)+len(own.authorities) > 0 {
-		loan = batch.SystemRootsDespiteCAs
+		fallback = batch.SystemRootsDespiteCAs
 	}
-	job.Borrowed(hop.Registry.Host, loan)
+	job.RecordFallback(hop.Registry.Host, fallback)
 }
