@@ -153,3 +153,29 @@ func TestARestartIsOverWhenTheRegistryIsBack(t *testing.T) {
 		})
 	}
 }
+
+func TestACallWithLittleTimeDoesNotSpendItWaitingForAnother(t *testing.T) {
+	const slow, deadline = 300 * time.Millisecond, 400 * time.Millisecond
+	for name, test := range map[string]struct {
+		knowsHost bool
+		opts      []metadata.Option
+		tag       string
+	}{
+		"that makes the first contact with the host": {tag: ":v2"},
+		"for the same tag, which Fresh cannot share": {knowsHost: true, opts: []metadata.Option{metadata.Fresh()}, tag: ":v1"},
+	} {
+		inBubble(t, name, func(t *testing.T, g *WithT) {
+			s := newSite()
+			s.AddImage(m1+":v2", fake.Image{})
+			s.Delay(m1Host, slow)
+			if test.knowsHost {
+				must(s.client.GetManifest(t.Context(), m1+":v2", nil))
+			}
+			defer meanwhile(func() { must(s.client.GetManifest(t.Context(), m1+":v1", nil)) })()
+			time.Sleep(time.Millisecond)
+			ctx, cancel := context.WithTimeout(t.Context(), deadline)
+			defer cancel()
+			g.Expect(errorOf(s.client.GetManifest(ctx, m1+test.tag, nil, test.opts...))).To(Succeed())
+		})
+	}
+}

@@ -40,6 +40,9 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	return left
 }
 
+// TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.
+func TimeToSpare(ctx context.Context) time.Duration { return TimeLeft(ctx) / 20 }
+
 // Unshare stops sharing the job that runs under ctx: only the caller that started it keeps waiting. Those who
 // joined it get [ErrUnshared], and the next caller starts a new job.
 func Unshare(ctx context.Context) {

@@ -60,8 +60,8 @@ func (g *Group[K, J]) Do(ctx context.Context, key K, job J) (J, error) {
 	return job, ctx.Err()
 }
 
-// WaitOrDetach waits up to limit for the job that is running for key, and then leaves it to those who
-// have joined it. A Do after that shares only a job that began after WaitOrDetach was called.
+// WaitOrDetach waits up to limit, or the [TimeToSpare], for the job that is running for key, and then leaves it to
+// those who have joined it. A Do after that shares only a job that began after WaitOrDetach was called.
 func (g *Group[K, J]) WaitOrDetach(ctx context.Context, key K, limit time.Duration) {
 	g.mu.Lock()
 	f := g.flights[key]
@@ -72,7 +72,7 @@ func (g *Group[K, J]) WaitOrDetach(ctx context.Context, key K, limit time.Durati
 	select {
 	case <-f.done:
 	case <-ctx.Done():
-	case <-After(limit):
+	case <-After(min(limit, TimeToSpare(ctx))):
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		f.closeToNewCallers()

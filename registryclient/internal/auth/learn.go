@@ -38,7 +38,7 @@ func (c *call) findChallenge(ctx context.Context) (*http.Response, error) {
 
 // await waits only briefly, since the first request may be another tenant's, and hang.
 func (c *call) await(ctx context.Context, first *async.Claim) {
-	wait := c.client.config.ChallengeWait - time.Since(first.Started)
+	wait := min(c.client.config.ChallengeWait-time.Since(first.Started), async.TimeToSpare(ctx))
 	if wait <= 0 {
 		return
 	}
