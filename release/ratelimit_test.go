@@ -3,6 +3,7 @@ package release_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -30,6 +31,9 @@ func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
 				limiter := &testnet.Limiter{Next: f.Transport(), Limit: newLimit(), Status: refusal.status, RetryAfter: refusal.retryAfter, Latency: latency}
 				g.Expect(findings(f.check(t, limiter, release.CheckOptions{}))).To(And(HaveLen(191), HaveEach("present")))
 				g.Expect(limiter.Refused.Load()).To(BeNumerically(">", 0))
+				if refusal.retryAfter != "" && strings.HasSuffix(name, "no burst") {
+					g.Expect(limiter.Refused.Load()).To(BeNumerically("<", 170), "it does not speed up again while it is being asked to wait")
+				}
 			})
 		}
 	}

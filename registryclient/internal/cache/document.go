@@ -6,6 +6,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -56,8 +57,9 @@ func (v *view) current(ctx context.Context, target failover.Target, parent *docu
 	return &document{view: *v, parent: parent, content: content, grant: last}
 }
 
+// hasShortDeadline reports whether a caller has so little time that a circuit may stop it, and not others.
 func (v *view) hasShortDeadline(ctx context.Context) bool {
-	return v.cache.Failover.Health.HasShortDeadline(ctx)
+	return async.TimeLeft(ctx) < 2*v.cache.Failover.Health.Settings().HedgeDelay
 }
 
 // inherit returns a target under its parent's grant, or nil. The right to read a manifest covers

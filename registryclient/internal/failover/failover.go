@@ -78,7 +78,7 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 //
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
-	schedule := retrySchedule{search: search, job: batch.From(ctx)}
+	schedule := retrySchedule{search: search, job: batch.From(ctx), byPlace: map[Candidate]retryState{}}
 	for candidates, turn := search.plan.Candidates, health.FirstChoice; ; turn = health.Retry {
 		started := time.Now()
 		if won, ok := runRace(ctx, search, operation, candidates, turn); ok {

@@ -145,7 +145,7 @@ func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
 		return true
 	}
 	res.cancel()
-	f, later := failure.Of(res.err), res.attempt.PostponedTo()
+	f, later := failure.Of(res.err), res.attempt.Status().PostponedTo
 	switch {
 	case !f.Cached:
 		r.search.Log(ctx, "failed", res.candidate, f)

@@ -16,8 +16,6 @@ import (
 const (
 	firstBackoff = 200 * time.Millisecond
 	maxBackoff   = 3200 * time.Millisecond
-	// rateLimitPeriod is what rate limits are usually counted over.
-	rateLimitPeriod = time.Second
 )
 
 // retrySchedule decides which candidates [Do] asks again, and when.
@@ -36,9 +34,6 @@ type retryState struct {
 
 // record plans the next try of candidates that have all just failed, in a race that began at started.
 func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, started time.Time) {
-	if s.byPlace == nil {
-		s.byPlace = map[Candidate]retryState{}
-	}
 	jitter, now := rand.Float64(), time.Now() // One jitter for all candidates, so that they come due in their order.
 	for _, c := range candidates {
 		state, f := retryState{tries: s.byPlace[c].tries + 1}, s.search.FailureOf(c)
@@ -75,13 +70,12 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 }
 
 func (s *retrySchedule) backoff(ctx context.Context, c Candidate, f *failure.Error, tries int) time.Duration {
-	backoff := firstBackoff
-	// A registry that was serving a moment ago and now turns requests away has used up its quota, and quicker
-	// tries would all fall in the same period.
-	if f.MayBeRateLimit() && time.Since(s.search.client.Health.LastSuccess(c.Endpoint, s.search.plan.Target.Kind)) < 2*rateLimitPeriod {
-		backoff = max(backoff, min(3*rateLimitPeriod/2, async.TimeLeft(ctx)/5))
+	backoff := min(firstBackoff<<min(tries-1, 8), maxBackoff)
+	// A look-up has few tries, so it must not spend them all while the quota is used up. A check has enough.
+	if s.job == nil && failure.MayBeRateLimit(f.Status) {
+		return max(backoff, min(s.search.client.Health.QuotaWait(c.Endpoint, s.search.plan.Target.Kind), async.TimeLeft(ctx)/3))
 	}
-	return min(backoff<<min(tries-1, 8), maxBackoff)
+	return backoff
 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try

@@ -83,9 +83,9 @@ func (e *Error) As(target any) bool { return e.Underlying != nil && errors.As(e.
 // IsFinalAnswer reports whether the place has answered, and would say the same again.
 func (e *Error) IsFinalAnswer() bool { return e.Contact == Answered && !e.Transient }
 
-// MayBeRateLimit reports whether the status is one that rate limits answer with. nginx's is 503.
-func (e *Error) MayBeRateLimit() bool {
-	return e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable
+// MayBeRateLimit reports whether a status is one that rate limits answer with. nginx's is 503.
+func MayBeRateLimit(status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
 }
 
 // At returns the failure as that of a party that the registry led to, such as its token service.

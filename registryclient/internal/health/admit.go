@@ -95,18 +95,10 @@ func (a *Attempt) consult(c *circuit, onlyOthersHung bool) *failure.Error {
 		a.brief = true
 		return nil
 	case postponeBehindMirrors:
-		a.postponedTo = AfterMirrors
+		a.status.PostponedTo = AfterMirrors
 	case postponeToLast:
-		a.postponedTo = LastResort
+		a.status.PostponedTo = LastResort
 	case skip:
 	}
 	return c.cause.AsCached()
-}
-
-// PostponedTo returns the later turn at which a circuit that has stopped the attempt would let
-// another through, or 0.
-func (a *Attempt) PostponedTo() Turn {
-	a.monitor.mu.Lock()
-	defer a.monitor.mu.Unlock()
-	return a.postponedTo
 }

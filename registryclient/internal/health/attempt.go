@@ -36,11 +36,10 @@ type Attempt struct {
 	onSilence chan<- struct{}
 
 	// The monitor's lock guards the rest.
-	slot        *slot
-	begun       time.Time
-	admitted    []*service
-	probes      []*probe
-	postponedTo Turn
+	slot     *slot
+	begun    time.Time
+	admitted []*service
+	probes   []*probe
 	// blamed is the repository circuit that its silence has counted against.
 	blamed *circuit
 	// tripped has the services that this attempt could not connect to.
@@ -143,7 +142,6 @@ func (a *Attempt) timeLeft() time.Duration { return async.TimeLeft(a.ctx) }
 func (a *Attempt) patience() patience {
 	p := a.monitor.settings.patience(a.timeLeft())
 	// At a registry that has lately been slow, a wait of about that length shows a queue, and opens no circuit.
-	manifests := getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, oci.ManifestKind})
-	p.fullWait = min(max(p.fullWait, 2*a.backend().slowest, 2*manifests.slowest), a.monitor.settings.ResponseTimeout)
+	p.fullWait = min(max(p.fullWait, 2*a.slowest()), a.monitor.settings.ResponseTimeout)
 	return p
 }

@@ -34,10 +34,10 @@ type backend struct {
 
 // responses is how a backend has lately answered.
 type responses struct {
-	lastSuccess time.Time
 	// slowest is the longest that a response has taken, since the last long spell with none over the hedge delay.
 	slowest  time.Duration
 	lastSlow time.Time
+	quota    quota
 }
 
 func (r *responses) recordLatency(took time.Duration, s Settings) {
@@ -50,6 +50,11 @@ func (r *responses) recordLatency(took time.Duration, s Settings) {
 
 func (a *Attempt) backend() *backend {
 	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, backendOf(a.subject.Kind)})
+}
+
+// slowest returns the slowest recent response of the attempt's backend, or of the manifests, which are read first.
+func (a *Attempt) slowest() time.Duration {
+	return max(a.backend().slowest, getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, oci.ManifestKind}).slowest)
 }
 
 // consultBackend marks the attempt as not worth a long wait, if its backend hangs for everyone.
@@ -74,11 +79,4 @@ func (a *Attempt) recordServed() {
 	b := a.backend()
 	*b = backend{responses: b.responses}
 	a.speedUp()
-}
-
-// LastSuccess returns when a registry last answered anyone's request for a kind of thing with a success.
-func (m *Monitor) LastSuccess(registry address.Endpoint, kind oci.Kind) time.Time {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return getOrAdd(m.backends, backendKey{registry, backendOf(kind)}).lastSuccess
 }

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -67,12 +66,6 @@ func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget
 
 // Settings returns the monitor's numbers.
 func (m *Monitor) Settings() Settings { return m.settings }
-
-// HasShortDeadline reports whether a caller has so little time that a circuit may stop it on evidence that
-// would not stop others.
-func (m *Monitor) HasShortDeadline(ctx context.Context) bool {
-	return async.TimeLeft(ctx) < 2*m.settings.HedgeDelay
-}
 
 func newLRU[K comparable, V any]() *simplelru.LRU[K, *V] {
 	lru, _ := simplelru.NewLRU[K, *V](maxServices, nil) // It fails only for a size below 1.

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
@@ -13,6 +15,8 @@ const (
 	ShortRetryAfter = 5 * time.Second
 	// maxBackoff caps a Retry-After, in case a server sends a Unix time in place of seconds.
 	maxBackoff = time.Hour
+	// quotaPeriod is what rate limits are usually counted over.
+	quotaPeriod = time.Second
 )
 
 // backoff is a longer Retry-After that a host has given to one credential.
@@ -86,4 +90,29 @@ func (a *Attempt) speedUp() {
 	if t, ok := a.monitor.throttles.Get(a.tenantKey()); ok && !time.Now().Before(t.growsFrom) {
 		t.window += 1 / t.window
 	}
+}
+
+// quota tracks a backend's rate limit. The more requests it refuses, the longer retries wait, or they would only
+// crowd each other out.
+type quota struct {
+	lastSuccess time.Time
+	wait        time.Duration
+}
+
+func (q *quota) record(status int) {
+	if status < http.StatusBadRequest {
+		q.lastSuccess, q.wait = time.Now(), q.wait-q.wait/10
+	} else if failure.MayBeRateLimit(status) {
+		q.wait = min(max(2*q.wait, 3*quotaPeriod/2), ShortRetryAfter)
+	}
+}
+
+// QuotaWait returns how long a refused request should wait. It is 0 if the registry has served nobody lately: that is an outage.
+func (m *Monitor) QuotaWait(registry address.Endpoint, kind oci.Kind) time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if q := getOrAdd(m.backends, backendKey{registry, backendOf(kind)}).quota; time.Since(q.lastSuccess) < 2*quotaPeriod {
+		return q.wait
+	}
+	return 0
 }

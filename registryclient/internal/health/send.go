@@ -130,7 +130,7 @@ func (x *exchange) watch(ctx context.Context) *outcome {
 func (x *exchange) mayCopy(ctx context.Context) bool {
 	m, s := x.attempt.monitor, x.services[0].service
 	m.mu.Lock()
-	overtaken, unusuallySlow := !s.newestAnswered.Before(x.sent), time.Since(x.sent) >= 2*x.backend.slowest
+	overtaken, unusuallySlow := !s.newestAnswered.Before(x.sent), time.Since(x.sent) >= 2*x.attempt.slowest()
 	allowed := overtaken && unusuallySlow && s.copies.take(m.settings)
 	m.mu.Unlock()
 	return allowed || x.connection.AwaitDrop(ctx)
@@ -188,9 +188,7 @@ func (x *exchange) record(result *outcome) {
 		if !result.byCopy {
 			x.backend.recordLatency(time.Since(x.sent), m.settings)
 		}
-		if result.resp.StatusCode < http.StatusBadRequest {
-			x.backend.lastSuccess = time.Now()
-		}
+		x.backend.quota.record(result.resp.StatusCode)
 		m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
 	}
 }

@@ -1,10 +1,8 @@
 package health
 
-import (
-	"time"
-)
+import "time"
 
-// Status is what a call needs to know about an attempt that is still running.
+// Status is what a call needs to know about an attempt, besides its result.
 type Status struct {
 	// Silent says that it has heard nothing for its hedge delay.
 	Silent bool
@@ -13,6 +11,8 @@ type Status struct {
 	// BackendDown says that the place has been timing out for everyone, so once it is Silent a stale
 	// answer is better than waiting.
 	BackendDown bool
+	// PostponedTo is the later turn at which a circuit that has stopped it would let another through, or 0.
+	PostponedTo Turn
 }
 
 // AllowsHedge reports whether the next place may be asked while this attempt runs. The source does not hedge a

@@ -38,7 +38,7 @@ func (r *Repository) detectLoss(ctx context.Context, d digest.Digest, ask func()
 		switch err := r.readSample(ctx); {
 		case err == nil:
 			losses.Samples++
-		case failure.Of(err).MayBeRateLimit():
+		case failure.MayBeRateLimit(failure.Of(err).Status):
 			return err
 		default:
 			job.RecordLosses(registry, blob, batch.Losses{})

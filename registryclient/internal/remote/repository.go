@@ -65,7 +65,7 @@ func (r *Repository) needsGet(headErr error) bool {
 	switch f, failed := errors.AsType[*failure.Error](headErr); {
 	case !failed, f.RetryAfter > 0:
 		return false
-	case f.MayBeRateLimit(), f.Contact == failure.Dropped:
+	case failure.MayBeRateLimit(f.Status), f.Contact == failure.Dropped:
 		return r.failedBefore
 	default:
 		return f.Status != 0 || errors.Is(f, metadata.ErrInvalidContent)
