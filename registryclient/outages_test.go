@@ -76,9 +76,10 @@ func TestAPageOfTagsThatFailsIsAloneAskedAgain(t *testing.T) {
 }
 
 func TestATricklingAnswerIsNotWaitedForByLaterCalls(t *testing.T) {
-	for _, kind := range []fake.RequestKind{fake.ManifestRequest, fake.BlobRequest} {
+	for _, kind := range []fake.RequestKind{fake.ManifestRequest, fake.BlobRequest, fake.TokenRequest} {
 		inBubble(t, string(kind), func(_ *testing.T, g *WithT) {
 			s, trickled := newSite(onlyM1()), atomic.Bool{}
+			pullSecret := s.RequireLogin(m1Host)
 			s.client = editing(s.Registry, func(req *http.Request, resp *http.Response) {
 				if strings.Contains(req.URL.Path, string(kind)) && trickled.CompareAndSwap(false, true) {
 					resp.Body = io.NopCloser(&slowReader{req.Context(), resp.Body, 5 * time.Second})
@@ -88,7 +89,7 @@ func TestATricklingAnswerIsNotWaitedForByLaterCalls(t *testing.T) {
 			var mu sync.Mutex
 			var lastFailure time.Duration
 			every(6*time.Second, 20*time.Minute, func() {
-				if started := time.Since(start); s.get(tagged, nil, 10*time.Second).Err != nil {
+				if started := time.Since(start); s.get(tagged, pullSecret, 10*time.Second).Err != nil {
 					mu.Lock()
 					defer mu.Unlock()
 					lastFailure = max(lastFailure, started)
