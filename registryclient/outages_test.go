@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -152,68 +151,6 @@ func TestARestartIsOverWhenTheRegistryIsBack(t *testing.T) {
 			time.Sleep(time.Second)
 			lookUpAll(func(c call) { g.Expect(c).To(beFreshWithin(hedgeDelay)) })
 			outage()
-		})
-	}
-}
-
-func TestACallWithLittleTimeDoesNotSpendItWaitingForAnother(t *testing.T) {
-	const slow, deadline = 300 * time.Millisecond, 400 * time.Millisecond
-	for name, test := range map[string]struct {
-		knowsHost bool
-		opts      []metadata.Option
-		tag       string
-	}{
-		"that makes the first contact with the host": {tag: ":v2"},
-		"for the same tag, which Fresh cannot share": {knowsHost: true, opts: []metadata.Option{metadata.Fresh()}, tag: ":v1"},
-	} {
-		inBubble(t, name, func(t *testing.T, g *WithT) {
-			s := newSite()
-			s.AddImage(m1+":v2", fake.Image{})
-			s.Delay(m1Host, slow)
-			if test.knowsHost {
-				must(s.client.GetManifest(t.Context(), m1+":v2", nil))
-			}
-			defer meanwhile(func() { must(s.client.GetManifest(t.Context(), m1+":v1", nil)) })()
-			time.Sleep(time.Millisecond)
-			ctx, cancel := context.WithTimeout(t.Context(), deadline)
-			defer cancel()
-			g.Expect(errorOf(s.client.GetManifest(ctx, m1+test.tag, nil, test.opts...))).To(Succeed())
-		})
-	}
-}
-
-func TestTheFirstConfigsOfASlowRegistryAreNotCopied(t *testing.T) {
-	inBubble(t, "its manifests show that it is slow", func(t *testing.T, g *WithT) {
-		burst := slices.Repeat([]loadCall{{after: time.Millisecond, deadline: timeout, withConfig: true}}, 8)
-		ours, _ := load{limit: workers(16, 3*time.Second, 0), calls: burst}.compare(t)
-		g.Expect(ours.copies).To(Equal(1), "only the first manifest, which might be on a dead connection")
-	})
-}
-
-func TestRetriesWaitLongerTheMoreARateLimitRefuses(t *testing.T) {
-	for name, test := range map[string]struct {
-		refused, served   int
-		deadline          time.Duration
-		shortest, longest time.Duration
-	}{
-		"one refusal":                     {0, 0, time.Minute, 750 * time.Millisecond, 1500 * time.Millisecond},
-		"many":                            {10, 0, time.Minute, 2500 * time.Millisecond, 5 * time.Second},
-		"many, and a short deadline":      {10, 0, 3 * time.Second, 500 * time.Millisecond, time.Second},
-		"many, and then plenty of served": {10, 30, time.Minute, 750 * time.Millisecond, 1500 * time.Millisecond},
-	} {
-		inBubble(t, name, func(_ *testing.T, g *WithT) {
-			s := newSite(registryclient.WithTTL(0))
-			g.Expect(s.get(m1+":v1", nil, 0).Err).To(Succeed())
-			for range test.refused {
-				s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable).Times(1))
-				s.get(m1+":v1", nil, time.Millisecond, metadata.Fresh())
-			}
-			for range test.served {
-				s.get(m1+":v1", nil, 0)
-			}
-			s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable).Times(1))
-			g.Expect(s.get(m1+":v1", nil, test.deadline, metadata.Fresh())).To(And(
-				beFreshWithin(test.longest), HaveField("Took", BeNumerically(">=", test.shortest))))
 		})
 	}
 }

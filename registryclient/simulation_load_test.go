@@ -211,10 +211,10 @@ func withAllowances(plain, ours loadResult) loadResult {
 	if plain.failed == 0 {
 		return plain
 	}
-	// A call that only we complete has had three tries for its manifest, and three for its config.
-	plain.requests += 6 * max(plain.failed-ours.failed, 0)
+	// A call that only we complete uses quota that another request then lacks, for up to its three tries.
+	plain.requests += 3 * max(plain.failed-ours.failed, 0)
 	// A canary or a copy takes a place in the queue, which may push one call past its deadline.
-	plain.failed += ours.canaries + ours.copies
+	plain.failed += min(ours.canaries+ours.copies, 3)
 	// A registry that answers nobody for the response timeout looks dead, and our circuit turns calls away.
 	if plain.longestSilence >= timeout {
 		plain.failed += ours.failedEarly

@@ -41,6 +41,7 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 }
 
 // TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.
+// That is a twentieth of its time, so that a call that would have succeeded without the wait nearly always still does.
 func TimeToSpare(ctx context.Context) time.Duration { return TimeLeft(ctx) / 20 }
 
 // Unshare stops sharing the job that runs under ctx: only the caller that started it keeps waiting. Those who

@@ -71,11 +71,17 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 
 func (s *retrySchedule) backoff(ctx context.Context, c Candidate, f *failure.Error, tries int) time.Duration {
 	backoff := min(firstBackoff<<min(tries-1, 8), maxBackoff)
-	// A look-up has few tries, so it must not spend them all while the quota is used up. A check has enough.
-	if s.job == nil && failure.MayBeRateLimit(f.Status) {
-		return max(backoff, min(s.search.client.Health.QuotaWait(c.Endpoint, s.search.plan.Target.Kind), async.TimeLeft(ctx)/3))
+	isServing, waiting := s.search.client.Health.Congestion(c.Endpoint, s.search.plan.Target.Kind)
+	if !isServing || !failure.MayBeRateLimit(f.Status) {
+		return backoff
 	}
-	return backoff
+	// The quota is used up. Retries would crowd each other out, so this one waits a period for each that is waiting
+	// already, and two more if it was a retry itself. A check has tries enough, and is not held up for long.
+	forQuota, longest := time.Duration(waiting+2*min(tries-1, 1))*health.QuotaPeriod, health.ShortRetryAfter
+	if s.job != nil {
+		longest = 2 * health.QuotaPeriod
+	}
+	return max(backoff, min(forQuota, longest, async.TimeLeft(ctx)/3))
 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
@@ -95,6 +101,7 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 			due = append(due, c)
 		}
 	}
+	defer s.search.client.Health.CountWaiting(due[0].Endpoint, s.search.plan.Target.Kind)()
 	defer s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))()
 	select {
 	case <-async.After(time.Until(next)):

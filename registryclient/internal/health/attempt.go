@@ -108,7 +108,8 @@ func (a *Attempt) End(err error) {
 		a.blame(a.unansweredSince(), a.timeLeft() <= 0)
 	case err == nil:
 		a.recordAnswer()
-		a.recordServed()
+		a.backend().hang = hang{}
+		a.speedUp()
 	case f == nil || f.Cached:
 	case f.Contact == failure.TimedOut:
 		a.blame(time.Now().Add(-m.settings.ResponseTimeout), true)

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
@@ -20,41 +21,44 @@ type backendKey struct {
 // backend is what lies behind a registry's /v2/. It may be slow, or hang for everyone, while canaries are
 // answered. A tenant could cause that on purpose, so it stops no request, and only changes how long they wait.
 type backend struct {
+	hang
+	lastSuccess time.Time
+	// slowest is the longest that a response has taken, since the last long spell with none over the hedge delay.
+	slowest  time.Duration
+	lastSlow time.Time
+	// waiting counts the requests that wait to be sent again.
+	waiting atomic.Int32
+}
+
+// hang is the evidence that a backend hangs, since it last served anyone.
+type hang struct {
 	circuit
-	// witnesses are the credentials that have timed out since anyone was served.
+	// witnesses are the credentials that have timed out.
 	witnesses []pullsecret.ID
 	// nextFullWait is when a caller next waits the whole timeout, to find a slow recovery.
 	nextFullWait time.Time
 	// nextFullWaitOfHung is nextFullWait for credentials that have already hung in the repository that they
 	// ask. If they shared that one, they could take every full wait from tenants who would be answered.
 	nextFullWaitOfHung time.Time
-
-	responses
 }
 
-// responses is how a backend has lately answered.
-type responses struct {
-	// slowest is the longest that a response has taken, since the last long spell with none over the hedge delay.
-	slowest  time.Duration
-	lastSlow time.Time
-	quota    quota
-}
-
-func (r *responses) recordLatency(took time.Duration, s Settings) {
+func (b *backend) recordLatency(took time.Duration, s Settings) {
 	if took >= s.HedgeDelay {
-		r.slowest, r.lastSlow = max(r.slowest, took), time.Now()
-	} else if time.Since(r.lastSlow) > s.Cooldown {
-		r.slowest = 0
+		b.slowest, b.lastSlow = max(b.slowest, took), time.Now()
+	} else if time.Since(b.lastSlow) > s.Cooldown {
+		b.slowest = 0
 	}
 }
 
-func (a *Attempt) backend() *backend {
-	return getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, backendOf(a.subject.Kind)})
+func (m *Monitor) backend(registry address.Endpoint, kind oci.Kind) *backend {
+	return getOrAdd(m.backends, backendKey{registry, backendOf(kind)})
 }
+
+func (a *Attempt) backend() *backend { return a.monitor.backend(a.Place().Endpoint, a.subject.Kind) }
 
 // slowest returns the slowest recent response of the attempt's backend, or of the manifests, which are read first.
 func (a *Attempt) slowest() time.Duration {
-	return max(a.backend().slowest, getOrAdd(a.monitor.backends, backendKey{a.subject.Place.Endpoint, oci.ManifestKind}).slowest)
+	return max(a.backend().slowest, a.monitor.backend(a.Place().Endpoint, oci.ManifestKind).slowest)
 }
 
 // consultBackend marks the attempt as not worth a long wait, if its backend hangs for everyone.
@@ -73,10 +77,4 @@ func (a *Attempt) consultBackend() {
 		return
 	}
 	*next = time.Now().Add(settings.ResponseTimeout + settings.Cooldown)
-}
-
-func (a *Attempt) recordServed() {
-	b := a.backend()
-	*b = backend{responses: b.responses}
-	a.speedUp()
 }

@@ -15,8 +15,8 @@ const (
 	ShortRetryAfter = 5 * time.Second
 	// maxBackoff caps a Retry-After, in case a server sends a Unix time in place of seconds.
 	maxBackoff = time.Hour
-	// quotaPeriod is what rate limits are usually counted over.
-	quotaPeriod = time.Second
+	// QuotaPeriod is what rate limits are usually counted over.
+	QuotaPeriod = time.Second
 )
 
 // backoff is a longer Retry-After that a host has given to one credential.
@@ -92,27 +92,19 @@ func (a *Attempt) speedUp() {
 	}
 }
 
-// quota tracks a backend's rate limit. The more requests it refuses, the longer retries wait, or they would only
-// crowd each other out.
-type quota struct {
-	lastSuccess time.Time
-	wait        time.Duration
-}
-
-func (q *quota) record(status int) {
-	if status < http.StatusBadRequest {
-		q.lastSuccess, q.wait = time.Now(), q.wait-q.wait/10
-	} else if failure.MayBeRateLimit(status) {
-		q.wait = min(max(2*q.wait, 3*quotaPeriod/2), ShortRetryAfter)
-	}
-}
-
-// QuotaWait returns how long a refused request should wait. It is 0 if the registry has served nobody lately: that is an outage.
-func (m *Monitor) QuotaWait(registry address.Endpoint, kind oci.Kind) time.Duration {
+// Congestion reports whether a registry has just served a kind of request, and how many wait to be sent again.
+func (m *Monitor) Congestion(registry address.Endpoint, kind oci.Kind) (isServing bool, waiting int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if q := getOrAdd(m.backends, backendKey{registry, backendOf(kind)}).quota; time.Since(q.lastSuccess) < 2*quotaPeriod {
-		return q.wait
-	}
-	return 0
+	b := m.backend(registry, kind)
+	return time.Since(b.lastSuccess) < 2*QuotaPeriod, int(b.waiting.Load())
+}
+
+// CountWaiting counts a request as waiting to be sent again, until done is called.
+func (m *Monitor) CountWaiting(registry address.Endpoint, kind oci.Kind) (done func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b := m.backend(registry, kind)
+	b.waiting.Add(1)
+	return func() { b.waiting.Add(-1) }
 }

@@ -188,7 +188,9 @@ func (x *exchange) record(result *outcome) {
 		if !result.byCopy {
 			x.backend.recordLatency(time.Since(x.sent), m.settings)
 		}
-		x.backend.quota.record(result.resp.StatusCode)
+		if result.resp.StatusCode < http.StatusBadRequest {
+			x.backend.lastSuccess = time.Now()
+		}
 		m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
 	}
 }
