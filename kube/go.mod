@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261229224722-30c47cfc60e3
+	github.com/releasemeta/releasemeta v0.0.0-20261230012516-82488bda088a
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )
