@@ -74,7 +74,7 @@ func TestTheWaitForARateLimit(t *testing.T) {
 	}{
 		"is the usual backoff for one refusal":         {0, 1, time.Minute, 100 * time.Millisecond, 200 * time.Millisecond},
 		"outlasts a quota's period after two refusals": {0, 2, time.Minute, 1100 * time.Millisecond, 2200 * time.Millisecond},
-		"is a period for each other that waits":        {3, 1, time.Minute, 1500 * time.Millisecond, 3 * time.Second},
+		"doubles for each other that waits":            {3, 1, time.Minute, 800 * time.Millisecond, 1600 * time.Millisecond},
 		"is at most five seconds":                      {40, 1, time.Minute, 2500 * time.Millisecond, 5 * time.Second},
 		"is at most a third of the time that is left":  {40, 1, 3 * time.Second, 500 * time.Millisecond, time.Second},
 	} {
@@ -95,6 +95,25 @@ func TestTheWaitForARateLimit(t *testing.T) {
 			s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable).Times(test.refusals))
 			g.Expect(s.get(m1+":v2", nil, test.deadline)).To(And(
 				beFreshWithin(test.longest), HaveField("Took", BeNumerically(">=", test.shortest))))
+		})
+	}
+}
+
+func TestACallWithLittleTimeDoesNotSleepThroughAnothersBackoff(t *testing.T) {
+	for name, after := range map[string]time.Duration{"if it comes before the refusal": latency / 2, "if it comes after it": 10 * latency} {
+		inBubble(t, name, func(t *testing.T, g *WithT) {
+			s := newSite()
+			s.Delay(m1Host, latency)
+			for i := range 10 {
+				s.Tag(fmt.Sprint(m1, ":", i), s.index)
+			}
+			must(s.client.GetManifest(t.Context(), m1+":v1", nil))
+			s.Fail(m1Host, fake.RateLimit(time.Second).Times(10))
+			defer meanwhile(func() { async.For(9, 9, func(i int) { s.get(fmt.Sprint(m1, ":", i), nil, 0) }) })()
+			time.Sleep(2 * latency)
+			defer meanwhile(func() { s.get(m1+":9", nil, time.Minute) })()
+			time.Sleep(after)
+			g.Expect(s.get(m1+":9", nil, 2*time.Second).Err).To(Succeed())
 		})
 	}
 }

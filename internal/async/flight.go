@@ -83,7 +83,7 @@ func (g *Group[K, J]) join(ctx context.Context, key K, job J) (f *flight[K, J], 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	f = g.flights[key]
-	if f != nil && f.takesNewCallers() {
+	if f != nil && f.mayBeJoined(ctx) {
 		f.waiting++
 		f.callers.add(ctx)
 		return f, false
@@ -137,9 +137,10 @@ func (f *flight[K, J]) leave() {
 	}
 }
 
-func (f *flight[K, J]) takesNewCallers() bool {
+func (f *flight[K, J]) mayBeJoined(ctx context.Context) bool {
 	tooOld := f.group.MaxAge > 0 && time.Since(f.started) >= f.group.MaxAge
-	return !tooOld && !f.callers.isUnshared()
+	sleepsTooLong := f.callers.sleepLeft() > max(TimeToSpare(ctx), 0)
+	return !tooOld && !sleepsTooLong && !f.callers.isUnshared()
 }
 
 func (f *flight[K, J]) closeToNewCallers() {

@@ -75,13 +75,15 @@ func (s *retrySchedule) backoff(ctx context.Context, c Candidate, f *failure.Err
 	if !isServing || !failure.MayBeRateLimit(f.Status) {
 		return backoff
 	}
-	// The quota is used up. Retries would crowd each other out, so this one waits a period for each that is waiting
-	// already, and two more if it was a retry itself. A check has tries enough, and is not held up for long.
-	forQuota, longest := time.Duration(waiting+2*min(tries-1, 1))*health.QuotaPeriod, health.ShortRetryAfter
-	if s.job != nil {
-		longest = 2 * health.QuotaPeriod
+	// The quota is used up. Retries would crowd each other out, so the wait doubles for each that is waiting already.
+	forQuota := min(firstBackoff<<min(waiting, 8), health.ShortRetryAfter)
+	if tries > 1 {
+		forQuota = max(forQuota, 2*health.QuotaPeriod) // Even with jitter, the next try falls in a new period.
 	}
-	return max(backoff, min(forQuota, longest, async.TimeLeft(ctx)/3))
+	if s.job != nil {
+		forQuota = min(forQuota, 2*health.QuotaPeriod) // A check has tries enough.
+	}
+	return max(backoff, min(forQuota, async.LeastTimeLeft(ctx)/3))
 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
@@ -99,14 +101,12 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 	for _, c := range s.search.plan.Candidates {
 		if s.byPlace[c].due.Equal(next) {
 			due = append(due, c)
+			defer s.search.client.Health.CountWaiting(c.Endpoint, s.search.plan.Target.Kind)()
 		}
 	}
-	defer s.search.client.Health.CountWaiting(due[0].Endpoint, s.search.plan.Target.Kind)()
 	defer s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))()
-	select {
-	case <-async.After(time.Until(next)):
-		return due
-	case <-ctx.Done():
+	if async.Sleep(ctx, time.Until(next)) != nil {
 		return nil
 	}
+	return due
 }

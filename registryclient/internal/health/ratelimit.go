@@ -92,7 +92,7 @@ func (a *Attempt) speedUp() {
 	}
 }
 
-// Congestion reports whether a registry has just served a kind of request, and how many wait to be sent again.
+// Congestion reports whether a registry has just served a kind of request, and how many such requests await a retry.
 func (m *Monitor) Congestion(registry address.Endpoint, kind oci.Kind) (isServing bool, waiting int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
