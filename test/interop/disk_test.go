@@ -24,6 +24,9 @@ import (
 	"github.com/releasemeta/releasemeta/release"
 )
 
+// oneBlobAtATime keeps oc from writing a blob that two repositories share to the same temporary file twice at once.
+const oneBlobAtATime = "--max-per-registry=1"
+
 // diskWriters runs the programs that copy from one real registry to disk.
 type diskWriters struct {
 	*workstation
@@ -120,7 +123,7 @@ func TestTheProvidersTableOnDisk(t *testing.T) {
 		archives = append(archives, filepath.Join(w.home, tag+".tar"))
 		w.skopeoCopy(name, "oci:layout:"+source+":"+tag, append(flags, "--digestfile="+tag+".digest")...)
 		w.skopeoCopy(name, "oci-archive:"+tag+".tar:"+source+":"+tag, flags...)
-		w.mustRun("oc", "image", "mirror", "-a", "secret.json", "--keep-manifest-list", "--dir", toDir, w.registry.host+"/"+name, "file://"+name)
+		w.mustRun("oc", "image", "mirror", oneBlobAtATime, "-a", "secret.json", "--keep-manifest-list", "--dir", toDir, w.registry.host+"/"+name, "file://"+name)
 	}
 	split, _ := packArchive(t, w.storageRoot())
 	// skopeo cannot put Docker's list in a layout without converting it.
@@ -193,7 +196,7 @@ func TestTheCheckFindsDamageInWhatRealProgramsWrote(t *testing.T) {
 	w.registry.push(origin, names...)
 
 	inHome := func(name string) string { return filepath.Join(w.home, name) }
-	w.mustRun("oc", "adm", "release", "mirror", "-a", "secret.json", "--from", host+top, "--to-dir", inHome("to-dir"))
+	w.mustRun("oc", "adm", "release", "mirror", oneBlobAtATime, "-a", "secret.json", "--from", host+top, "--to-dir", inHome("to-dir"))
 	must(0, os.Mkdir(inHome("oci-archives"), 0o700))
 	for _, name := range names {
 		_, tag, _ := strings.Cut(name, ":")
