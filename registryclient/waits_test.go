@@ -99,23 +99,15 @@ func TestTheWaitForARateLimit(t *testing.T) {
 	}
 }
 
-func TestACallWithLittleTimeDoesNotSleepThroughAnothersBackoff(t *testing.T) {
-	for name, after := range map[string]time.Duration{"if it comes before the refusal": latency / 2, "if it comes after it": 10 * latency} {
-		inBubble(t, name, func(t *testing.T, g *WithT) {
-			s := newSite()
-			s.Delay(m1Host, latency)
-			for i := range 10 {
-				s.Tag(fmt.Sprint(m1, ":", i), s.index)
-			}
-			must(s.client.GetManifest(t.Context(), m1+":v1", nil))
-			s.Fail(m1Host, fake.RateLimit(time.Second).Times(10))
-			defer meanwhile(func() { async.For(9, 9, func(i int) { s.get(fmt.Sprint(m1, ":", i), nil, 0) }) })()
-			time.Sleep(2 * latency)
-			defer meanwhile(func() { s.get(m1+":9", nil, time.Minute) })()
-			time.Sleep(after)
-			g.Expect(s.get(m1+":9", nil, 2*time.Second).Err).To(Succeed())
-		})
-	}
+func TestARateLimitIsRememberedThroughALongWait(t *testing.T) {
+	inBubble(t, "though nobody is served meanwhile", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Unavailable(3*time.Second), latency)
+		defer meanwhile(func() {
+			time.Sleep(time.Second)
+			s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable).Times(1))
+		})()
+		g.Expect(timed(func() { must(0, s.getManifest(":v2", time.Minute)) })).To(BeNumerically(">=", 4*time.Second))
+	})
 }
 
 func TestALoneCallerUnderARateLimitKeepsUpWithAPlainClient(t *testing.T) {

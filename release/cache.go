@@ -61,7 +61,7 @@ func (c *payloadCache) get(ctx context.Context, manifest *metadata.Manifest, pul
 	}
 	// The read may outlast this caller, who is free to change the manifest.
 	own := &metadata.Manifest{Ref: manifest.Ref, Layers: oci.CloneDescriptors(manifest.Layers), Blobs: manifest.Blobs}
-	read, err := c.reads.Do(ctx, key, &tenantRead{cache: c, key: key, manifest: own, lookupTime: lookupTime})
+	read, err := c.reads.Do(ctx, key, func() *tenantRead { return &tenantRead{cache: c, key: key, manifest: own, lookupTime: lookupTime} })
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,9 @@ func (r *tenantRead) Run(ctx context.Context) {
 // join starts or joins the shared download. It returns false if the download stopped being shared before it gave
 // this tenant a result.
 func (r *tenantRead) join(ctx context.Context, maxSilence time.Duration) bool {
-	shared, err := r.cache.downloads.Do(ctx, r.key.forEveryone(), &download{cache: r.cache, key: r.key, manifest: r.manifest, maxSilence: maxSilence})
+	shared, err := r.cache.downloads.Do(ctx, r.key.forEveryone(), func() *download {
+		return &download{cache: r.cache, key: r.key, manifest: r.manifest, maxSilence: maxSilence}
+	})
 	if err != nil {
 		r.err = err
 		return !errors.Is(err, async.ErrUnshared)

@@ -1,13 +1,17 @@
 package release_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
+	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/release"
 )
@@ -34,6 +38,47 @@ func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
 				if refusal.retryAfter != "" && strings.HasSuffix(name, "no burst") {
 					g.Expect(limiter.Refused.Load()).To(BeNumerically("<", 170), "it does not speed up again while it is being asked to wait")
 				}
+			})
+		}
+	}
+}
+
+func TestLookUpsThatShareADownloadKeepTheirOwnTries(t *testing.T) {
+	const patient, hurried = time.Minute, 900 * time.Millisecond
+	type lookUp struct {
+		after, deadline time.Duration
+		succeeds        bool
+	}
+	for name, test := range map[string]struct {
+		status        int
+		refusals      int
+		first, second lookUp
+	}{
+		"a hurried one leaves a long wait": {http.StatusTooManyRequests, 2, lookUp{0, patient, true}, lookUp{2 * latency, hurried, true}},
+		"a late one tries again":           {http.StatusInternalServerError, 3, lookUp{0, patient, false}, lookUp{5 * latency, patient, true}},
+	} {
+		for tenant, whose := range []string{"the same tenant's", "another tenant's"} {
+			inBubble(t, name+", if it is "+whose, func(t *testing.T, g *WithT) {
+				f := newFleet(t, 2)
+				f.client.SetMirrors(mirrorsOf(m1))
+				for _, pullSecret := range f.secrets {
+					must(f.client.GetMetadata(t.Context(), tagged, pullSecret))
+				}
+				f.Fail(m1, fake.Status(test.status).Times(test.refusals).When(func(r fake.Request) bool { return r.Name == f.layer }))
+				releases := release.New(f.client)
+				var running sync.WaitGroup
+				defer running.Wait()
+				start := func(l lookUp, pullSecret []byte) {
+					running.Go(func() {
+						time.Sleep(l.after)
+						ctx, cancel := context.WithTimeout(t.Context(), l.deadline)
+						defer cancel()
+						_, err := releases.Lookup(ctx, tagged, pullSecret)
+						g.Expect(err == nil).To(Equal(l.succeeds), "after %v: %v", l.after, err)
+					})
+				}
+				start(test.first, f.secrets[0])
+				start(test.second, f.secrets[tenant])
 			})
 		}
 	}

@@ -15,8 +15,9 @@ type callers struct {
 	mu sync.Mutex
 	// contexts are kept, and not their deadlines, since a caller may be a job whose own callers change.
 	contexts []context.Context
-	// asleepUntil is when the job's [Sleep] ends.
-	asleepUntil time.Time
+	retries  retries
+	// announced is closed, and replaced, when retries changes.
+	announced chan struct{}
 }
 
 type callersKey struct{}
@@ -42,46 +43,9 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	return left
 }
 
-// LeastTimeLeft is [TimeLeft] for the caller that is in the greatest hurry, of those that still wait.
-func LeastTimeLeft(ctx context.Context) time.Duration {
-	least := TimeLeft(ctx)
-	if c, inJob := ctx.Value(callersKey{}).(*callers); inJob {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		for _, caller := range c.contexts {
-			if caller.Err() == nil {
-				least = min(least, LeastTimeLeft(caller))
-			}
-		}
-	}
-	return least
-}
-
 // TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.
 // That is a twentieth of its time, so that a call that would have succeeded without the wait nearly always still does.
 func TimeToSpare(ctx context.Context) time.Duration { return TimeLeft(ctx) / 20 }
-
-// Sleep waits for some time, or returns ctx's error. In a job, a new caller that cannot spare the rest of that time
-// does not join, and starts a job of its own.
-func Sleep(ctx context.Context, length time.Duration) error {
-	if c, inJob := ctx.Value(callersKey{}).(*callers); inJob {
-		c.mu.Lock()
-		c.asleepUntil = time.Now().Add(max(length, time.Until(c.asleepUntil)))
-		c.mu.Unlock()
-	}
-	select {
-	case <-After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (c *callers) sleepLeft() time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return max(time.Until(c.asleepUntil), 0)
-}
 
 // Unshare stops sharing the job that runs under ctx: only the caller that started it keeps waiting. Those who
 // joined it get [ErrUnshared], and the next caller starts a new job.

@@ -41,23 +41,32 @@ type flight[K comparable, J Job] struct {
 	// done is closed when Run has ended.
 	done     chan struct{}
 	panicked *Panic
+	// next is where the callers go whom this job's retries do not suit.
+	next Group[K, J]
 }
 
-// Do runs job, or joins the one that is running for key, and returns whichever it was. If ctx ends
+// Do joins the job that is running for key, or runs a new one, and returns whichever it was. If ctx ends
 // first, Do returns its error, and the job may still be running.
 //
-// A job's panic is raised in the caller that started it. Those who joined it run their own.
-func (g *Group[K, J]) Do(ctx context.Context, key K, job J) (J, error) {
+// A job's panic is raised in the caller that started it. Those who joined it run their own. So do some callers of a
+// job that retries: see [BackOff] and [GiveUp].
+func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error) {
 	for ctx.Err() == nil {
-		f, isStarter := g.join(ctx, key, job)
-		switch err := f.wait(ctx, isStarter); {
+		joined := time.Now()
+		f, isStarter := g.join(ctx, key, newJob)
+		switch err := f.wait(ctx, joined, isStarter); {
+		case errors.Is(err, errUnsuited):
+			if job, err := f.next.Do(ctx, key, newJob); err == nil || ctx.Err() == nil {
+				return job, err
+			}
+			return f.job, ctx.Err() // This job has met a failure, which may explain why the time ran out.
 		case err != nil || f.panicked == nil:
 			return f.job, err
 		case isStarter:
 			f.panicked.Raise()
 		}
 	}
-	return job, ctx.Err()
+	return newJob(), ctx.Err()
 }
 
 // WaitOrDetach waits up to limit, or the [TimeToSpare], for the job that is running for key, and then leaves it to
@@ -79,17 +88,17 @@ func (g *Group[K, J]) WaitOrDetach(ctx context.Context, key K, limit time.Durati
 	}
 }
 
-func (g *Group[K, J]) join(ctx context.Context, key K, job J) (f *flight[K, J], isStarter bool) {
+func (g *Group[K, J]) join(ctx context.Context, key K, newJob func() J) (f *flight[K, J], isStarter bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	f = g.flights[key]
-	if f != nil && f.mayBeJoined(ctx) {
+	if f != nil && f.takesNewCallers() {
 		f.waiting++
 		f.callers.add(ctx)
 		return f, false
 	}
-	f = &flight[K, J]{group: g, key: key, job: job, started: time.Now(), waiting: 1, done: make(chan struct{})}
-	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{})}
+	f = &flight[K, J]{group: g, key: key, job: newJob(), started: time.Now(), waiting: 1, done: make(chan struct{})}
+	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{}), announced: make(chan struct{})}
 	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
 	if g.flights == nil {
 		g.flights = map[K]*flight[K, J]{}
@@ -109,22 +118,33 @@ func (f *flight[K, J]) run(ctx context.Context) {
 	f.panicked = Catch(func() { f.job.Run(ctx) })
 }
 
-func (f *flight[K, J]) wait(ctx context.Context, isStarter bool) error {
+func (f *flight[K, J]) wait(ctx context.Context, joined time.Time, isStarter bool) error {
 	defer f.leave()
 	unshared := f.callers.unshared
 	if isStarter {
 		unshared = nil
 	}
-	select {
-	case <-f.done:
-	case <-unshared:
-	case <-ctx.Done():
-		return ctx.Err()
+	for hasEnded := false; ; {
+		retries, announced := f.callers.latestRetries()
+		switch {
+		case !isStarter && f.callers.isUnshared():
+			return ErrUnshared
+		case !retries.suit(ctx, joined, hasEnded):
+			return errUnsuited
+		case hasEnded:
+			retries.passOn(ctx)
+			return nil
+		}
+		retries.passOn(ctx)
+		select {
+		case <-f.done:
+			hasEnded = true
+		case <-announced:
+		case <-unshared:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	if !isStarter && f.callers.isUnshared() {
-		return ErrUnshared
-	}
-	return nil
 }
 
 func (f *flight[K, J]) leave() {
@@ -137,10 +157,9 @@ func (f *flight[K, J]) leave() {
 	}
 }
 
-func (f *flight[K, J]) mayBeJoined(ctx context.Context) bool {
+func (f *flight[K, J]) takesNewCallers() bool {
 	tooOld := f.group.MaxAge > 0 && time.Since(f.started) >= f.group.MaxAge
-	sleepsTooLong := f.callers.sleepLeft() > max(TimeToSpare(ctx), 0)
-	return !tooOld && !sleepsTooLong && !f.callers.isUnshared()
+	return !tooOld && !f.callers.isUnshared()
 }
 
 func (f *flight[K, J]) closeToNewCallers() {

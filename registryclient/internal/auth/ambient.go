@@ -56,7 +56,7 @@ func (c *call) ambientLogins(ctx context.Context) ambientLogins {
 		return ambientLogins{}
 	}
 	defer c.attempt.Pause()()
-	fetch, err := c.client.ambientFetches.Do(ctx, c.place, &ambientFetch{client: c.client, place: c.place})
+	fetch, err := c.client.ambientFetches.Do(ctx, c.place, func() *ambientFetch { return &ambientFetch{client: c.client, place: c.place} })
 	if err != nil {
 		return ambientLogins{err: failure.Of(err)}
 	}

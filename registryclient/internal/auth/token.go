@@ -55,7 +55,9 @@ func (c *call) bearer(ctx context.Context, login pullsecret.Login) (authorizatio
 		return authorization{}, atTokenService(hop, failure.Of(err))
 	}
 	fetchKey := tokenFetchKey{key, c.challenge}
-	fetch, err := c.client.tokenFetches.Do(ctx, fetchKey, &tokenFetch{client: c.client, tokenFetchKey: fetchKey, attempt: c.attempt, hop: hop})
+	fetch, err := c.client.tokenFetches.Do(ctx, fetchKey, func() *tokenFetch {
+		return &tokenFetch{client: c.client, tokenFetchKey: fetchKey, attempt: c.attempt, hop: hop}
+	})
 	switch {
 	case err != nil:
 		return authorization{}, failure.Of(err)

@@ -48,7 +48,7 @@ func (b *blobs) Stat(ctx context.Context, d ocispec.Descriptor) error {
 	}
 	v := b.view()
 	key := statKey{b.credential.ID, b.location, plan.Target, d.Size, d.Digest == b.config, batch.From(ctx)}
-	shared, ctxErr := v.cache.stats.Do(ctx, key, &stat{view: v, statKey: key, search: v.cache.Failover.NewSearch(plan)})
+	shared, ctxErr := v.cache.stats.Do(ctx, key, func() *stat { return &stat{view: v, statKey: key, search: v.cache.Failover.NewSearch(plan)} })
 	if ctxErr == nil && shared.found {
 		return nil
 	}

@@ -75,11 +75,13 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 		v.cache.fetches.WaitOrDetach(ctx, key, client.Health.Settings().HedgeDelay)
 	}
 	last, _, _ := v.recall(target)
-	search := client.NewSearch(failover.Plan{
+	plan := failover.Plan{
 		Credential: v.credential, Target: target, Candidates: v.order(target, parent),
 		SourceReached: parent.sourceReached(), HasStale: key.hasStale, NoRetry: key.hasStale && last.inOutage,
+	}
+	return v.cache.fetches.Do(ctx, key, func() *fetch {
+		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, search: client.NewSearch(plan)}
 	})
-	return v.cache.fetches.Do(ctx, key, &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, search: search})
 }
 
 // Run implements [async.Job].

@@ -15,7 +15,8 @@ import (
 
 const (
 	firstBackoff = 200 * time.Millisecond
-	maxBackoff   = 3200 * time.Millisecond
+	// pastQuota outlasts the second over which rate limits are usually counted, even when jitter halves it.
+	pastQuota = 2 * time.Second
 )
 
 // retrySchedule decides which candidates [Do] asks again, and when.
@@ -28,30 +29,38 @@ type retrySchedule struct {
 
 type retryState struct {
 	tries int
-	// due is when it is next asked, or zero for never.
-	due time.Time
+	// due is when it is next asked, or zero for never. It is later than soonest only at a quota.
+	due, soonest time.Time
+	// atQuota says that the place was serving others when it began to refuse this search.
+	atQuota bool
 }
 
 // record plans the next try of candidates that have all just failed, in a race that began at started.
 func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, started time.Time) {
-	jitter, now := rand.Float64(), time.Now() // One jitter for all candidates, so that they come due in their order.
+	jitter, now := (1+rand.Float64())/2, time.Now() // One jitter for all candidates, so that they come due in their order.
 	for _, c := range candidates {
 		state, f := retryState{tries: s.byPlace[c].tries + 1}, s.search.FailureOf(c)
 		if f != nil && f.AfterProgress {
 			state.tries = 1
 		}
 		if f != nil && s.shouldRetry(Failure{c, f}, state.tries, started) {
-			state.due = now.Add(max(f.RetryAfter, time.Duration(float64(s.backoff(ctx, c, f, state.tries))*(1+jitter)/2)))
+			after := func(d time.Duration) time.Time { return now.Add(max(f.RetryAfter, time.Duration(float64(d)*jitter))) }
+			usual := firstBackoff << min(state.tries-1, 4) // At most 3.2 s.
+			state.soonest, state.due = after(usual), after(usual)
+			lastServed, waiting := s.search.client.Health.Congestion(c.Endpoint, s.search.plan.Target.Kind)
+			state.atQuota = failure.MayBeRateLimit(f.Status) && (s.byPlace[c].atQuota || now.Sub(lastServed) < pastQuota)
+			if state.atQuota {
+				state.due = after(max(usual, s.quotaBackoff(ctx, state.tries, waiting.Load())))
+			}
 		}
 		s.byPlace[c] = state
 	}
 }
 
 func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) bool {
-	limit := s.search.client.Tries
-	lookupWouldRetry := tries < limit && s.isWorthRetrying(f)
+	lookupWouldRetry := tries < s.search.client.Tries && s.isWorthRetrying(f)
 	switch {
-	case s.search.plan.NoRetry, limit == 1:
+	case s.search.plan.NoRetry, s.search.client.Tries == 1:
 		return false
 	case s.job == nil, f.Err.RetryAfter > batch.Patience, !metadata.Retryable(f.Err):
 		return lookupWouldRetry
@@ -69,21 +78,16 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 	return s.search.decides(f) || f.Err.Contact == failure.Dropped
 }
 
-func (s *retrySchedule) backoff(ctx context.Context, c Candidate, f *failure.Error, tries int) time.Duration {
-	backoff := min(firstBackoff<<min(tries-1, 8), maxBackoff)
-	isServing, waiting := s.search.client.Health.Congestion(c.Endpoint, s.search.plan.Target.Kind)
-	if !isServing || !failure.MayBeRateLimit(f.Status) {
-		return backoff
-	}
-	// The quota is used up. Retries would crowd each other out, so the wait doubles for each that is waiting already.
-	forQuota := min(firstBackoff<<min(waiting, 8), health.ShortRetryAfter)
+// quotaBackoff doubles for each request that is waiting already, since retries would crowd each other out.
+func (s *retrySchedule) quotaBackoff(ctx context.Context, tries int, waiting int32) time.Duration {
+	backoff := min(firstBackoff<<min(waiting, 8), health.ShortRetryAfter)
 	if tries > 1 {
-		forQuota = max(forQuota, 2*health.QuotaPeriod) // Even with jitter, the next try falls in a new period.
+		backoff = max(backoff, pastQuota)
 	}
 	if s.job != nil {
-		forQuota = min(forQuota, 2*health.QuotaPeriod) // A check has tries enough.
+		backoff = min(backoff, pastQuota) // A check does not run out of tries, so a longer wait would only slow it.
 	}
-	return max(backoff, min(forQuota, async.LeastTimeLeft(ctx)/3))
+	return min(backoff, async.TimeLeft(ctx)/3)
 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
@@ -96,16 +100,21 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 		}
 	}
 	if next.IsZero() || time.Until(next) >= async.TimeLeft(ctx) {
+		if !s.search.plan.HasStale { // Callers with a stale answer would rather have it now.
+			async.GiveUp(ctx)
+		}
 		return nil
 	}
 	for _, c := range s.search.plan.Candidates {
 		if s.byPlace[c].due.Equal(next) {
 			due = append(due, c)
-			defer s.search.client.Health.CountWaiting(c.Endpoint, s.search.plan.Target.Kind)()
+			_, waiting := s.search.client.Health.Congestion(c.Endpoint, s.search.plan.Target.Kind)
+			waiting.Add(1)
+			defer waiting.Add(-1)
 		}
 	}
 	defer s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))()
-	if async.Sleep(ctx, time.Until(next)) != nil {
+	if !async.BackOff(ctx, s.byPlace[due[0]].soonest, next) {
 		return nil
 	}
 	return due

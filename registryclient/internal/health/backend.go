@@ -78,3 +78,11 @@ func (a *Attempt) consultBackend() {
 	}
 	*next = time.Now().Add(settings.ResponseTimeout + settings.Cooldown)
 }
+
+// Congestion returns when a registry last served a kind of request, and where those that await a retry count themselves.
+func (m *Monitor) Congestion(registry address.Endpoint, kind oci.Kind) (lastServed time.Time, waiting *atomic.Int32) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b := m.backend(registry, kind)
+	return b.lastSuccess, &b.waiting
+}

@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
@@ -15,8 +13,6 @@ const (
 	ShortRetryAfter = 5 * time.Second
 	// maxBackoff caps a Retry-After, in case a server sends a Unix time in place of seconds.
 	maxBackoff = time.Hour
-	// QuotaPeriod is what rate limits are usually counted over.
-	QuotaPeriod = time.Second
 )
 
 // backoff is a longer Retry-After that a host has given to one credential.
@@ -90,21 +86,4 @@ func (a *Attempt) speedUp() {
 	if t, ok := a.monitor.throttles.Get(a.tenantKey()); ok && !time.Now().Before(t.growsFrom) {
 		t.window += 1 / t.window
 	}
-}
-
-// Congestion reports whether a registry has just served a kind of request, and how many such requests await a retry.
-func (m *Monitor) Congestion(registry address.Endpoint, kind oci.Kind) (isServing bool, waiting int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	b := m.backend(registry, kind)
-	return time.Since(b.lastSuccess) < 2*QuotaPeriod, int(b.waiting.Load())
-}
-
-// CountWaiting counts a request as waiting to be sent again, until done is called.
-func (m *Monitor) CountWaiting(registry address.Endpoint, kind oci.Kind) (done func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	b := m.backend(registry, kind)
-	b.waiting.Add(1)
-	return func() { b.waiting.Add(-1) }
 }

@@ -113,7 +113,9 @@ func (x *exchange) watch(ctx context.Context) *outcome {
 	m := x.attempt.monitor
 	var result *outcome
 	async.For(len(x.services), len(x.services), func(i int) {
-		c, err := m.canaries.Do(ctx, x.services[i], &canary{monitor: m, checkpoint: x.services[i], since: x.sent, registry: x.hop.Registry, backend: x.backend})
+		c, err := m.canaries.Do(ctx, x.services[i], func() *canary {
+			return &canary{monitor: m, checkpoint: x.services[i], since: x.sent, registry: x.hop.Registry, backend: x.backend}
+		})
 		switch {
 		case i > 0 || err != nil:
 		case c.timedOut:

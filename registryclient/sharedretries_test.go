@@ -1,0 +1,151 @@
+package registryclient_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/metadata"
+)
+
+// newSiteThatRefuses has just served the tag v1 at its first mirror, which alone has v2, and fails there for a time.
+func newSiteThatRefuses(fault fake.Fault, length time.Duration) *site {
+	s := newSite()
+	s.Tag(m1+":v2", s.index)
+	s.Delay(m1Host, latency)
+	must(0, s.getManifest(":v1", time.Minute))
+	until := time.Now().Add(length + 1)
+	s.Fail(m1Host, fault.When(func(fake.Request) bool { return time.Now().Before(until) }))
+	s.TakeRequests()
+	return s
+}
+
+func (s *site) getManifest(tag string, deadline time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), deadline)
+	defer cancel()
+	return errorOf(s.client.GetManifest(ctx, m1+tag, nil))
+}
+
+// stagger has fifty callers ask for v2, spread evenly over some time.
+func (s *site) stagger(over, deadline time.Duration) (errs []error) {
+	errs = make([]error, 50)
+	async.For(len(errs), len(errs), func(i int) {
+		time.Sleep(over * time.Duration(i) / time.Duration(len(errs)))
+		errs[i] = s.getManifest(":v2", deadline)
+	})
+	return errs
+}
+
+func (s *site) requestsFor(tag string) (n int) {
+	for _, r := range s.Requests() {
+		if r.Name == tag {
+			n++
+		}
+	}
+	return n
+}
+
+// newCrowdedSite has nine requests waiting for a retry, so that v2, which is refused once, backs off for seconds.
+func newCrowdedSite() (s *site, wait func()) {
+	s = newSiteThatRefuses(fake.RateLimit(5*time.Second), latency)
+	wait = meanwhile(func() { async.For(9, 9, func(i int) { _ = s.getManifest(fmt.Sprint(":", i), time.Minute) }) })
+	time.Sleep(2 * latency)
+	s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).Times(1))
+	return s, wait
+}
+
+func TestCallersWithLittleTimeDoNotSleepThroughAnothersBackoff(t *testing.T) {
+	for name, test := range map[string]struct{ patientAfter, hurriedAfter time.Duration }{
+		"if they join before the refusal": {0, latency / 2},
+		"if they join after it":           {0, 20 * latency},
+		"if one of them began the fetch":  {latency / 2, 0},
+	} {
+		inBubble(t, name, func(_ *testing.T, g *WithT) {
+			s, wait := newCrowdedSite()
+			defer wait()
+			waitForPatient := meanwhile(func() {
+				time.Sleep(test.patientAfter)
+				g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed())
+			})
+			time.Sleep(test.hurriedAfter)
+			g.Expect(s.stagger(0, 2*time.Second)).To(HaveEach(Succeed()))
+			waitForPatient()
+			g.Expect(s.requestsFor("v2")).To(Equal(3), "the refused one, one for all who are in a hurry, and the retry")
+		})
+	}
+}
+
+func TestACallerWithLittleTimeDoesNotUseUpAnothersTries(t *testing.T) {
+	for _, deadline := range []time.Duration{300 * time.Millisecond, time.Second, 2 * time.Second} {
+		inBubble(t, deadline.String(), func(_ *testing.T, g *WithT) {
+			s := newSiteThatRefuses(fake.Status(http.StatusTooManyRequests), time.Second)
+			defer meanwhile(func() {
+				time.Sleep(time.Millisecond)
+				_ = s.getManifest(":v2", deadline)
+			})()
+			g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed())
+		})
+	}
+}
+
+func TestACallerThatLeavesAFetchAndRunsOutOfTimeIsToldWhy(t *testing.T) {
+	inBubble(t, "though its own request is unanswered", func(_ *testing.T, g *WithT) {
+		s, wait := newCrowdedSite()
+		defer wait()
+		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
+		time.Sleep(time.Second)
+		g.Expect(s.getManifest(":v2", latency/2)).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("429"))))
+	})
+}
+
+func TestCallersWithEqualDeadlinesShareTheirRetries(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault            fake.Fault
+		length, deadline time.Duration
+		requests         int
+	}{
+		"Retry-After 1":                         {fake.RateLimit(time.Second), time.Second, 10 * time.Second, 2},
+		"a Retry-After that takes most of them": {fake.RateLimit(5 * time.Second), 4 * time.Second, 6 * time.Second, 2},
+		"429 alone":                             {fake.Status(http.StatusTooManyRequests), time.Second, 10 * time.Second, 3},
+		"500":                                   {fake.Status(http.StatusInternalServerError), 250 * time.Millisecond, time.Second, 3},
+	} {
+		inBubble(t, name, func(_ *testing.T, g *WithT) {
+			s := newSiteThatRefuses(test.fault, test.length)
+			g.Expect(s.stagger(test.length, test.deadline)).To(HaveEach(Succeed()))
+			g.Expect(s.requestsFor("v2")).To(BeNumerically("<=", test.requests))
+		})
+	}
+}
+
+func TestCallersWhoJoinLateGetAllTheirTries(t *testing.T) {
+	// Three tries take 0.3 s at the least, so all of these callers join the first one's fetch.
+	const arrivals = 250 * time.Millisecond
+	inBubble(t, "and share them", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Status(http.StatusInternalServerError).Times(3), time.Hour)
+		errs := s.stagger(arrivals, time.Minute)
+		g.Expect(errs[:4]).To(HaveEach(MatchError(metadata.ErrUnavailable)), "these came before the first failure")
+		g.Expect(errs[5:]).To(HaveEach(Succeed()))
+		g.Expect(s.requestsFor("v2")).To(Equal(4))
+	})
+	inBubble(t, "and no more", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Status(http.StatusInternalServerError), time.Hour)
+		g.Expect(s.stagger(arrivals, time.Minute)).To(HaveEach(MatchError(metadata.ErrUnavailable)))
+		g.Expect(s.requestsFor("v2")).To(Equal(6))
+	})
+	inBubble(t, "unless they have a stale answer", func(_ *testing.T, g *WithT) {
+		s := newSite()
+		s.Tag(m1+":v2", s.index)
+		must(0, s.getManifest(":v2", time.Minute))
+		time.Sleep(ttl)
+		s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable))
+		s.TakeRequests()
+		g.Expect(s.stagger(arrivals, time.Minute)).To(HaveEach(Succeed()))
+		g.Expect(s.requestsFor("v2")).To(Equal(5), "three HEADs, and a GET after each but the first")
+	})
+}
