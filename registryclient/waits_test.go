@@ -13,6 +13,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -97,6 +98,31 @@ func TestTheWaitForARateLimit(t *testing.T) {
 				beFreshWithin(test.longest), HaveField("Took", BeNumerically(">=", test.shortest))))
 		})
 	}
+}
+
+func TestACheckWaitsAtMostTwoSecondsForARateLimit(t *testing.T) {
+	inBubble(t, "however many others wait", func(t *testing.T, g *WithT) {
+		s, wait := newCrowdedSite()
+		defer wait()
+		ctx, job := batch.Start(t.Context(), nil)
+		defer job.End()
+		took := timed(func() { must(s.client.GetManifest(ctx, m1+":v2", nil)) })
+		g.Expect(took).To(And(BeNumerically(">=", time.Second), BeNumerically("<=", 2*time.Second+3*latency)))
+	})
+}
+
+func TestARetryCountsAsWaitingAtEachMirrorThatItWillAsk(t *testing.T) {
+	inBubble(t, "and not only at the first", func(t *testing.T, g *WithT) {
+		s := newSite()
+		s.Tag(m2+":v2", s.index)
+		must(s.client.GetManifest(t.Context(), m2+":v1", nil))
+		s.Fail(m1Host, fake.Unavailable(5*time.Second).Times(9))
+		s.Fail(m2Host, fake.Unavailable(5*time.Second).Times(9))
+		defer meanwhile(func() { async.For(9, 9, func(i int) { s.get(fmt.Sprint(source, ":", i), nil, 0) }) })()
+		synctest.Wait()
+		s.Fail(m2Host, fake.Status(http.StatusServiceUnavailable).Times(1))
+		g.Expect(s.get(m2+":v2", nil, 0)).To(And(beFreshWithin(5*time.Second), HaveField("Took", BeNumerically(">=", 2500*time.Millisecond))))
+	})
 }
 
 func TestARateLimitIsRememberedThroughALongWait(t *testing.T) {

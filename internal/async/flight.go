@@ -126,16 +126,16 @@ func (f *flight[K, J]) wait(ctx context.Context, joined time.Time, isStarter boo
 	}
 	for hasEnded := false; ; {
 		retries, announced := f.callers.latestRetries()
-		switch {
-		case !isStarter && f.callers.isUnshared():
+		if !isStarter && f.callers.isUnshared() {
 			return ErrUnshared
-		case !retries.suit(ctx, joined, hasEnded):
+		}
+		if !retries.suit(ctx, joined, hasEnded) {
 			return errUnsuited
-		case hasEnded:
-			retries.passOn(ctx)
-			return nil
 		}
 		retries.passOn(ctx)
+		if hasEnded {
+			return nil
+		}
 		select {
 		case <-f.done:
 			hasEnded = true
