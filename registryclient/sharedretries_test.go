@@ -11,7 +11,6 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/async"
-	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // newSiteThatRefuses has just served the tag v1 at its first mirror, which alone has v2, and fails there for a time.
@@ -52,11 +51,11 @@ func (s *site) requestsFor(tag string) (n int) {
 }
 
 // newCrowdedSite has nine requests waiting for a retry, so that v2, which is refused once, backs off for seconds.
-func newCrowdedSite() (s *site, wait func()) {
+func newCrowdedSite(refusal fake.Fault) (s *site, wait func()) {
 	s = newSiteThatRefuses(fake.RateLimit(5*time.Second), latency)
 	wait = meanwhile(func() { async.For(9, 9, func(i int) { _ = s.getManifest(fmt.Sprint(":", i), time.Minute) }) })
 	time.Sleep(2 * latency)
-	s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).Times(1))
+	s.Fail(m1Host, refusal.Times(1))
 	return s, wait
 }
 
@@ -67,7 +66,7 @@ func TestCallersWithLittleTimeDoNotSleepThroughAnothersBackoff(t *testing.T) {
 		"if one of them began the fetch":  {latency / 2, 0},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
-			s, wait := newCrowdedSite()
+			s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
 			defer wait()
 			waitForPatient := meanwhile(func() {
 				time.Sleep(test.patientAfter)
@@ -96,7 +95,7 @@ func TestACallerWithLittleTimeDoesNotUseUpAnothersTries(t *testing.T) {
 
 func TestACallerThatLeavesAFetchAndRunsOutOfTimeIsToldWhy(t *testing.T) {
 	inBubble(t, "though its own request is unanswered", func(_ *testing.T, g *WithT) {
-		s, wait := newCrowdedSite()
+		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
 		defer wait()
 		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
 		time.Sleep(time.Second)
@@ -123,29 +122,44 @@ func TestCallersWithEqualDeadlinesShareTheirRetries(t *testing.T) {
 	}
 }
 
-func TestCallersWhoJoinLateGetAllTheirTries(t *testing.T) {
-	// Three tries take 0.3 s at the least, so all of these callers join the first one's fetch.
-	const arrivals = 250 * time.Millisecond
-	inBubble(t, "and share them", func(_ *testing.T, g *WithT) {
-		s := newSiteThatRefuses(fake.Status(http.StatusInternalServerError).Times(3), time.Hour)
-		errs := s.stagger(arrivals, time.Minute)
-		g.Expect(errs[:4]).To(HaveEach(MatchError(metadata.ErrUnavailable)), "these came before the first failure")
-		g.Expect(errs[5:]).To(HaveEach(Succeed()))
-		g.Expect(s.requestsFor("v2")).To(Equal(4))
+func TestAHurriedCallerWaitsOutARetryAfterBeforeItLeaves(t *testing.T) {
+	inBubble(t, "and no longer", func(_ *testing.T, g *WithT) {
+		s, wait := newCrowdedSite(fake.RateLimit(time.Second))
+		defer wait()
+		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
+		time.Sleep(time.Millisecond)
+		g.Expect(timed(func() { g.Expect(s.getManifest(":v2", 2*time.Second)).To(Succeed()) })).To(BeNumerically("~", time.Second, 3*latency))
 	})
-	inBubble(t, "and no more", func(_ *testing.T, g *WithT) {
-		s := newSiteThatRefuses(fake.Status(http.StatusInternalServerError), time.Hour)
-		g.Expect(s.stagger(arrivals, time.Minute)).To(HaveEach(MatchError(metadata.ErrUnavailable)))
-		g.Expect(s.requestsFor("v2")).To(Equal(6))
+}
+
+func TestOneMirrorsRetryAfterDoesNotKeepAHurriedCallerFromAnother(t *testing.T) {
+	inBubble(t, "though its retry is due first", func(_ *testing.T, g *WithT) {
+		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
+		defer wait()
+		s.Fail(m2Host, fake.Unavailable(2*time.Second))
+		defer meanwhile(func() { s.get(source+":v2", nil, time.Minute) })()
+		time.Sleep(time.Millisecond)
+		g.Expect(s.get(source+":v2", nil, 2*time.Second).Err).To(Succeed())
 	})
-	inBubble(t, "unless they have a stale answer", func(_ *testing.T, g *WithT) {
+}
+
+func TestAHurriedCallerDoesNotStartATagListAgain(t *testing.T) {
+	inBubble(t, "when its last page is refused", func(t *testing.T, g *WithT) {
 		s := newSite()
-		s.Tag(m1+":v2", s.index)
-		must(0, s.getManifest(":v2", time.Minute))
-		time.Sleep(ttl)
-		s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable))
-		s.TakeRequests()
-		g.Expect(s.stagger(arrivals, time.Minute)).To(HaveEach(Succeed()))
-		g.Expect(s.requestsFor("v2")).To(Equal(5), "three HEADs, and a GET after each but the first")
+		for i := range 250 {
+			s.Tag(fmt.Sprint(m1, ":", i), s.index)
+		}
+		s.Delay(m1Host, latency)
+		must(s.Client().Tags(t.Context(), m1, nil))
+		pages, asked := len(ofKind(fake.TagsRequest, s.TakeRequests())), 0
+		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).Times(2).When(func(fake.Request) bool { asked++; return asked >= pages }))
+		wait := meanwhile(func() {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			_, _ = s.client.Tags(ctx, m1, nil)
+		})
+		g.Expect(errorOf(s.client.Tags(t.Context(), m1, nil))).To(Succeed())
+		wait()
+		g.Expect(ofKind(fake.TagsRequest, s.Requests())).To(HaveLen(pages + 2))
 	})
 }

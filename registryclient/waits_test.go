@@ -102,7 +102,7 @@ func TestTheWaitForARateLimit(t *testing.T) {
 
 func TestACheckWaitsAtMostTwoSecondsForARateLimit(t *testing.T) {
 	inBubble(t, "however many others wait", func(t *testing.T, g *WithT) {
-		s, wait := newCrowdedSite()
+		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
 		defer wait()
 		ctx, job := batch.Start(t.Context(), nil)
 		defer job.End()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -43,43 +44,26 @@ func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
 	}
 }
 
-func TestLookUpsThatShareADownloadKeepTheirOwnTries(t *testing.T) {
-	const patient, hurried = time.Minute, 900 * time.Millisecond
-	type lookUp struct {
-		after, deadline time.Duration
-		succeeds        bool
-	}
-	for name, test := range map[string]struct {
-		status        int
-		refusals      int
-		first, second lookUp
-	}{
-		"a hurried one leaves a long wait": {http.StatusTooManyRequests, 2, lookUp{0, patient, true}, lookUp{2 * latency, hurried, true}},
-		"a late one tries again":           {http.StatusInternalServerError, 3, lookUp{0, patient, false}, lookUp{5 * latency, patient, true}},
-	} {
-		for tenant, whose := range []string{"the same tenant's", "another tenant's"} {
-			inBubble(t, name+", if it is "+whose, func(t *testing.T, g *WithT) {
-				f := newFleet(t, 2)
-				f.client.SetMirrors(mirrorsOf(m1))
-				for _, pullSecret := range f.secrets {
-					must(f.client.GetMetadata(t.Context(), tagged, pullSecret))
-				}
-				f.Fail(m1, fake.Status(test.status).Times(test.refusals).When(func(r fake.Request) bool { return r.Name == f.layer }))
-				releases := release.New(f.client)
-				var running sync.WaitGroup
-				defer running.Wait()
-				start := func(l lookUp, pullSecret []byte) {
-					running.Go(func() {
-						time.Sleep(l.after)
-						ctx, cancel := context.WithTimeout(t.Context(), l.deadline)
-						defer cancel()
-						_, err := releases.Lookup(ctx, tagged, pullSecret)
-						g.Expect(err == nil).To(Equal(l.succeeds), "after %v: %v", l.after, err)
-					})
-				}
-				start(test.first, f.secrets[0])
-				start(test.second, f.secrets[tenant])
-			})
+func TestATenantWithLittleTimeDoesNotDisturbASharedDownload(t *testing.T) {
+	inBubble(t, "under a rate limit", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 2)
+		f.client.SetMirrors(mirrorsOf(m1))
+		for _, pullSecret := range f.secrets {
+			must(f.client.GetMetadata(t.Context(), tagged, pullSecret))
 		}
-	}
+		until := time.Now().Add(time.Second)
+		f.Fail(m1, fake.Status(http.StatusTooManyRequests).When(func(r fake.Request) bool { return r.Name == f.layer && time.Now().Before(until) }))
+		releases := release.New(f.client)
+		var hurried sync.WaitGroup
+		defer hurried.Wait()
+		hurried.Go(func() {
+			time.Sleep(time.Millisecond)
+			ctx, cancel := context.WithTimeout(t.Context(), 900*time.Millisecond)
+			defer cancel()
+			_, _ = releases.Lookup(ctx, tagged, f.secrets[1])
+		})
+		g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).To(Succeed())
+		tries := slices.DeleteFunc(f.Requests(), func(r fake.Request) bool { return r.Name != f.layer || r.Host != "m1.example" })
+		g.Expect(tries).To(HaveLen(3), "nobody starts the layer again")
+	})
 }

@@ -15,9 +15,9 @@ type callers struct {
 	mu sync.Mutex
 	// contexts are kept, and not their deadlines, since a caller may be a job whose own callers change.
 	contexts []context.Context
-	retries  retries
-	// announced is closed, and replaced, when retries changes.
-	announced chan struct{}
+	// optionalWaitEnds is from the job's latest [BackOff], and nextWait is closed by the next.
+	optionalWaitEnds time.Time
+	nextWait         chan struct{}
 }
 
 type callersKey struct{}

@@ -41,22 +41,21 @@ type flight[K comparable, J Job] struct {
 	// done is closed when Run has ended.
 	done     chan struct{}
 	panicked *Panic
-	// next is where the callers go whom this job's retries do not suit.
-	next Group[K, J]
+	// hurried is where the callers go who cannot wait for this job to [BackOff].
+	hurried Group[K, J]
 }
 
 // Do joins the job that is running for key, or runs a new one, and returns whichever it was. If ctx ends
 // first, Do returns its error, and the job may still be running.
 //
-// A job's panic is raised in the caller that started it. Those who joined it run their own. So do some callers of a
-// job that retries: see [BackOff] and [GiveUp].
+// A job's panic is raised in the caller that started it. Those who joined it run their own. So do callers
+// who cannot wait for a job to [BackOff].
 func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error) {
 	for ctx.Err() == nil {
-		joined := time.Now()
 		f, isStarter := g.join(ctx, key, newJob)
-		switch err := f.wait(ctx, joined, isStarter); {
-		case errors.Is(err, errUnsuited):
-			if job, err := f.next.Do(ctx, key, newJob); err == nil || ctx.Err() == nil {
+		switch err := f.wait(ctx, isStarter); {
+		case errors.Is(err, errInAHurry):
+			if job, err := f.hurried.Do(ctx, key, newJob); err == nil || ctx.Err() == nil {
 				return job, err
 			}
 			return f.job, ctx.Err() // This job has met a failure, which may explain why the time ran out.
@@ -98,7 +97,7 @@ func (g *Group[K, J]) join(ctx context.Context, key K, newJob func() J) (f *flig
 		return f, false
 	}
 	f = &flight[K, J]{group: g, key: key, job: newJob(), started: time.Now(), waiting: 1, done: make(chan struct{})}
-	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{}), announced: make(chan struct{})}
+	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{}), nextWait: make(chan struct{})}
 	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
 	if g.flights == nil {
 		g.flights = map[K]*flight[K, J]{}
@@ -118,32 +117,29 @@ func (f *flight[K, J]) run(ctx context.Context) {
 	f.panicked = Catch(func() { f.job.Run(ctx) })
 }
 
-func (f *flight[K, J]) wait(ctx context.Context, joined time.Time, isStarter bool) error {
+func (f *flight[K, J]) wait(ctx context.Context, isStarter bool) error {
 	defer f.leave()
 	unshared := f.callers.unshared
 	if isStarter {
 		unshared = nil
 	}
-	for hasEnded := false; ; {
-		retries, announced := f.callers.latestRetries()
+	for {
+		left, nextWait := f.callers.optionalWaitLeft()
+		if left > max(TimeLeft(ctx)/2, 0) {
+			return errInAHurry
+		}
+		select {
+		case <-nextWait:
+			continue
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-f.done:
+		case <-unshared:
+		}
 		if !isStarter && f.callers.isUnshared() {
 			return ErrUnshared
 		}
-		if !retries.suit(ctx, joined, hasEnded) {
-			return errUnsuited
-		}
-		retries.passOn(ctx)
-		if hasEnded {
-			return nil
-		}
-		select {
-		case <-f.done:
-			hasEnded = true
-		case <-announced:
-		case <-unshared:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return nil
 	}
 }
 

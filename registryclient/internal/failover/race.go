@@ -77,16 +77,11 @@ func runRace[T any](ctx context.Context, search *Search, operation Operation[T],
 // lineUp gives each candidate its first turn. It is a first choice only for a mirror that has another to
 // stand in for it.
 func lineUp(candidates []Candidate, turn health.Turn) []entrant {
-	mirrors := 0
-	for _, c := range candidates {
-		if c.Mirror {
-			mirrors++
-		}
-	}
 	queue := make([]entrant, len(candidates))
 	for i, c := range candidates {
 		queue[i] = entrant{c, turn}
-		if !c.Mirror || mirrors == 1 {
+		hasStandIn := c.Mirror && slices.ContainsFunc(candidates, func(other Candidate) bool { return other.Mirror && other != c })
+		if !hasStandIn {
 			queue[i].turn = max(turn, health.AfterMirrors)
 		}
 	}

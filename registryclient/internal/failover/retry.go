@@ -8,6 +8,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
@@ -29,10 +30,11 @@ type retrySchedule struct {
 
 type retryState struct {
 	tries int
-	// due is when it is next asked, or zero for never. It is later than soonest only at a quota.
-	due, soonest time.Time
-	// atQuota says that the place was serving others when it began to refuse this search.
-	atQuota bool
+	// due is when it is next asked, or zero for never.
+	due time.Time
+	// usuallyDue is when it would be due but for a rate limit, or zero if there is none. A place is taken to have
+	// one if it was serving others when it began to refuse.
+	usuallyDue time.Time
 }
 
 // record plans the next try of candidates that have all just failed, in a race that began at started.
@@ -46,11 +48,10 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 		if f != nil && s.shouldRetry(Failure{c, f}, state.tries, started) {
 			after := func(d time.Duration) time.Time { return now.Add(max(f.RetryAfter, time.Duration(float64(d)*jitter))) }
 			usual := firstBackoff << min(state.tries-1, 4) // At most 3.2 s.
-			state.soonest, state.due = after(usual), after(usual)
+			state.due = after(usual)
 			lastServed, waiting := s.search.client.Health.Congestion(c.Endpoint, s.search.plan.Target.Kind)
-			state.atQuota = failure.MayBeRateLimit(f.Status) && (s.byPlace[c].atQuota || now.Sub(lastServed) < pastQuota)
-			if state.atQuota {
-				state.due = after(max(usual, s.quotaBackoff(ctx, state.tries, waiting.Load())))
+			if failure.MayBeRateLimit(f.Status) && (now.Sub(lastServed) < pastQuota || !s.byPlace[c].usuallyDue.IsZero()) {
+				state.usuallyDue, state.due = state.due, after(max(usual, s.quotaBackoff(ctx, state.tries, waiting.Load())))
 			}
 		}
 		s.byPlace[c] = state
@@ -100,21 +101,23 @@ func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
 		}
 	}
 	if next.IsZero() || time.Until(next) >= async.TimeLeft(ctx) {
-		if !s.search.plan.HasStale { // Callers with a stale answer would rather have it now.
-			async.GiveUp(ctx)
-		}
 		return nil
 	}
+	optionalFrom, kind := next, s.search.plan.Target.Kind
+	hasProgressToLose := kind == oci.LayerKind || kind == oci.TagListKind // Callers that left would have to start again.
 	for _, c := range s.search.plan.Candidates {
+		if from := s.byPlace[c].usuallyDue; !from.IsZero() && from.Before(optionalFrom) && !hasProgressToLose {
+			optionalFrom = from
+		}
 		if s.byPlace[c].due.Equal(next) {
 			due = append(due, c)
-			_, waiting := s.search.client.Health.Congestion(c.Endpoint, s.search.plan.Target.Kind)
+			_, waiting := s.search.client.Health.Congestion(c.Endpoint, kind)
 			waiting.Add(1)
 			defer waiting.Add(-1)
 		}
 	}
 	defer s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))()
-	if !async.BackOff(ctx, s.byPlace[due[0]].soonest, next) {
+	if !async.BackOff(ctx, optionalFrom, next) {
 		return nil
 	}
 	return due
