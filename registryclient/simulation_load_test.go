@@ -207,16 +207,12 @@ func (l load) offer(t *testing.T, registry *fake.Registry, newClient func(*http.
 }
 
 // withAllowances adds to the plain client's result what ours may cost under a load that is too much for it.
-func (l load) withAllowances(plain, ours loadResult) loadResult {
+func withAllowances(plain, ours loadResult) loadResult {
 	if plain.failed == 0 {
 		return plain
 	}
-	// Each request of a call that only we complete uses quota that another then lacks, for up to its three tries.
-	requestsPerCall := 1
-	if l.calls[0].withConfig {
-		requestsPerCall = 2
-	}
-	plain.requests += 3 * requestsPerCall * max(plain.failed-ours.failed, 0)
+	// A call that only we complete uses quota that another request then lacks, for up to its three tries.
+	plain.requests += 3 * max(plain.failed-ours.failed, 0)
 	// A canary or a copy takes a place in the queue, which may push one call past its deadline.
 	plain.failed += min(ours.canaries+ours.copies, 3)
 	// A registry that answers nobody for the response timeout looks dead, and our circuit turns calls away.
@@ -238,12 +234,12 @@ func TestSimulationOfLoad(t *testing.T) {
 			allPlain.add(plain)
 			// One run turns on the jitter of retries, which no seed fixes, and on where in a quota's period the load
 			// begins. So any client loses a run now and then, even to itself.
-			for run := 2; run <= 3 && !ours.isNoWorseThan(l.withAllowances(plain, ours)); run++ {
+			for run := 2; run <= 3 && !ours.isNoWorseThan(withAllowances(plain, ours)); run++ {
 				l.calls[0].after += time.Second / 3
 				ours, plain = l.compare(t)
 				t.Logf("run %d: ours %+v, plain %+v", run, ours, plain)
 			}
-			g.Expect(ours).To(beNoWorseThan(l.withAllowances(plain, ours)))
+			g.Expect(ours).To(beNoWorseThan(withAllowances(plain, ours)))
 		})
 	}
 	NewWithT(t).Expect(allOurs).To(beNoWorseThan(allPlain), "the first runs in all, with no allowances")
