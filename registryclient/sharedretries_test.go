@@ -109,10 +109,10 @@ func TestCallersWithEqualDeadlinesShareTheirRetries(t *testing.T) {
 		length, deadline time.Duration
 		requests         int
 	}{
-		"Retry-After 1":                         {fake.RateLimit(time.Second), time.Second, 10 * time.Second, 2},
-		"a Retry-After that takes most of them": {fake.RateLimit(5 * time.Second), 4 * time.Second, 6 * time.Second, 2},
-		"429 alone":                             {fake.Status(http.StatusTooManyRequests), time.Second, 10 * time.Second, 3},
-		"500":                                   {fake.Status(http.StatusInternalServerError), 250 * time.Millisecond, time.Second, 3},
+		"Retry-After 1":                   {fake.RateLimit(time.Second), time.Second, 10 * time.Second, 2},
+		"a Retry-After near the deadline": {fake.RateLimit(5 * time.Second), 4 * time.Second, 6 * time.Second, 2},
+		"429 alone":                       {fake.Status(http.StatusTooManyRequests), time.Second, 10 * time.Second, 3},
+		"500":                             {fake.Status(http.StatusInternalServerError), 250 * time.Millisecond, time.Second, 3},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
 			s := newSiteThatRefuses(test.fault, test.length)

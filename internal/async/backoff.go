@@ -9,9 +9,9 @@ import (
 // errInAHurry says that a caller has too little time for a job's backoff.
 var errInAHurry = errors.New("the shared job backs off for too long")
 
-// BackOff waits until due, and returns false if ctx ends first. The wait from optionalFrom on is one that a caller
-// with less time would not make. In a job, callers who would lose over half of their time to it leave, and share a
-// new job. So that some caller stays, it must be under half of the [TimeLeft].
+// BackOff waits until due, and returns false if ctx ends first. In a job, all callers wait until optionalFrom.
+// Those who would lose over half of their time by waiting on until due then leave, and share a new job. Keep that
+// optional wait under half of the [TimeLeft], or every caller will leave.
 func BackOff(ctx context.Context, optionalFrom, due time.Time) bool {
 	if !sleepUntil(ctx, optionalFrom) {
 		return false

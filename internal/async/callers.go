@@ -15,7 +15,7 @@ type callers struct {
 	mu sync.Mutex
 	// contexts are kept, and not their deadlines, since a caller may be a job whose own callers change.
 	contexts []context.Context
-	// optionalWaitEnds is from the job's latest [BackOff], and nextWait is closed by the next.
+	// optionalWaitEnds is when the job's latest [BackOff] is over. nextWait is closed when another optional wait begins.
 	optionalWaitEnds time.Time
 	nextWait         chan struct{}
 }

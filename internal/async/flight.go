@@ -48,8 +48,8 @@ type flight[K comparable, J Job] struct {
 // Do joins the job that is running for key, or runs a new one, and returns whichever it was. If ctx ends
 // first, Do returns its error, and the job may still be running.
 //
-// A job's panic is raised in the caller that started it. Those who joined it run their own. So do callers
-// who cannot wait for a job to [BackOff].
+// A job's panic is raised in the caller that started it. Those who joined it run their own.
+// Callers who have too little time for a job's [BackOff] leave it, and share a new one.
 func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error) {
 	for ctx.Err() == nil {
 		f, isStarter := g.join(ctx, key, newJob)

@@ -16,8 +16,9 @@ import (
 
 const (
 	firstBackoff = 200 * time.Millisecond
-	// pastQuota outlasts the second over which rate limits are usually counted, even when jitter halves it.
-	pastQuota = 2 * time.Second
+	maxBackoff   = 3200 * time.Millisecond
+	// Rate limits are usually counted over a second. A wait of two outlasts that, even when jitter halves it.
+	twoQuotaPeriods = 2 * time.Second
 )
 
 // retrySchedule decides which candidates [Do] asks again, and when.
@@ -32,8 +33,7 @@ type retryState struct {
 	tries int
 	// due is when it is next asked, or zero for never.
 	due time.Time
-	// usuallyDue is when it would be due but for a rate limit, or zero if there is none. A place is taken to have
-	// one if it was serving others when it began to refuse.
+	// usuallyDue is what due would be with the usual backoff. It is set only while the place is rate-limiting.
 	usuallyDue time.Time
 }
 
@@ -47,10 +47,12 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 		}
 		if f != nil && s.shouldRetry(Failure{c, f}, state.tries, started) {
 			after := func(d time.Duration) time.Time { return now.Add(max(f.RetryAfter, time.Duration(float64(d)*jitter))) }
-			usual := firstBackoff << min(state.tries-1, 4) // At most 3.2 s.
+			usual := min(firstBackoff<<min(state.tries-1, 8), maxBackoff)
 			state.due = after(usual)
 			lastServed, waiting := s.search.client.Health.Congestion(c.Endpoint, s.search.plan.Target.Kind)
-			if failure.MayBeRateLimit(f.Status) && (now.Sub(lastServed) < pastQuota || !s.byPlace[c].usuallyDue.IsZero()) {
+			// A place that was serving others when it began to refuse has a rate limit, and is not down.
+			wasServing := now.Sub(lastServed) < twoQuotaPeriods || !s.byPlace[c].usuallyDue.IsZero()
+			if wasServing && failure.MayBeRateLimit(f.Status) {
 				state.usuallyDue, state.due = state.due, after(max(usual, s.quotaBackoff(ctx, state.tries, waiting.Load())))
 			}
 		}
@@ -83,10 +85,10 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 func (s *retrySchedule) quotaBackoff(ctx context.Context, tries int, waiting int32) time.Duration {
 	backoff := min(firstBackoff<<min(waiting, 8), health.ShortRetryAfter)
 	if tries > 1 {
-		backoff = max(backoff, pastQuota)
+		backoff = max(backoff, twoQuotaPeriods)
 	}
 	if s.job != nil {
-		backoff = min(backoff, pastQuota) // A check does not run out of tries, so a longer wait would only slow it.
+		backoff = min(backoff, twoQuotaPeriods) // A check does not run out of tries, so a longer wait would only slow it.
 	}
 	return min(backoff, async.TimeLeft(ctx)/3)
 }

@@ -79,7 +79,7 @@ func (a *Attempt) consultBackend() {
 	*next = time.Now().Add(settings.ResponseTimeout + settings.Cooldown)
 }
 
-// Congestion returns when a registry last served a kind of request, and where those that await a retry count themselves.
+// Congestion returns when a registry last served a kind of request, and the count of retries that wait, for the caller to add to.
 func (m *Monitor) Congestion(registry address.Endpoint, kind oci.Kind) (lastServed time.Time, waiting *atomic.Int32) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
