@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261230045852-197ba6a2344e
+	github.com/releasemeta/releasemeta v0.0.0-20261230053653-2e970566e79b
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )
