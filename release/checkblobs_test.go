@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -82,13 +83,8 @@ func TestACheckOfARegistryThatIgnoresRange(t *testing.T) {
 		report := m.checkThrough(t, ignoringRange(m.Transport()), false)
 		g.Expect(report.Status()).To(Equal(release.Present))
 		g.Expect(report.Warnings).To(ConsistOf(HavePrefix("m1.example ignores Range")))
-		downloads := map[string]bool{}
-		for _, r := range m.Requests() {
-			if r.Kind == fake.BlobRequest && r.Method == http.MethodGet {
-				downloads[r.Name] = true
-			}
-		}
-		g.Expect(downloads).To(HaveLen(1+3), "and the release's two configs, and its payload")
+		downloads := slices.DeleteFunc(m.Requests(), func(r fake.Request) bool { return r.Kind != fake.BlobRequest || r.Method != http.MethodGet })
+		g.Expect(downloads).To(HaveLen(1+4), "and the config and the payload of the release's two platforms")
 	})
 
 	inBubble(t, "finds a blob that is absent", func(t *testing.T, g *WithT) {
