@@ -17,7 +17,10 @@ import (
 
 // plainClient is what the client must never do worse than: net/http with three tries. It backs off with jitter
 // and obeys Retry-After, as a careful author's would.
-type plainClient struct{ http.Client }
+type plainClient struct {
+	http.Client
+	noJitter bool
+}
 
 // lookUp reads a tag's manifest at the first mirror, and perhaps its config.
 func (p *plainClient) lookUp(ctx context.Context, tag string, withConfig bool) error {
@@ -38,8 +41,11 @@ func (p *plainClient) get(ctx context.Context, url string) ([]byte, error) {
 			return body, err
 		}
 		backoff := 50 * time.Millisecond << try
+		if !p.noJitter {
+			backoff += rand.N(backoff)
+		}
 		select {
-		case <-async.After(max(retryAfter, backoff+rand.N(backoff))):
+		case <-async.After(max(retryAfter, backoff)):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // newSiteThatRefuses has just served the tag v1 at its first mirror, which alone has v2, and fails there for a time.
@@ -19,10 +21,14 @@ func newSiteThatRefuses(fault fake.Fault, length time.Duration) *site {
 	s.Tag(m1+":v2", s.index)
 	s.Delay(m1Host, latency)
 	must(0, s.getManifest(":v1", time.Minute))
-	until := time.Now().Add(length + 1)
-	s.Fail(m1Host, fault.When(func(fake.Request) bool { return time.Now().Before(until) }))
+	s.refuseFor(length, fault)
 	s.TakeRequests()
 	return s
+}
+
+func (s *site) refuseFor(length time.Duration, fault fake.Fault) {
+	until := time.Now().Add(length + 1)
+	s.Fail(m1Host, fault.When(func(fake.Request) bool { return time.Now().Before(until) }))
 }
 
 func (s *site) getManifest(tag string, deadline time.Duration) error {
@@ -50,11 +56,17 @@ func (s *site) requestsFor(tag string) (n int) {
 	return n
 }
 
+// newSiteWithRetriesWaiting has n requests that wait five seconds for a retry.
+func newSiteWithRetriesWaiting(n int) (s *site, wait func()) {
+	s = newSiteThatRefuses(fake.RateLimit(5*time.Second), latency)
+	wait = meanwhile(func() { async.For(n, n, func(i int) { _ = s.getManifest(fmt.Sprint(":", i), time.Minute) }) })
+	time.Sleep(2 * latency)
+	return s, wait
+}
+
 // newCrowdedSite has nine requests waiting for a retry, so that v2, which is refused once, backs off for seconds.
 func newCrowdedSite(refusal fake.Fault) (s *site, wait func()) {
-	s = newSiteThatRefuses(fake.RateLimit(5*time.Second), latency)
-	wait = meanwhile(func() { async.For(9, 9, func(i int) { _ = s.getManifest(fmt.Sprint(":", i), time.Minute) }) })
-	time.Sleep(2 * latency)
+	s, wait = newSiteWithRetriesWaiting(9)
 	s.Fail(m1Host, refusal.Times(1))
 	return s, wait
 }
@@ -75,7 +87,7 @@ func TestCallersWithLittleTimeDoNotSleepThroughAnothersBackoff(t *testing.T) {
 			time.Sleep(test.hurriedAfter)
 			g.Expect(s.stagger(0, 2*time.Second)).To(HaveEach(Succeed()))
 			waitForPatient()
-			g.Expect(s.requestsFor("v2")).To(Equal(3), "the refused one, one for all who are in a hurry, and the retry")
+			g.Expect(s.requestsFor("v2")).To(Equal(2), "the refused one, and one early retry for all")
 		})
 	}
 }
@@ -93,8 +105,8 @@ func TestACallerWithLittleTimeDoesNotUseUpAnothersTries(t *testing.T) {
 	}
 }
 
-func TestACallerThatLeavesAFetchAndRunsOutOfTimeIsToldWhy(t *testing.T) {
-	inBubble(t, "though its own request is unanswered", func(_ *testing.T, g *WithT) {
+func TestACallerThatRunsOutOfTimeInAnEarlyTryIsToldWhy(t *testing.T) {
+	inBubble(t, "though that is unanswered", func(_ *testing.T, g *WithT) {
 		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
 		defer wait()
 		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
@@ -122,7 +134,7 @@ func TestCallersWithEqualDeadlinesShareTheirRetries(t *testing.T) {
 	}
 }
 
-func TestAHurriedCallerWaitsOutARetryAfterBeforeItLeaves(t *testing.T) {
+func TestACallerWithLittleTimeWaitsOutARetryAfter(t *testing.T) {
 	inBubble(t, "and no longer", func(_ *testing.T, g *WithT) {
 		s, wait := newCrowdedSite(fake.RateLimit(time.Second))
 		defer wait()
@@ -132,7 +144,7 @@ func TestAHurriedCallerWaitsOutARetryAfterBeforeItLeaves(t *testing.T) {
 	})
 }
 
-func TestOneMirrorsRetryAfterDoesNotKeepAHurriedCallerFromAnother(t *testing.T) {
+func TestOneMirrorsRetryAfterDoesNotKeepACallerWithLittleTimeFromAnother(t *testing.T) {
 	inBubble(t, "though its retry is due first", func(_ *testing.T, g *WithT) {
 		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
 		defer wait()
@@ -143,8 +155,19 @@ func TestOneMirrorsRetryAfterDoesNotKeepAHurriedCallerFromAnother(t *testing.T) 
 	})
 }
 
-func TestAHurriedCallerDoesNotStartATagListAgain(t *testing.T) {
-	inBubble(t, "when its last page is refused", func(t *testing.T, g *WithT) {
+func TestACallerWithLittleTimeAddsAtMostItsOwnTries(t *testing.T) {
+	inBubble(t, "to a fetch that is always refused", func(_ *testing.T, g *WithT) {
+		s, wait := newSiteWithRetriesWaiting(9)
+		defer wait()
+		s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
+		defer meanwhile(func() { _ = s.getManifest(":v2", 3*time.Second) })()
+		g.Expect(s.getManifest(":v2", time.Minute)).To(MatchError(metadata.ErrRateLimited))
+		g.Expect(s.requestsFor("v2")).To(Equal(6))
+	})
+}
+
+func TestACallerWithLittleTimeSharesATagList(t *testing.T) {
+	inBubble(t, "whose last page is refused twice, and nobody starts again", func(t *testing.T, g *WithT) {
 		s := newSite()
 		for i := range 250 {
 			s.Tag(fmt.Sprint(m1, ":", i), s.index)
@@ -156,10 +179,79 @@ func TestAHurriedCallerDoesNotStartATagListAgain(t *testing.T) {
 		wait := meanwhile(func() {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
-			_, _ = s.client.Tags(ctx, m1, nil)
+			g.Expect(errorOf(s.client.Tags(ctx, m1, nil))).To(Succeed())
 		})
 		g.Expect(errorOf(s.client.Tags(t.Context(), m1, nil))).To(Succeed())
 		wait()
 		g.Expect(ofKind(fake.TagsRequest, s.Requests())).To(HaveLen(pages + 2))
+	})
+}
+
+func TestACallerThatJoinsLate(t *testing.T) {
+	// lateIn runs a call twice, the second time from just after the first has failed once. It returns the second's error.
+	lateIn := func(g *WithT, call func() error, afterFirst func()) error {
+		defer meanwhile(func() {
+			g.Expect(call()).NotTo(Succeed())
+			afterFirst()
+		})()
+		time.Sleep(3 * latency)
+		return call()
+	}
+	for name, newCall := range map[string]func(*testing.T, *site) func() error{
+		"a manifest": func(_ *testing.T, s *site) func() error {
+			return func() error { return s.getManifest(":v2", time.Minute) }
+		},
+		"a tag list": func(t *testing.T, s *site) func() error {
+			return func() error { return errorOf(s.client.Tags(t.Context(), m1, nil)) }
+		},
+		"a blob's presence": func(t *testing.T, s *site) func() error {
+			blobs, blob := s.withBlob(t)
+			return func() error { return blobs.Stat(t.Context(), blob) }
+		},
+	} {
+		inBubble(t, "outlasts a failure that the first caller does not, for "+name, func(t *testing.T, g *WithT) {
+			s := newSiteThatRefuses(fake.Refuse(), -1)
+			call := newCall(t, s)
+			var hasRecovered atomic.Bool
+			s.Fail(m1Host, fake.Status(http.StatusBadGateway).When(func(fake.Request) bool { return !hasRecovered.Load() }))
+			g.Expect(lateIn(g, call, func() { hasRecovered.Store(true) })).To(Succeed())
+		})
+	}
+
+	for name, test := range map[string]struct {
+		fault    fake.Fault
+		requests int
+	}{
+		"starts over only once":                  {fake.Status(http.StatusBadGateway), 6},
+		"does not start over after Retry-After":  {fake.RateLimit(time.Second), 3},
+		"does not start over after a final word": {fake.Status(http.StatusBadGateway).Times(1), 2},
+	} {
+		inBubble(t, name, func(_ *testing.T, g *WithT) {
+			s := newSiteThatRefuses(test.fault, time.Minute)
+			g.Expect(lateIn(g, func() error { return s.getManifest(":absent", time.Minute) }, func() {})).NotTo(Succeed())
+			g.Expect(s.requestsFor("absent")).To(Equal(test.requests))
+		})
+	}
+
+	inBubble(t, "does not start over if it has a stale answer", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), time.Hour)
+		time.Sleep(ttl)
+		defer meanwhile(func() { _ = s.getManifest(":v1", time.Minute) })()
+		time.Sleep(2 * latency)
+		g.Expect(timed(func() { g.Expect(s.getManifest(":v1", time.Minute)).To(Succeed()) })).To(BeNumerically("<", time.Second))
+		g.Expect(s.requestsFor("v1")).To(Equal(6), "a HEAD and a GET in each try")
+	})
+
+	inBubble(t, "is not turned away by a circuit that is open only for the caller before it", func(_ *testing.T, g *WithT) {
+		s := newSite()
+		s.Tag(m1+":v2", s.index)
+		s.Delay(m1Host, 800*time.Millisecond)
+		every(time.Second, timeout+2*time.Second, func() { s.get(source+":v2", nil, 500*time.Millisecond) })
+		s.Delay(m2Host, 100*time.Millisecond)
+		defer meanwhile(func() {
+			g.Expect(s.get(source+":v2", nil, 500*time.Millisecond).Err).To(MatchError(metadata.ErrUnavailable))
+		})()
+		time.Sleep(time.Millisecond)
+		g.Expect(s.get(source+":v2", nil, time.Minute).Err).To(Succeed())
 	})
 }

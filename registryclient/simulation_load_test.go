@@ -170,7 +170,7 @@ func (l load) compare(t *testing.T) (ours, plain loadResult) {
 		}
 	})
 	plain = l.offer(t, registry, func(transport *http.Transport) lookUpFunc {
-		client := &plainClient{http.Client{Transport: transport}}
+		client := &plainClient{Client: http.Client{Transport: transport}}
 		return func(ctx context.Context, tag string, c loadCall) error { return client.lookUp(ctx, tag, c.withConfig) }
 	})
 	return ours, plain

@@ -77,6 +77,7 @@ func TestTheWaitForARateLimit(t *testing.T) {
 		"outlasts a quota's period after two refusals": {0, 2, time.Minute, 1100 * time.Millisecond, 2200 * time.Millisecond},
 		"doubles for each other that waits":            {3, 1, time.Minute, 800 * time.Millisecond, 1600 * time.Millisecond},
 		"is at most five seconds":                      {40, 1, time.Minute, 2500 * time.Millisecond, 5 * time.Second},
+		"is at most five seconds for both retries":     {40, 2, time.Minute, 3500 * time.Millisecond, 5400 * time.Millisecond},
 		"is at most a third of the time that is left":  {40, 1, 3 * time.Second, 500 * time.Millisecond, time.Second},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
@@ -93,7 +94,7 @@ func TestTheWaitForARateLimit(t *testing.T) {
 				async.For(len(others), len(others), func(i int) { s.get(others[i], nil, 0) })
 			})()
 			synctest.Wait()
-			s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable).Times(test.refusals))
+			s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable).Times(test.refusals).When(func(r fake.Request) bool { return r.Name == "v2" }))
 			g.Expect(s.get(m1+":v2", nil, test.deadline)).To(And(
 				beFreshWithin(test.longest), HaveField("Took", BeNumerically(">=", test.shortest))))
 		})
@@ -154,7 +155,7 @@ func TestALoneCallerUnderARateLimitKeepsUpWithAPlainClient(t *testing.T) {
 				l.Next, l.Latency = s.Transport(), latency
 				return l
 			}
-			client, plain := s.Client(registryclient.WithTransport(limited())), plainClient{http.Client{Transport: limited()}}
+			client, plain := s.Client(registryclient.WithTransport(limited())), plainClient{Client: http.Client{Transport: limited()}}
 			ourTime := timed(func() {
 				for range 100 {
 					must(client.GetManifest(t.Context(), m1+":v2", nil, metadata.Fresh()))

@@ -48,7 +48,9 @@ func (k grantKey) forEveryone() grantKey {
 
 func newPayloadCache(size int64) *payloadCache {
 	memory := budget.New(size)
-	return &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, digest.Digest](memory)}
+	c := &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, digest.Digest](memory)}
+	c.reads.MayRecover = func(r *tenantRead) bool { return metadata.Retryable(r.err) }
+	return c
 }
 
 // get returns the payload of a manifest that a provider has just given to a pull secret.

@@ -44,26 +44,58 @@ func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
 	}
 }
 
-func TestATenantWithLittleTimeDoesNotDisturbASharedDownload(t *testing.T) {
-	inBubble(t, "under a rate limit", func(t *testing.T, g *WithT) {
-		f := newFleet(t, 2)
-		f.client.SetMirrors(mirrorsOf(m1))
-		for _, pullSecret := range f.secrets {
-			must(f.client.GetMetadata(t.Context(), tagged, pullSecret))
-		}
-		until := time.Now().Add(time.Second)
-		f.Fail(m1, fake.Status(http.StatusTooManyRequests).When(func(r fake.Request) bool { return r.Name == f.layer && time.Now().Before(until) }))
-		releases := release.New(f.client)
-		var hurried sync.WaitGroup
-		defer hurried.Wait()
-		hurried.Go(func() {
-			time.Sleep(time.Millisecond)
-			ctx, cancel := context.WithTimeout(t.Context(), 900*time.Millisecond)
-			defer cancel()
-			_, _ = releases.Lookup(ctx, tagged, f.secrets[1])
+// newFleetThatRefusesItsLayer has tenants who have looked the release up at the one mirror, which then fails the
+// payload's layer with a status for a time.
+func newFleetThatRefusesItsLayer(t *testing.T, tenants, status int, length time.Duration) *fleet {
+	f := newFleet(t, tenants)
+	f.client.SetMirrors(mirrorsOf(m1))
+	for _, pullSecret := range f.secrets {
+		must(f.client.GetMetadata(t.Context(), tagged, pullSecret))
+	}
+	until := time.Now().Add(length)
+	f.Fail(m1, fake.Status(status).When(func(r fake.Request) bool { return r.Name == f.layer && time.Now().Before(until) }))
+	return f
+}
+
+func TestCallersWhoShareADownloadUnderARateLimit(t *testing.T) {
+	for name, test := range map[string]struct {
+		tenant         int
+		joinsAfter     time.Duration
+		refusedFor     time.Duration
+		hurriedOutcome OmegaMatcher
+	}{
+		"a tenant with little time does not use up another's tries": {1, time.Millisecond, time.Second, HaveOccurred()},
+		"nor does it sleep through another's backoff":               {1, time.Millisecond, 250 * time.Millisecond, Succeed()},
+		"nor does a late caller with the same pull secret":          {0, 300 * time.Millisecond, 250 * time.Millisecond, Succeed()},
+	} {
+		inBubble(t, name, func(t *testing.T, g *WithT) {
+			f := newFleetThatRefusesItsLayer(t, 2, http.StatusTooManyRequests, test.refusedFor)
+			releases := release.New(f.client)
+			var hurried sync.WaitGroup
+			hurried.Go(func() {
+				time.Sleep(test.joinsAfter)
+				ctx, cancel := context.WithTimeout(t.Context(), 800*time.Millisecond)
+				defer cancel()
+				g.Expect(errorOf(releases.Lookup(ctx, tagged, f.secrets[test.tenant]))).To(test.hurriedOutcome)
+			})
+			g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).To(Succeed())
+			hurried.Wait()
+			downloads := slices.DeleteFunc(f.Requests(), func(r fake.Request) bool {
+				return r.Name != f.layer || r.Host != "m1.example" || r.Status != http.StatusOK
+			})
+			g.Expect(downloads).To(HaveLen(1))
 		})
+	}
+}
+
+func TestACallerThatJoinsADownloadLate(t *testing.T) {
+	inBubble(t, "outlasts a failure that the first caller does not", func(t *testing.T, g *WithT) {
+		f := newFleetThatRefusesItsLayer(t, 1, http.StatusBadGateway, 700*time.Millisecond)
+		releases := release.New(f.client)
+		var first sync.WaitGroup
+		defer first.Wait()
+		first.Go(func() { g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).NotTo(Succeed()) })
+		time.Sleep(330 * time.Millisecond)
 		g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).To(Succeed())
-		tries := slices.DeleteFunc(f.Requests(), func(r fake.Request) bool { return r.Name != f.layer || r.Host != "m1.example" })
-		g.Expect(tries).To(HaveLen(3), "nobody starts the layer again")
 	})
 }

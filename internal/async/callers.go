@@ -1,8 +1,10 @@
 package async
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 )
@@ -15,9 +17,10 @@ type callers struct {
 	mu sync.Mutex
 	// contexts are kept, and not their deadlines, since a caller may be a job whose own callers change.
 	contexts []context.Context
-	// optionalWaitEnds is when the job's latest [BackOff] is over. nextWait is closed when another optional wait begins.
-	optionalWaitEnds time.Time
-	nextWait         chan struct{}
+	// onJoin are signalled, once, when the next caller joins.
+	onJoin []chan<- struct{}
+	// firstFailure is when the job first called [NoteFailedTry], or zero.
+	firstFailure time.Time
 }
 
 type callersKey struct{}
@@ -43,9 +46,51 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	return left
 }
 
+// LeastTimeLeft is [TimeLeft] for the waiting caller who has the least. When another caller joins, who may have
+// less still, it signals onJoin, which needs a buffer of one.
+func LeastTimeLeft(ctx context.Context, onJoin chan<- struct{}) time.Duration {
+	c, inJob := ctx.Value(callersKey{}).(*callers)
+	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
+		return TimeLeft(ctx)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !slices.Contains(c.onJoin, onJoin) {
+		c.onJoin = append(c.onJoin, onJoin)
+	}
+	least := Forever
+	for _, caller := range c.contexts {
+		if caller.Err() == nil {
+			least = min(least, LeastTimeLeft(caller, onJoin))
+		}
+	}
+	return least
+}
+
 // TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.
 // That is a twentieth of its time, so that a call that would have succeeded without the wait nearly always still does.
 func TimeToSpare(ctx context.Context) time.Duration { return TimeLeft(ctx) / 20 }
+
+// NoteFailedTry records that the work under ctx has spent a try. Callers who join its job from now on have missed
+// that try, and so have those who join a job that waits for this one: see [Group.MayRecover].
+func NoteFailedTry(ctx context.Context) {
+	c, inJob := ctx.Value(callersKey{}).(*callers)
+	if !inJob {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.firstFailure = cmp.Or(c.firstFailure, time.Now())
+	for _, caller := range c.contexts {
+		NoteFailedTry(caller)
+	}
+}
+
+func (c *callers) hadFailedBefore(t time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.firstFailure.IsZero() && c.firstFailure.Before(t)
+}
 
 // Unshare stops sharing the job that runs under ctx: only the caller that started it keeps waiting. Those who
 // joined it get [ErrUnshared], and the next caller starts a new job.
@@ -71,4 +116,11 @@ func (c *callers) add(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.contexts = append(c.contexts, ctx)
+	for _, watcher := range c.onJoin {
+		select {
+		case watcher <- struct{}{}:
+		default:
+		}
+	}
+	c.onJoin = nil
 }

@@ -24,6 +24,9 @@ type Group[K comparable, J Job] struct {
 	// MaxAge, if set, is how long a job takes new callers. Otherwise callers whose waits overlap could keep a
 	// job that is stuck alive for ever, where a new one would succeed.
 	MaxAge time.Duration
+	// MayRecover, if set, reports whether a job that has ended failed in a way that more tries might mend. Callers
+	// who missed some of its tries (see [NoteFailedTry]) then share the next job too, and so get as many as they would alone.
+	MayRecover func(J) bool
 
 	mu      sync.Mutex
 	flights map[K]*flight[K, J]
@@ -41,31 +44,36 @@ type flight[K comparable, J Job] struct {
 	// done is closed when Run has ended.
 	done     chan struct{}
 	panicked *Panic
-	// hurried is where the callers go who cannot wait for this job to [BackOff].
-	hurried Group[K, J]
 }
 
 // Do joins the job that is running for key, or runs a new one, and returns whichever it was. If ctx ends
 // first, Do returns its error, and the job may still be running.
 //
 // A job's panic is raised in the caller that started it. Those who joined it run their own.
-// Callers who have too little time for a job's [BackOff] leave it, and share a new one.
 func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error) {
+	arrived := time.Now()
+	first, err := g.share(ctx, key, newJob)
+	if err != nil || g.MayRecover == nil || !first.callers.hadFailedBefore(arrived) || !g.MayRecover(first.job) {
+		return first.job, err
+	}
+	second, err := g.share(ctx, key, newJob)
+	if err != nil {
+		return first.job, err // Its failure may explain why the time ran out.
+	}
+	return second.job, nil
+}
+
+func (g *Group[K, J]) share(ctx context.Context, key K, newJob func() J) (*flight[K, J], error) {
 	for ctx.Err() == nil {
 		f, isStarter := g.join(ctx, key, newJob)
 		switch err := f.wait(ctx, isStarter); {
-		case errors.Is(err, errInAHurry):
-			if job, err := f.hurried.Do(ctx, key, newJob); err == nil || ctx.Err() == nil {
-				return job, err
-			}
-			return f.job, ctx.Err() // This job has met a failure, which may explain why the time ran out.
 		case err != nil || f.panicked == nil:
-			return f.job, err
+			return f, err
 		case isStarter:
 			f.panicked.Raise()
 		}
 	}
-	return newJob(), ctx.Err()
+	return &flight[K, J]{job: newJob()}, ctx.Err()
 }
 
 // WaitOrDetach waits up to limit, or the [TimeToSpare], for the job that is running for key, and then leaves it to
@@ -97,7 +105,7 @@ func (g *Group[K, J]) join(ctx context.Context, key K, newJob func() J) (f *flig
 		return f, false
 	}
 	f = &flight[K, J]{group: g, key: key, job: newJob(), started: time.Now(), waiting: 1, done: make(chan struct{})}
-	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{}), nextWait: make(chan struct{})}
+	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{})}
 	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
 	if g.flights == nil {
 		g.flights = map[K]*flight[K, J]{}
@@ -123,24 +131,16 @@ func (f *flight[K, J]) wait(ctx context.Context, isStarter bool) error {
 	if isStarter {
 		unshared = nil
 	}
-	for {
-		left, nextWait := f.callers.optionalWaitLeft()
-		if left > max(TimeLeft(ctx)/2, 0) {
-			return errInAHurry
-		}
-		select {
-		case <-nextWait:
-			continue
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-f.done:
-		case <-unshared:
-		}
-		if !isStarter && f.callers.isUnshared() {
-			return ErrUnshared
-		}
-		return nil
+	select {
+	case <-f.done:
+	case <-unshared:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
+	if !isStarter && f.callers.isUnshared() {
+		return ErrUnshared
+	}
+	return nil
 }
 
 func (f *flight[K, J]) leave() {

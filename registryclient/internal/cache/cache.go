@@ -65,6 +65,8 @@ func New(config Config, memory *budget.Budget) *Cache {
 	}
 	maxAge := config.Failover.Health.Settings().ResponseTimeout
 	c.fetches.MaxAge, c.stats.MaxAge = maxAge, maxAge
+	c.fetches.MayRecover = func(f *fetch) bool { return f.result == nil && f.search.MayRecover() }
+	c.stats.MayRecover = func(s *stat) bool { return !s.found && s.search.MayRecover() }
 	c.self = func() *Cache { return c }
 	return c
 }

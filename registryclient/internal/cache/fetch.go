@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"slices"
 
 	"github.com/opencontainers/go-digest"
 
@@ -17,7 +16,7 @@ type fetchKey struct {
 	grantKey
 	// hasStale keeps a caller with no stale answer out of a fetch that gives up early.
 	hasStale bool
-	// again is set by callers who joined another's fetch, and could not use its result.
+	// again is set by callers of [metadata.Fresh] who joined a fetch that sent nothing.
 	again bool
 	// job keeps a check apart from look-ups, which have other patience and ask in other ways.
 	job *batch.Job
@@ -35,8 +34,6 @@ type fetch struct {
 
 	// result is nil if the fetch has failed.
 	result *document
-	// forShortDeadlines says that its callers had little time, and that more might have changed the result.
-	forShortDeadlines bool
 	// wasCached says that another fetch had just ended, so this one sent nothing.
 	wasCached bool
 }
@@ -45,7 +42,7 @@ type fetch struct {
 func (v view) fetch(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
 	key := fetchKey{grantKey: v.grantKey(target), hasStale: v.stale(target, parent) != nil, job: batch.From(ctx)}
 	shared, ctxErr := v.join(ctx, key, parent)
-	if ctxErr == nil && !v.canUse(ctx, shared) {
+	if ctxErr == nil && shared.wasCached && v.fresh {
 		key.again = true
 		shared, ctxErr = v.join(ctx, key, parent)
 	}
@@ -58,13 +55,6 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 		return stale, nil
 	}
 	return nil, shared.search.Verdict(v.route.imageRef, ctxErr)
-}
-
-// canUse reports whether a fetch that others may have started is good enough for this caller.
-func (v *view) canUse(ctx context.Context, shared *fetch) bool {
-	hasMoreTime := shared.forShortDeadlines && !v.hasShortDeadline(ctx)
-	wantsNewer := shared.wasCached && v.fresh
-	return !hasMoreTime && !wantsNewer
 }
 
 // join waits for the fetch that is under way for key, and starts one if there is none.
@@ -86,19 +76,16 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 
 // Run implements [async.Job].
 func (f *fetch) Run(ctx context.Context) {
-	shortDeadline := f.hasShortDeadline(ctx)
-	f.result = f.cached(ctx, f.target, f.parent)
+	f.result = f.cached(f.target, f.parent)
 	if f.result != nil {
-		f.wasCached, f.forShortDeadlines = true, f.result.grant.forShortDeadlines
+		f.wasCached = true
 		return
 	}
 	sticky, isSticky := f.sticky(f.target, f.parent)
 	got, from, ok := f.runSearch(ctx, f.search)
 	if !ok {
-		f.forShortDeadlines = shortDeadline && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Cached })
 		return
 	}
-	f.forShortDeadlines = shortDeadline && f.target.Digest == "" && from.Rank > 0
 	// If the mirror that served the tag last time has the same digest, the location stays there.
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
@@ -106,7 +93,6 @@ func (f *fetch) Run(ctx context.Context) {
 		}
 	}
 	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked)}
-	f.result.grant.forShortDeadlines = f.forShortDeadlines
 	if isSticky && from != sticky {
 		f.result.movedFrom = &sticky
 	}

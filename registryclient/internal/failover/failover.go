@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
@@ -27,6 +28,8 @@ type Client struct {
 	// Tries is how often a place is asked after transient failures, the first time included.
 	Tries  int
 	Logger *slog.Logger
+
+	awaitingRetry async.Gauge[address.Endpoint]
 }
 
 // Candidate is a place where the mirror rules say that an image may be.
@@ -78,7 +81,7 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 //
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
-	schedule := retrySchedule{search: search, job: batch.From(ctx), byPlace: map[Candidate]retryState{}}
+	schedule := retrySchedule{search: search, job: batch.From(ctx), pending: map[Candidate]*retry{}, joined: make(chan struct{}, 1)}
 	for candidates, turn := search.plan.Candidates, health.FirstChoice; ; turn = health.Retry {
 		started := time.Now()
 		if won, ok := runRace(ctx, search, operation, candidates, turn); ok {

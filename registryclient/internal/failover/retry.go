@@ -1,14 +1,15 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
@@ -25,38 +26,50 @@ const (
 type retrySchedule struct {
 	search *Search
 	// job is nil for a look-up.
-	job     *batch.Job
-	byPlace map[Candidate]retryState
+	job *batch.Job
+	// pending has the candidates that will be asked again.
+	pending map[Candidate]*retry
+	// joined is signalled when another caller begins to share the search.
+	joined chan struct{}
 }
 
-type retryState struct {
+// retry is the state of one candidate's retries.
+type retry struct {
 	tries int
-	// due is when it is next asked, or zero for never.
-	due time.Time
-	// usuallyDue is what due would be with the usual backoff. It is set only while the place is rate-limiting.
-	usuallyDue time.Time
+	// due is when it is next asked. A rate limit may put that off, but if a caller cannot wait so long it is asked at earliest.
+	due, earliest time.Time
+	// earlyTries have been made before due, since the last caller joined. They do not count as tries, or one
+	// caller's deadline would use up the tries of the others.
+	earlyTries int
+	// limitedSince is when the place was found to have a rate limit, or zero.
+	limitedSince time.Time
 }
 
 // record plans the next try of candidates that have all just failed, in a race that began at started.
 func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, started time.Time) {
 	jitter, now := (1+rand.Float64())/2, time.Now() // One jitter for all candidates, so that they come due in their order.
-	for _, c := range candidates {
-		state, f := retryState{tries: s.byPlace[c].tries + 1}, s.search.FailureOf(c)
-		if f != nil && f.AfterProgress {
-			state.tries = 1
+	for _, f := range s.search.Failures() {
+		c := f.Candidate
+		if !slices.Contains(candidates, c) {
+			continue
 		}
-		if f != nil && s.shouldRetry(Failure{c, f}, state.tries, started) {
-			after := func(d time.Duration) time.Time { return now.Add(max(f.RetryAfter, time.Duration(float64(d)*jitter))) }
-			usual := min(firstBackoff<<min(state.tries-1, 8), maxBackoff)
-			state.due = after(usual)
-			lastServed, waiting := s.search.client.Health.Congestion(c.Endpoint, s.search.plan.Target.Kind)
-			// A place that was serving others when it began to refuse has a rate limit, and is not down.
-			wasServing := now.Sub(lastServed) < twoQuotaPeriods || !s.byPlace[c].usuallyDue.IsZero()
-			if wasServing && failure.MayBeRateLimit(f.Status) {
-				state.usuallyDue, state.due = state.due, after(max(usual, s.quotaBackoff(ctx, state.tries, waiting.Load())))
-			}
+		if s.pending[c] == nil || f.Err.AfterProgress {
+			s.pending[c] = &retry{}
 		}
-		s.byPlace[c] = state
+		r := s.pending[c]
+		jittered := func(d time.Duration) time.Duration { return max(f.Err.RetryAfter, time.Duration(float64(d)*jitter)) }
+		var usual, preferred time.Duration
+		if wasEarly := started.Before(r.due); wasEarly {
+			r.earlyTries++
+			usual, preferred = jittered(2*firstBackoff), r.due.Sub(now)
+		} else {
+			r.tries++
+			usual, preferred = jittered(min(firstBackoff<<min(r.tries-1, 8), maxBackoff)), jittered(s.rateLimitBackoff(ctx, f, r))
+		}
+		r.earliest, r.due = now.Add(usual), now.Add(max(usual, preferred))
+		if !s.shouldRetry(f, r.tries, started) {
+			delete(s.pending, c)
+		}
 	}
 }
 
@@ -81,46 +94,67 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 	return s.search.decides(f) || f.Err.Contact == failure.Dropped
 }
 
-// quotaBackoff doubles for each request that is waiting already, since retries would crowd each other out.
-func (s *retrySchedule) quotaBackoff(ctx context.Context, tries int, waiting int32) time.Duration {
-	backoff := min(firstBackoff<<min(waiting, 8), health.ShortRetryAfter)
-	if tries > 1 {
+// rateLimitBackoff returns the wait that a rate limit calls for, or none if the failure shows no rate limit.
+func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retry) time.Duration {
+	// A place that was serving others when it began to refuse has a rate limit, and is not down.
+	wasServing := time.Since(s.search.client.Health.LastSuccess(f.Candidate.Endpoint, s.search.plan.Target.Kind)) < twoQuotaPeriods
+	if !failure.MayBeRateLimit(f.Err.Status) || !wasServing && r.limitedSince.IsZero() {
+		return 0
+	}
+	r.limitedSince = cmp.Or(r.limitedSince, time.Now())
+	// It doubles for each request that is waiting already, since retries would crowd each other out.
+	backoff := firstBackoff << min(s.search.client.awaitingRetry.Count(f.Candidate.Endpoint), 8)
+	if r.tries > 1 {
 		backoff = max(backoff, twoQuotaPeriods)
 	}
+	// The limit is on all the waits together. Under a lasting overload, a second long one would only add requests.
+	limit := health.ShortRetryAfter
 	if s.job != nil {
-		backoff = min(backoff, twoQuotaPeriods) // A check does not run out of tries, so a longer wait would only slow it.
+		limit = twoQuotaPeriods // A check does not run out of tries, so a longer wait would only slow it.
 	}
-	return min(backoff, async.TimeLeft(ctx)/3)
+	return min(backoff, min(limit, affordableWait(async.TimeLeft(ctx)))-time.Since(r.limitedSince))
 }
+
+func affordableWait(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
 // left, if ctx ends, or at once if the callers' deadline would come first.
-func (s *retrySchedule) wait(ctx context.Context) (due []Candidate) {
-	var next time.Time
-	for _, state := range s.byPlace {
-		if !state.due.IsZero() && (next.IsZero() || state.due.Before(next)) {
-			next = state.due
+func (s *retrySchedule) wait(ctx context.Context) []Candidate {
+	for c := range s.pending {
+		defer s.search.client.awaitingRetry.Add(c.Endpoint)()
+	}
+	for ctx.Err() == nil && len(s.pending) > 0 {
+		due, wait := s.next(ctx)
+		switch {
+		case wait <= 0:
+			return due
+		case wait >= async.TimeLeft(ctx):
+			return nil
 		}
-	}
-	if next.IsZero() || time.Until(next) >= async.TimeLeft(ctx) {
-		return nil
-	}
-	optionalFrom, kind := next, s.search.plan.Target.Kind
-	hasProgressToLose := kind == oci.LayerKind || kind == oci.TagListKind // Callers that left would have to start again.
-	for _, c := range s.search.plan.Candidates {
-		if from := s.byPlace[c].usuallyDue; !from.IsZero() && from.Before(optionalFrom) && !hasProgressToLose {
-			optionalFrom = from
+		endWait := s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))
+		select {
+		case <-async.After(wait):
+		case <-ctx.Done():
+		case <-s.joined:
+			for _, r := range s.pending {
+				r.earlyTries = 0
+			}
 		}
-		if s.byPlace[c].due.Equal(next) {
-			due = append(due, c)
-			_, waiting := s.search.client.Health.Congestion(c.Endpoint, kind)
-			waiting.Add(1)
-			defer waiting.Add(-1)
+		endWait()
+	}
+	return nil
+}
+
+// next returns the candidates that are to be asked first, and how soon.
+func (s *retrySchedule) next(ctx context.Context) (due []Candidate, wait time.Duration) {
+	now, affordable := time.Now(), affordableWait(async.LeastTimeLeft(ctx, s.joined))
+	waitFor := func(c Candidate) time.Duration {
+		if r := s.pending[c]; r.due.Sub(now) > affordable && r.earlyTries < s.search.client.Tries {
+			return r.earliest.Sub(now)
 		}
+		return s.pending[c].due.Sub(now)
 	}
-	defer s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))()
-	if !async.BackOff(ctx, optionalFrom, next) {
-		return nil
-	}
-	return due
+	due = slices.DeleteFunc(slices.Clone(s.search.plan.Candidates), func(c Candidate) bool { return s.pending[c] == nil })
+	wait = waitFor(slices.MinFunc(due, func(a, b Candidate) int { return cmp.Compare(waitFor(a), waitFor(b)) }))
+	return slices.DeleteFunc(due, func(c Candidate) bool { return waitFor(c) > max(wait, 0) }), wait
 }

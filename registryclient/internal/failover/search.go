@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 
@@ -19,8 +20,8 @@ type Search struct {
 	plan   Plan
 
 	mu sync.Mutex
-	// failures has each candidate's latest, in the rules' order.
-	failures []Failure
+	// failures has each candidate's latest.
+	failures map[Candidate]Failure
 }
 
 // Failure is one candidate's failure. A candidate that is silent counts as one that has timed out.
@@ -30,37 +31,28 @@ type Failure struct {
 }
 
 // NewSearch returns a search that has not begun.
-func (c *Client) NewSearch(plan Plan) *Search { return &Search{client: c, plan: plan} }
+func (c *Client) NewSearch(plan Plan) *Search {
+	return &Search{client: c, plan: plan, failures: map[Candidate]Failure{}}
+}
 
 // Failures returns the failures so far, in the rules' order.
 func (s *Search) Failures() []Failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.failures)
+	return slices.SortedFunc(maps.Values(s.failures), func(a, b Failure) int { return cmp.Compare(a.Candidate.Rank, b.Candidate.Rank) })
 }
 
 // FailureOf returns a candidate's latest failure, or nil.
 func (s *Search) FailureOf(c Candidate) *failure.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i, found := s.position(c); found {
-		return s.failures[i].Err
-	}
-	return nil
+	return s.failures[c].Err
 }
 
 func (s *Search) fail(c Candidate, err *failure.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i, found := s.position(c); found {
-		s.failures[i].Err = err
-	} else {
-		s.failures = slices.Insert(s.failures, i, Failure{c, err})
-	}
-}
-
-func (s *Search) position(c Candidate) (i int, found bool) {
-	return slices.BinarySearchFunc(s.failures, c.Rank, func(f Failure, rank int) int { return cmp.Compare(f.Candidate.Rank, rank) })
+	s.failures[c] = Failure{c, err}
 }
 
 // Verdict sums up the failures as the error for an image. ctxErr is set if the caller gave up.
@@ -78,6 +70,9 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 	return e
 }
 
+// MayRecover reports whether a search that has failed is worth repeating. A stale answer is better than a repeat.
+func (s *Search) MayRecover() bool { return !s.plan.HasStale && metadata.Retryable(s.Verdict("", nil)) }
+
 // BlobVerdict is [Search.Verdict] for a blob that the caller asked for, and names it.
 func (s *Search) BlobVerdict(imageRef string, ctxErr error) *metadata.Error {
 	e := s.Verdict(imageRef, ctxErr)
@@ -92,9 +87,7 @@ func (s *Search) decides(f Failure) bool {
 	if f.Candidate.Mirror || gaveAnswer || errors.Is(f.Err, metadata.ErrInvalidPullSecret) {
 		return true
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return !slices.ContainsFunc(s.failures, func(other Failure) bool { return other.Candidate.Mirror })
+	return !slices.ContainsFunc(s.Failures(), func(other Failure) bool { return other.Candidate.Mirror })
 }
 
 // Log says at debug level what was done about a candidate, and why. cause may be nil.

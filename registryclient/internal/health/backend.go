@@ -1,7 +1,6 @@
 package health
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
@@ -26,8 +25,6 @@ type backend struct {
 	// slowest is the longest that a response has taken, since the last long spell with none over the hedge delay.
 	slowest  time.Duration
 	lastSlow time.Time
-	// waiting counts the requests that wait to be sent again.
-	waiting atomic.Int32
 }
 
 // hang is the evidence that a backend hangs, since it last served anyone.
@@ -79,10 +76,9 @@ func (a *Attempt) consultBackend() {
 	*next = time.Now().Add(settings.ResponseTimeout + settings.Cooldown)
 }
 
-// Congestion returns when a registry last served a kind of request, and the count of retries that wait, for the caller to add to.
-func (m *Monitor) Congestion(registry address.Endpoint, kind oci.Kind) (lastServed time.Time, waiting *atomic.Int32) {
+// LastSuccess returns when a registry last served a kind of request.
+func (m *Monitor) LastSuccess(registry address.Endpoint, kind oci.Kind) time.Time {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	b := m.backend(registry, kind)
-	return b.lastSuccess, &b.waiting
+	return m.backend(registry, kind).lastSuccess
 }
