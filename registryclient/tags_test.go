@@ -42,8 +42,8 @@ func TestAMirrorThatLags(t *testing.T) {
 		}
 	})
 
-	inBubble(t, "may serve a caller whose deadline is too short for the first, but no other tenant on its account", func(t *testing.T, g *WithT) {
-		f, newest, pins := lagging(t)
+	inBubble(t, "may serve a caller whose deadline is too short for the first, but no other caller on its account", func(t *testing.T, g *WithT) {
+		f, newest, _ := lagging(t)
 		tenant := f.tenant()
 		f.Delay(m1Host, 800*time.Millisecond)
 		for range 4 {
@@ -51,9 +51,7 @@ func TestAMirrorThatLags(t *testing.T) {
 			synctest.Wait()
 		}
 		g.Expect(f.get(tagged, tenant, 500*time.Millisecond)).To(And(HaveField("Host()", m2Host), HaveField("Took", BeZero())))
-		g.Expect(pins()).To(HaveEach(newest))
-		time.Sleep(ttl)
-		g.Expect(metadata.Pin(t.Context(), f.client, tagged, tenant)).To(HaveField("Digest", newest), "and its own tenant for one TTL")
+		g.Expect(metadata.Pin(t.Context(), f.client, tagged, tenant)).To(HaveField("Digest", newest))
 	})
 
 	for name, fault := range map[string]fake.Fault{"hangs": fake.Hang(), "refuses connections": fake.Refuse(), "answers 503": fake.Status(503)} {

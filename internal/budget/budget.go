@@ -1,5 +1,5 @@
-// Package budget holds several typed caches within one number of bytes, and decides what goes when
-// they are full. The least recently used entry goes, from the first of these that there is:
+// Package budget limits memory. A [Budget] holds several typed caches within one number of bytes, and decides
+// what goes when they are full. The least recently used entry goes, from the first of these that there is:
 //
 //  1. the cheap tables, while together they hold over an eighth of the budget
 //  2. the owners that each hold over an eighth of the budget in one table

@@ -16,7 +16,7 @@ type fetchKey struct {
 	grantKey
 	// hasStale keeps a caller with no stale answer out of a fetch that gives up early.
 	hasStale bool
-	// again is set by callers of [metadata.Fresh] who joined a fetch that sent nothing.
+	// again is set by callers who joined another's fetch, and could not use its result.
 	again bool
 	// job keeps a check apart from look-ups, which have other patience and ask in other ways.
 	job *batch.Job
@@ -34,15 +34,13 @@ type fetch struct {
 
 	// result is nil if the fetch has failed.
 	result *document
-	// wasCached says that another fetch had just ended, so this one sent nothing.
-	wasCached bool
 }
 
 // fetch gets a target from the registries, or failing that returns it stale.
 func (v view) fetch(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
 	key := fetchKey{grantKey: v.grantKey(target), hasStale: v.stale(target, parent) != nil, job: batch.From(ctx)}
 	shared, ctxErr := v.join(ctx, key, parent)
-	if ctxErr == nil && shared.wasCached && v.fresh {
+	if ctxErr == nil && shared.result != nil && !v.canUse(ctx, shared.result) {
 		key.again = true
 		shared, ctxErr = v.join(ctx, key, parent)
 	}
@@ -55,6 +53,13 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 		return stale, nil
 	}
 	return nil, shared.search.Verdict(v.route.imageRef, ctxErr)
+}
+
+// canUse reports whether the result of a fetch that others may have started is good enough for this caller.
+func (v *view) canUse(ctx context.Context, result *document) bool {
+	hasMoreTime := result.grant.forShortDeadlines && !v.hasShortDeadline(ctx)
+	wantsNewer := v.fresh && !result.fetched
+	return !hasMoreTime && !wantsNewer
 }
 
 // join waits for the fetch that is under way for key, and starts one if there is none.
@@ -76,23 +81,24 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 
 // Run implements [async.Job].
 func (f *fetch) Run(ctx context.Context) {
-	f.result = f.cached(f.target, f.parent)
-	if f.result != nil {
-		f.wasCached = true
-		return
+	shortDeadline := f.hasShortDeadline(ctx)
+	if f.result = f.cached(ctx, f.target, f.parent); f.result != nil {
+		return // Another fetch has just ended.
 	}
 	sticky, isSticky := f.sticky(f.target, f.parent)
 	got, from, ok := f.runSearch(ctx, f.search)
 	if !ok {
 		return
 	}
+	forShortDeadlines := shortDeadline && f.target.Digest == "" && from.Rank > 0
 	// If the mirror that served the tag last time has the same digest, the location stays there.
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
 			got, from = confirmed, sticky
 		}
 	}
-	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked)}
+	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked), fetched: true}
+	f.result.grant.forShortDeadlines = forShortDeadlines
 	if isSticky && from != sticky {
 		f.result.movedFrom = &sticky
 	}

@@ -22,7 +22,6 @@ type race[T any] struct {
 	results chan result[T]
 	// silence is signalled when a running attempt is found silent.
 	silence chan struct{}
-	over    chan struct{}
 	// endWaits tell a check that the silent attempts are no longer waited for.
 	endWaits []func()
 }
@@ -51,7 +50,7 @@ type result[T any] struct {
 func runRace[T any](ctx context.Context, search *Search, operation Operation[T], candidates []Candidate, turn health.Turn) (won result[T], ok bool) {
 	r := &race[T]{
 		search: search, operation: operation, queue: lineUp(candidates, turn),
-		results: make(chan result[T]), silence: make(chan struct{}, 1), over: make(chan struct{}),
+		results: make(chan result[T]), silence: make(chan struct{}, 1),
 	}
 	defer r.abandonRest()
 	for ctx.Err() == nil {
@@ -124,7 +123,7 @@ func (r *race[T]) startNext(ctx context.Context) {
 		})
 		select {
 		case r.results <- res:
-		case <-r.over:
+		case <-ctx.Done():
 		}
 	}()
 }
@@ -186,7 +185,6 @@ func (r *race[T]) readStatuses(ctx context.Context) {
 // abandonRest ends the attempts that are still running. It does not wait for their goroutines, since
 // a caller's own transport may be slow to notice.
 func (r *race[T]) abandonRest() {
-	close(r.over)
 	for _, end := range r.endWaits {
 		end()
 	}

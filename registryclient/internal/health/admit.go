@@ -22,7 +22,7 @@ func (a *Attempt) IsFailing(hop transport.Hop) bool {
 	key := a.monitor.serviceOf(hop)
 	a.monitor.mu.Lock()
 	defer a.monitor.mu.Unlock()
-	s := getOrAdd(a.monitor.services, key)
+	s := a.monitor.services.GetOrAdd(key)
 	s.countCanary()
 	return s.cause != nil
 }
@@ -34,7 +34,7 @@ func (a *Attempt) admit(ctx context.Context, key serviceKey) (*service, error) {
 	if cause := m.backoffCause(tenantKey{a.subject.Credential, key.Endpoint}); cause != nil {
 		return nil, cause
 	}
-	s := getOrAdd(m.services, key)
+	s := m.services.GetOrAdd(key)
 	if slices.Contains(a.admitted, s) {
 		return s, nil
 	}

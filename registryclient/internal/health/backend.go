@@ -48,7 +48,7 @@ func (b *backend) recordLatency(took time.Duration, s Settings) {
 }
 
 func (m *Monitor) backend(registry address.Endpoint, kind oci.Kind) *backend {
-	return getOrAdd(m.backends, backendKey{registry, backendOf(kind)})
+	return m.backends.GetOrAdd(backendKey{registry, backendOf(kind)})
 }
 
 func (a *Attempt) backend() *backend { return a.monitor.backend(a.Place().Endpoint, a.subject.Kind) }

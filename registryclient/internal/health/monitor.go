@@ -4,8 +4,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/budget"
@@ -36,8 +34,8 @@ type Monitor struct {
 
 	// mu guards these tables, all that they point to, and the state of every Attempt.
 	mu           sync.Mutex
-	services     *simplelru.LRU[serviceKey, *service]
-	backends     *simplelru.LRU[backendKey, *backend]
+	services     budget.LRU[serviceKey, service]
+	backends     budget.LRU[backendKey, backend]
 	repositories *budget.Table[repositoryKey, *repositoryCircuit]
 	backoffs     *budget.Table[tenantKey, backoff]
 	throttles    *budget.Table[tenantKey, *throttle]
@@ -55,8 +53,8 @@ type tenantKey struct {
 func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget) *Monitor {
 	return &Monitor{
 		settings: settings, transport: t,
-		services:     newLRU[serviceKey, service](),
-		backends:     newLRU[backendKey, backend](),
+		services:     budget.NewLRU[serviceKey, service](maxServices),
+		backends:     budget.NewLRU[backendKey, backend](maxServices),
 		repositories: budget.NewTable[repositoryKey, *repositoryCircuit](memory),
 		backoffs:     budget.NewTable[tenantKey, backoff](memory),
 		throttles:    budget.NewTable[tenantKey, *throttle](memory),
@@ -66,17 +64,3 @@ func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget
 
 // Settings returns the monitor's numbers.
 func (m *Monitor) Settings() Settings { return m.settings }
-
-func newLRU[K comparable, V any]() *simplelru.LRU[K, *V] {
-	lru, _ := simplelru.NewLRU[K, *V](maxServices, nil) // It fails only for a size below 1.
-	return lru
-}
-
-func getOrAdd[K comparable, V any](lru *simplelru.LRU[K, *V], key K) *V {
-	value, ok := lru.Get(key)
-	if !ok {
-		value = new(V)
-		lru.Add(key, value)
-	}
-	return value
-}

@@ -62,7 +62,7 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 		// With a cached challenge the token request goes first. The registry gets a canary too, or a
 		// host that is down would cost one timeout for the token, and another for the registry.
 		registryKey := m.serviceAt(hop.Registry, key.scheme, address.APIHost(hop.Registry.Host), "")
-		x.services = append(x.services, getOrAdd(m.services, registryKey).checkpoint(registryKey))
+		x.services = append(x.services, m.services.GetOrAdd(registryKey).checkpoint(registryKey))
 	}
 	// The timeout is short for an attempt that a circuit let through only briefly, and for one that has
 	// already waited a whole timeout, as when auth goes on without the token that it waited for.
