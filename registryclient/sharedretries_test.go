@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient"
 )
 
 // newSiteThatRefuses has just served the tag v1 at its first mirror, which alone has v2, and fails there for a time.
@@ -155,14 +157,52 @@ func TestOneMirrorsRetryAfterDoesNotKeepACallerWithLittleTimeFromAnother(t *test
 	})
 }
 
-func TestACallerWithLittleTimeAddsAtMostItsOwnTries(t *testing.T) {
-	inBubble(t, "to a fetch that is always refused", func(_ *testing.T, g *WithT) {
-		s, wait := newSiteWithRetriesWaiting(9)
-		defer wait()
+func TestEarlyTries(t *testing.T) {
+	// refused has a patient caller, whose manifest is refused from now on, and whose first backoff is at least 2.5 s.
+	refused := func(g *WithT) (s *site, wait func()) {
+		s, waitForCrowd := newSiteWithRetriesWaiting(9)
 		s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
-		defer meanwhile(func() { _ = s.getManifest(":v2", 3*time.Second) })()
-		g.Expect(s.getManifest(":v2", time.Minute)).To(MatchError(metadata.ErrRateLimited))
-		g.Expect(s.requestsFor("v2")).To(Equal(6))
+		return s, meanwhile(func() {
+			defer waitForCrowd()
+			g.Expect(s.getManifest(":v2", time.Minute)).To(MatchError(metadata.ErrRateLimited))
+		})
+	}
+
+	inBubble(t, "are three for each caller with little time, with a backoff between them", func(_ *testing.T, g *WithT) {
+		s, wait := refused(g)
+		defer wait()
+		for _, requests := range []int{1 + 3, 1 + 3 + 3} {
+			time.Sleep(time.Millisecond)
+			waitForCaller := meanwhile(func() { _ = s.getManifest(":v2", 1400*time.Millisecond) })
+			time.Sleep(300 * time.Millisecond)
+			g.Expect(s.requestsFor("v2")).To(BeNumerically("<", requests))
+			waitForCaller()
+			g.Expect(s.requestsFor("v2")).To(BeNumerically(">=", requests))
+		}
+	})
+
+	inBubble(t, "do not count against the others' tries", func(_ *testing.T, g *WithT) {
+		s, wait := refused(g)
+		_ = s.getManifest(":v2", 3*time.Second)
+		wait()
+		g.Expect(s.requestsFor("v2")).To(Equal(3 + 3))
+	})
+
+	inBubble(t, "end when their caller has left", func(_ *testing.T, g *WithT) {
+		s, wait := refused(g)
+		time.Sleep(time.Millisecond)
+		_ = s.getManifest(":v2", 2*latency)
+		wait()
+		g.Expect(s.requestsFor("v2")).To(Equal(3))
+	})
+
+	inBubble(t, "obey a Retry-After that one of them is given", func(_ *testing.T, g *WithT) {
+		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
+		defer wait()
+		s.Fail(m1Host, fake.RateLimit(time.Second).Times(1))
+		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
+		time.Sleep(time.Millisecond)
+		g.Expect(timed(func() { must(0, s.getManifest(":v2", 2*time.Second)) })).To(BeNumerically(">", 1100*time.Millisecond))
 	})
 }
 
@@ -218,31 +258,47 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		})
 	}
 
+	badGateway := fake.Status(http.StatusBadGateway)
 	for name, test := range map[string]struct {
-		fault    fake.Fault
+		faults   []fake.Fault
 		requests int
 	}{
-		"starts over only once":                  {fake.Status(http.StatusBadGateway), 6},
-		"does not start over after Retry-After":  {fake.RateLimit(time.Second), 3},
-		"does not start over after a final word": {fake.Status(http.StatusBadGateway).Times(1), 2},
+		"starts over only once":                              {[]fake.Fault{badGateway}, 6},
+		"does not start over after a 404":                    {[]fake.Fault{badGateway.Times(1)}, 2},
+		"does not start over after Retry-After":              {[]fake.Fault{fake.RateLimit(time.Second)}, 3},
+		"nor after a Retry-After that follows another error": {[]fake.Fault{badGateway.Times(1), fake.RateLimit(time.Second)}, 3},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
-			s := newSiteThatRefuses(test.fault, time.Minute)
-			g.Expect(lateIn(g, func() error { return s.getManifest(":absent", time.Minute) }, func() {})).NotTo(Succeed())
-			g.Expect(s.requestsFor("absent")).To(Equal(test.requests))
+			s := newSite(registryclient.WithMirrors(mirrorsOf(m1)))
+			s.Delay(m1Host, latency)
+			for _, fault := range test.faults {
+				s.Fail(m1Host, fault)
+			}
+			g.Expect(lateIn(g, func() error { return s.get(source+":absent", nil, time.Minute).Err }, func() {})).NotTo(Succeed())
+			g.Expect(hostsOf(s.Requests())).To(WithTransform(func(hosts []string) []string {
+				return slices.DeleteFunc(hosts, func(host string) bool { return host != m1Host })
+			}, HaveLen(test.requests)))
 		})
 	}
+
+	inBubble(t, "is told of the first failure if its time ends as it starts over", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(badGateway.Times(3), time.Minute)
+		s.Fail(m1Host, fake.Hang())
+		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
+		time.Sleep(3 * latency)
+		g.Expect(s.getManifest(":v2", 900*time.Millisecond)).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("502"))))
+	})
 
 	inBubble(t, "does not start over if it has a stale answer", func(_ *testing.T, g *WithT) {
 		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), time.Hour)
 		time.Sleep(ttl)
 		defer meanwhile(func() { _ = s.getManifest(":v1", time.Minute) })()
-		time.Sleep(2 * latency)
+		time.Sleep(3 * latency)
 		g.Expect(timed(func() { g.Expect(s.getManifest(":v1", time.Minute)).To(Succeed()) })).To(BeNumerically("<", time.Second))
 		g.Expect(s.requestsFor("v1")).To(Equal(6), "a HEAD and a GET in each try")
 	})
 
-	inBubble(t, "is not turned away by a circuit that is open only for the caller before it", func(_ *testing.T, g *WithT) {
+	inBubble(t, "is not turned away by a circuit that is open only for the callers around it", func(_ *testing.T, g *WithT) {
 		s := newSite()
 		s.Tag(m1+":v2", s.index)
 		s.Delay(m1Host, 800*time.Millisecond)
@@ -250,6 +306,10 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		s.Delay(m2Host, 100*time.Millisecond)
 		defer meanwhile(func() {
 			g.Expect(s.get(source+":v2", nil, 500*time.Millisecond).Err).To(MatchError(metadata.ErrUnavailable))
+		})()
+		defer meanwhile(func() {
+			time.Sleep(2 * time.Millisecond)
+			s.get(source+":v2", nil, 500*time.Millisecond)
 		})()
 		time.Sleep(time.Millisecond)
 		g.Expect(s.get(source+":v2", nil, time.Minute).Err).To(Succeed())

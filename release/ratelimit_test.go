@@ -44,58 +44,52 @@ func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
 	}
 }
 
-// newFleetThatRefusesItsLayer has tenants who have looked the release up at the one mirror, which then fails the
-// payload's layer with a status for a time.
-func newFleetThatRefusesItsLayer(t *testing.T, tenants, status int, length time.Duration) *fleet {
-	f := newFleet(t, tenants)
+// newFleetThatRefusesItsLayer has two tenants who have looked the release up at the one mirror, which then fails the
+// payload's layer for a time.
+func newFleetThatRefusesItsLayer(t *testing.T, fault fake.Fault, length time.Duration) *fleet {
+	f := newFleet(t, 2)
 	f.client.SetMirrors(mirrorsOf(m1))
 	for _, pullSecret := range f.secrets {
 		must(f.client.GetMetadata(t.Context(), tagged, pullSecret))
 	}
 	until := time.Now().Add(length)
-	f.Fail(m1, fake.Status(status).When(func(r fake.Request) bool { return r.Name == f.layer && time.Now().Before(until) }))
+	f.Fail(m1, fault.When(func(r fake.Request) bool { return r.Name == f.layer && time.Now().Before(until) }))
 	return f
 }
 
-func TestCallersWhoShareADownloadUnderARateLimit(t *testing.T) {
+func TestASecondCallerJoinsADownloadThatIsRefused(t *testing.T) {
+	const sameTenant, otherTenant, short = 0, 1, 800 * time.Millisecond
+	tooMany, badGateway := fake.Status(http.StatusTooManyRequests), fake.Status(http.StatusBadGateway)
 	for name, test := range map[string]struct {
-		tenant         int
-		joinsAfter     time.Duration
-		refusedFor     time.Duration
-		hurriedOutcome OmegaMatcher
+		fault                fake.Fault
+		refusedFor           time.Duration
+		tenant               int
+		joinsAfter, deadline time.Duration
+		firstOK, secondOK    bool
+		maxRequests          int
 	}{
-		"a tenant with little time does not use up another's tries": {1, time.Millisecond, time.Second, HaveOccurred()},
-		"nor does it sleep through another's backoff":               {1, time.Millisecond, 250 * time.Millisecond, Succeed()},
-		"nor does a late caller with the same pull secret":          {0, 300 * time.Millisecond, 250 * time.Millisecond, Succeed()},
+		"another tenant's short deadline adds no tries with the first one's login": {tooMany, time.Second, otherTenant, time.Millisecond, short, true, false, 3},
+		"the same tenant's does not use up the first caller's tries":               {tooMany, time.Second, sameTenant, time.Millisecond, short, true, false, 6},
+		"and does not sleep through its backoff":                                   {tooMany, 250 * time.Millisecond, sameTenant, 300 * time.Millisecond, short, true, true, 3},
+		"a late caller outlasts a failure that the first does not":                 {badGateway, 700 * time.Millisecond, sameTenant, 330 * time.Millisecond, time.Minute, false, true, 6},
+		"but does not start over after Retry-After":                                {fake.RateLimit(time.Second), time.Minute, sameTenant, 3 * latency, time.Minute, false, false, 3},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {
-			f := newFleetThatRefusesItsLayer(t, 2, http.StatusTooManyRequests, test.refusedFor)
+			f := newFleetThatRefusesItsLayer(t, test.fault, test.refusedFor)
 			releases := release.New(f.client)
-			var hurried sync.WaitGroup
-			hurried.Go(func() {
+			var firstErr, secondErr error
+			var second sync.WaitGroup
+			second.Go(func() {
 				time.Sleep(test.joinsAfter)
-				ctx, cancel := context.WithTimeout(t.Context(), 800*time.Millisecond)
+				ctx, cancel := context.WithTimeout(t.Context(), test.deadline)
 				defer cancel()
-				g.Expect(errorOf(releases.Lookup(ctx, tagged, f.secrets[test.tenant]))).To(test.hurriedOutcome)
+				_, secondErr = releases.Lookup(ctx, tagged, f.secrets[test.tenant])
 			})
-			g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).To(Succeed())
-			hurried.Wait()
-			downloads := slices.DeleteFunc(f.Requests(), func(r fake.Request) bool {
-				return r.Name != f.layer || r.Host != "m1.example" || r.Status != http.StatusOK
-			})
-			g.Expect(downloads).To(HaveLen(1))
+			_, firstErr = releases.Lookup(t.Context(), tagged, f.secrets[sameTenant])
+			second.Wait()
+			g.Expect([]bool{firstErr == nil, secondErr == nil}).To(Equal([]bool{test.firstOK, test.secondOK}), "%v; %v", firstErr, secondErr)
+			tries := slices.DeleteFunc(f.Requests(), func(r fake.Request) bool { return r.Name != f.layer || r.Host != "m1.example" })
+			g.Expect(len(tries)).To(BeNumerically("<=", test.maxRequests))
 		})
 	}
-}
-
-func TestACallerThatJoinsADownloadLate(t *testing.T) {
-	inBubble(t, "outlasts a failure that the first caller does not", func(t *testing.T, g *WithT) {
-		f := newFleetThatRefusesItsLayer(t, 1, http.StatusBadGateway, 700*time.Millisecond)
-		releases := release.New(f.client)
-		var first sync.WaitGroup
-		defer first.Wait()
-		first.Go(func() { g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).NotTo(Succeed()) })
-		time.Sleep(330 * time.Millisecond)
-		g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).To(Succeed())
-	})
 }

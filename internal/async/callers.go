@@ -12,14 +12,15 @@ import (
 // callers is what a job can learn of those who wait for it, through the context that Run is given.
 type callers struct {
 	// unshared is closed when the job is its starter's alone.
-	unshared chan struct{}
+	unshared           chan struct{}
+	onlyStarterHurries bool
 
 	mu sync.Mutex
 	// contexts are kept, and not their deadlines, since a caller may be a job whose own callers change.
 	contexts []context.Context
 	// onJoin are signalled, once, when the next caller joins.
 	onJoin []chan<- struct{}
-	// firstFailure is when the job first called [NoteFailedTry], or zero.
+	// firstFailure is when the job first called [RecordFailedTry], or zero.
 	firstFailure time.Time
 }
 
@@ -46,22 +47,25 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	return left
 }
 
-// LeastTimeLeft is [TimeLeft] for the waiting caller who has the least. When another caller joins, who may have
+// MinTimeLeft is [TimeLeft] for the waiting caller who has the least. When another caller joins, who may have
 // less still, it signals onJoin, which needs a buffer of one.
-func LeastTimeLeft(ctx context.Context, onJoin chan<- struct{}) time.Duration {
+func MinTimeLeft(ctx context.Context, onJoin chan<- struct{}) time.Duration {
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
 		return TimeLeft(ctx)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !slices.Contains(c.onJoin, onJoin) {
+	contexts := c.contexts
+	if c.onlyStarterHurries {
+		contexts = contexts[:1]
+	} else if !slices.Contains(c.onJoin, onJoin) {
 		c.onJoin = append(c.onJoin, onJoin)
 	}
 	least := Forever
-	for _, caller := range c.contexts {
+	for _, caller := range contexts {
 		if caller.Err() == nil {
-			least = min(least, LeastTimeLeft(caller, onJoin))
+			least = min(least, MinTimeLeft(caller, onJoin))
 		}
 	}
 	return least
@@ -71,9 +75,9 @@ func LeastTimeLeft(ctx context.Context, onJoin chan<- struct{}) time.Duration {
 // That is a twentieth of its time, so that a call that would have succeeded without the wait nearly always still does.
 func TimeToSpare(ctx context.Context) time.Duration { return TimeLeft(ctx) / 20 }
 
-// NoteFailedTry records that the work under ctx has spent a try. Callers who join its job from now on have missed
-// that try, and so have those who join a job that waits for this one: see [Group.MayRecover].
-func NoteFailedTry(ctx context.Context) {
+// RecordFailedTry records that the work under ctx has spent a try. Callers who join its job from now on have missed
+// that try, and so have those who join a job that waits for this one: see [Group.ShouldStartOver].
+func RecordFailedTry(ctx context.Context) {
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if !inJob {
 		return
@@ -82,7 +86,7 @@ func NoteFailedTry(ctx context.Context) {
 	defer c.mu.Unlock()
 	c.firstFailure = cmp.Or(c.firstFailure, time.Now())
 	for _, caller := range c.contexts {
-		NoteFailedTry(caller)
+		RecordFailedTry(caller)
 	}
 }
 

@@ -24,9 +24,11 @@ type Group[K comparable, J Job] struct {
 	// MaxAge, if set, is how long a job takes new callers. Otherwise callers whose waits overlap could keep a
 	// job that is stuck alive for ever, where a new one would succeed.
 	MaxAge time.Duration
-	// MayRecover, if set, reports whether a job that has ended failed in a way that more tries might mend. Callers
-	// who missed some of its tries (see [NoteFailedTry]) then share the next job too, and so get as many as they would alone.
-	MayRecover func(J) bool
+	// ShouldStartOver, if set, reports whether a job has failed in a way that more tries might mend. Callers who
+	// missed some of its tries (see [RecordFailedTry]) then share the next job too, so that they get as many as alone.
+	ShouldStartOver func(J) bool
+	// OnlyStarterHurries hides those who join a job from [MinTimeLeft], for when extra tries would be at its starter's cost.
+	OnlyStarterHurries bool
 
 	mu      sync.Mutex
 	flights map[K]*flight[K, J]
@@ -53,7 +55,7 @@ type flight[K comparable, J Job] struct {
 func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error) {
 	arrived := time.Now()
 	first, err := g.share(ctx, key, newJob)
-	if err != nil || g.MayRecover == nil || !first.callers.hadFailedBefore(arrived) || !g.MayRecover(first.job) {
+	if err != nil || g.ShouldStartOver == nil || !first.callers.hadFailedBefore(arrived) || !g.ShouldStartOver(first.job) {
 		return first.job, err
 	}
 	second, err := g.share(ctx, key, newJob)
@@ -105,7 +107,7 @@ func (g *Group[K, J]) join(ctx context.Context, key K, newJob func() J) (f *flig
 		return f, false
 	}
 	f = &flight[K, J]{group: g, key: key, job: newJob(), started: time.Now(), waiting: 1, done: make(chan struct{})}
-	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{})}
+	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{}), onlyStarterHurries: g.OnlyStarterHurries}
 	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
 	if g.flights == nil {
 		g.flights = map[K]*flight[K, J]{}

@@ -8,8 +8,8 @@ type Gauge[K comparable] struct {
 	counts map[K]int
 }
 
-// Add counts one more for key, until done is called.
-func (g *Gauge[K]) Add(key K) (done func()) {
+// Track counts one more for key, until done is called.
+func (g *Gauge[K]) Track(key K) (done func()) {
 	g.change(key, 1)
 	return func() { g.change(key, -1) }
 }

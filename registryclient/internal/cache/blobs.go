@@ -134,7 +134,4 @@ func (r *blobReader) Close() error {
 	return r.BlobReader.Close()
 }
 
-func (r *blobReader) revokeRefused() {
-	v := r.blobs.view()
-	v.revokeRefused(r.Failures())
-}
+func (r *blobReader) revokeRefused() { r.blobs.view().revokeRefused(r.Failures()) }

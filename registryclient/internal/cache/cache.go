@@ -63,10 +63,10 @@ func New(config Config, memory *budget.Budget) *Cache {
 		missing:     budget.NewTable[missingKey, struct{}](memory),
 		generations: budget.NewTable[generationKey, uint64](memory),
 	}
-	maxAge := config.Failover.Health.Settings().ResponseTimeout
+	maxAge := config.Failover.Health.ResponseTimeout
 	c.fetches.MaxAge, c.stats.MaxAge = maxAge, maxAge
-	c.fetches.MayRecover = func(f *fetch) bool { return f.result == nil && f.search.MayRecover() }
-	c.stats.MayRecover = func(s *stat) bool { return !s.found && s.search.MayRecover() }
+	c.fetches.ShouldStartOver = func(f *fetch) bool { return f.result == nil && f.search.IsWorthRepeating() }
+	c.stats.ShouldStartOver = func(s *stat) bool { return !s.found && s.search.IsWorthRepeating() }
 	c.self = func() *Cache { return c }
 	return c
 }

@@ -53,7 +53,7 @@ func (v *view) cached(ctx context.Context, target failover.Target, parent *docum
 
 // hasShortDeadline reports whether a caller has so little time that a circuit may stop it, and not others.
 func (v *view) hasShortDeadline(ctx context.Context) bool {
-	return async.TimeLeft(ctx) < 2*v.cache.Failover.Health.Settings().HedgeDelay
+	return async.TimeLeft(ctx) < 2*v.cache.Failover.Health.HedgeDelay
 }
 
 // inherit returns a target under its parent's grant, or nil. The right to read a manifest covers

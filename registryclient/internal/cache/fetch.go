@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 
@@ -34,13 +35,15 @@ type fetch struct {
 
 	// result is nil if the fetch has failed.
 	result *document
+	// forShortDeadlines says that its callers had little time, and that more might have changed the outcome.
+	forShortDeadlines bool
 }
 
 // fetch gets a target from the registries, or failing that returns it stale.
 func (v view) fetch(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
 	key := fetchKey{grantKey: v.grantKey(target), hasStale: v.stale(target, parent) != nil, job: batch.From(ctx)}
 	shared, ctxErr := v.join(ctx, key, parent)
-	if ctxErr == nil && shared.result != nil && !v.canUse(ctx, shared.result) {
+	if ctxErr == nil && !v.canUse(ctx, shared) {
 		key.again = true
 		shared, ctxErr = v.join(ctx, key, parent)
 	}
@@ -55,10 +58,10 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 	return nil, shared.search.Verdict(v.route.imageRef, ctxErr)
 }
 
-// canUse reports whether the result of a fetch that others may have started is good enough for this caller.
-func (v *view) canUse(ctx context.Context, result *document) bool {
-	hasMoreTime := result.grant.forShortDeadlines && !v.hasShortDeadline(ctx)
-	wantsNewer := v.fresh && !result.fetched
+// canUse reports whether a fetch that others may have started is good enough for this caller.
+func (v *view) canUse(ctx context.Context, shared *fetch) bool {
+	hasMoreTime := shared.forShortDeadlines && !v.hasShortDeadline(ctx)
+	wantsNewer := v.fresh && shared.result != nil && !shared.result.fetched
 	return !hasMoreTime && !wantsNewer
 }
 
@@ -67,7 +70,7 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 	client, target := v.cache.Failover, key.target
 	if v.fresh {
 		// A fetch that is under way may have been answered before this call began.
-		v.cache.fetches.WaitOrDetach(ctx, key, client.Health.Settings().HedgeDelay)
+		v.cache.fetches.WaitOrDetach(ctx, key, client.Health.HedgeDelay)
 	}
 	last, _, _ := v.recall(target)
 	plan := failover.Plan{
@@ -83,14 +86,16 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 func (f *fetch) Run(ctx context.Context) {
 	shortDeadline := f.hasShortDeadline(ctx)
 	if f.result = f.cached(ctx, f.target, f.parent); f.result != nil {
+		f.forShortDeadlines = f.result.grant.forShortDeadlines
 		return // Another fetch has just ended.
 	}
 	sticky, isSticky := f.sticky(f.target, f.parent)
 	got, from, ok := f.runSearch(ctx, f.search)
 	if !ok {
+		f.forShortDeadlines = shortDeadline && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Cached })
 		return
 	}
-	forShortDeadlines := shortDeadline && f.target.Digest == "" && from.Rank > 0
+	f.forShortDeadlines = shortDeadline && f.target.Digest == "" && from.Rank > 0
 	// If the mirror that served the tag last time has the same digest, the location stays there.
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
@@ -98,7 +103,7 @@ func (f *fetch) Run(ctx context.Context) {
 		}
 	}
 	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked), fetched: true}
-	f.result.grant.forShortDeadlines = forShortDeadlines
+	f.result.grant.forShortDeadlines = f.forShortDeadlines
 	if isSticky && from != sticky {
 		f.result.movedFrom = &sticky
 	}

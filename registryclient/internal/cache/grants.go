@@ -95,7 +95,7 @@ func (v *view) record(target failover.Target, g grant) {
 }
 
 // revokeRefused invalidates all of the credential's grants at each place that has refused it.
-func (v *view) revokeRefused(failures []failover.Failure) {
+func (v view) revokeRefused(failures []failover.Failure) {
 	for _, f := range failures {
 		if errors.Is(f.Err, metadata.ErrUnauthorized) {
 			v.cache.generations.Remove(generationKey{v.credential.ID, f.Candidate.Place})

@@ -35,7 +35,7 @@ func (v *view) sticky(target failover.Target, parent *document) (failover.Candid
 func (f *fetch) confirmAt(ctx context.Context, mirror failover.Candidate) (answer, bool) {
 	client := f.cache.Failover
 	// There is an answer already, and it must not come late.
-	ctx, cancel := context.WithTimeout(ctx, min(client.Health.Settings().HedgeDelay, async.TimeLeft(ctx)/2))
+	ctx, cancel := context.WithTimeout(ctx, min(client.Health.HedgeDelay, async.TimeLeft(ctx)/2))
 	defer cancel()
 	plan := failover.Plan{Credential: f.credential, Target: f.target, Candidates: []failover.Candidate{mirror}, NoRetry: true}
 	got, _, ok := f.runSearch(ctx, client.NewSearch(plan))

@@ -140,9 +140,6 @@ func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
 	}
 	res.cancel()
 	f, later := failure.Of(res.err), res.attempt.Status().PostponedTo
-	if (f.Transient || f.Cached) && f.RetryAfter == 0 { // A Retry-After holds for callers who join later, too.
-		async.NoteFailedTry(ctx)
-	}
 	switch {
 	case !f.Cached:
 		r.search.Log(ctx, "failed", res.candidate, f)

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	firstBackoff = 200 * time.Millisecond
-	maxBackoff   = 3200 * time.Millisecond
+	firstBackoff    = 200 * time.Millisecond
+	maxBackoff      = 3200 * time.Millisecond
+	earlyTryBackoff = 400 * time.Millisecond
 	// Rate limits are usually counted over a second. A wait of two outlasts that, even when jitter halves it.
 	twoQuotaPeriods = 2 * time.Second
 )
@@ -58,15 +59,15 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 		}
 		r := s.pending[c]
 		jittered := func(d time.Duration) time.Duration { return max(f.Err.RetryAfter, time.Duration(float64(d)*jitter)) }
-		var usual, preferred time.Duration
+		var normalWait, longWait time.Duration
 		if wasEarly := started.Before(r.due); wasEarly {
 			r.earlyTries++
-			usual, preferred = jittered(2*firstBackoff), r.due.Sub(now)
+			normalWait, longWait = jittered(earlyTryBackoff), r.due.Sub(now)
 		} else {
 			r.tries++
-			usual, preferred = jittered(min(firstBackoff<<min(r.tries-1, 8), maxBackoff)), jittered(s.rateLimitBackoff(ctx, f, r))
+			normalWait, longWait = jittered(min(firstBackoff<<min(r.tries-1, 8), maxBackoff)), jittered(s.rateLimitBackoff(ctx, f, r))
 		}
-		r.earliest, r.due = now.Add(usual), now.Add(max(usual, preferred))
+		r.earliest, r.due = now.Add(normalWait), now.Add(max(normalWait, longWait))
 		if !s.shouldRetry(f, r.tries, started) {
 			delete(s.pending, c)
 		}
@@ -112,16 +113,17 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 	if s.job != nil {
 		limit = twoQuotaPeriods // A check does not run out of tries, so a longer wait would only slow it.
 	}
-	return min(backoff, min(limit, affordableWait(async.TimeLeft(ctx)))-time.Since(r.limitedSince))
+	return min(backoff, min(limit, maxWait(async.TimeLeft(ctx)))-time.Since(r.limitedSince))
 }
 
-func affordableWait(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
+// maxWait leaves a caller most of its time for the work that follows.
+func maxWait(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
 // left, if ctx ends, or at once if the callers' deadline would come first.
 func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 	for c := range s.pending {
-		defer s.search.client.awaitingRetry.Add(c.Endpoint)()
+		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
 	}
 	for ctx.Err() == nil && len(s.pending) > 0 {
 		due, wait := s.next(ctx)
@@ -131,6 +133,7 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 		case wait >= async.TimeLeft(ctx):
 			return nil
 		}
+		async.RecordFailedTry(ctx)
 		endWait := s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))
 		select {
 		case <-async.After(wait):
@@ -147,7 +150,7 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 
 // next returns the candidates that are to be asked first, and how soon.
 func (s *retrySchedule) next(ctx context.Context) (due []Candidate, wait time.Duration) {
-	now, affordable := time.Now(), affordableWait(async.LeastTimeLeft(ctx, s.joined))
+	now, affordable := time.Now(), maxWait(async.MinTimeLeft(ctx, s.joined))
 	waitFor := func(c Candidate) time.Duration {
 		if r := s.pending[c]; r.due.Sub(now) > affordable && r.earlyTries < s.search.client.Tries {
 			return r.earliest.Sub(now)

@@ -70,8 +70,11 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 	return e
 }
 
-// MayRecover reports whether a search that has failed is worth repeating. A stale answer is better than a repeat.
-func (s *Search) MayRecover() bool { return !s.plan.HasStale && metadata.Retryable(s.Verdict("", nil)) }
+// IsWorthRepeating reports whether a new search, begun at once, might mend this one's failure. A stale answer is quicker.
+func (s *Search) IsWorthRepeating() bool {
+	verdict := s.Verdict("", nil)
+	return metadata.Retryable(verdict) && verdict.RetryAfter == 0 && !s.plan.HasStale
+}
 
 // BlobVerdict is [Search.Verdict] for a blob that the caller asked for, and names it.
 func (s *Search) BlobVerdict(imageRef string, ctxErr error) *metadata.Error {

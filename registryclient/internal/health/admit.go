@@ -57,7 +57,7 @@ func (a *Attempt) awaitProbe(ctx context.Context, c *circuit) {
 	a.pauses++
 	defer a.resume()
 	for c.probe != nil && ctx.Err() == nil {
-		wait := min(limit-time.Since(arrived), a.monitor.settings.HedgeDelay-time.Since(c.probe.started))
+		wait := min(limit-time.Since(arrived), a.monitor.HedgeDelay-time.Since(c.probe.started))
 		if wait <= 0 {
 			return
 		}
@@ -77,7 +77,7 @@ func (a *Attempt) consult(c *circuit, onlyOthersHung bool) *failure.Error {
 	if a.ended {
 		return nil // What still sends is a shared request, such as for a token, that other attempts wait for.
 	}
-	settings, patience := a.monitor.settings, a.patience()
+	settings, patience := a.monitor.Settings, a.patience()
 	switch decide(situation{
 		state:          c.state(patience, settings),
 		turn:           a.turn,

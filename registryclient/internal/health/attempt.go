@@ -62,7 +62,7 @@ type Attempt struct {
 // NewAttempt returns an attempt whose silence counts from now. The caller must call
 // [Attempt.Begin], and then [Attempt.End] and [Attempt.Release] whatever Begin returns.
 func (m *Monitor) NewAttempt(ctx context.Context, subject Subject, turn Turn, onSilence chan<- struct{}) *Attempt {
-	a := &Attempt{monitor: m, subject: subject, turn: turn, ctx: ctx, onSilence: onSilence, hedgeDelay: m.settings.HedgeDelay, lastHeard: time.Now()}
+	a := &Attempt{monitor: m, subject: subject, turn: turn, ctx: ctx, onSilence: onSilence, hedgeDelay: m.HedgeDelay, lastHeard: time.Now()}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	a.hedgeTimer = async.AfterFunc(a.hedgeDelay, a.checkSilence)
@@ -112,7 +112,7 @@ func (a *Attempt) End(err error) {
 		a.speedUp()
 	case f == nil || f.Cached:
 	case f.Contact == failure.TimedOut:
-		a.blame(time.Now().Add(-m.settings.ResponseTimeout), true)
+		a.blame(time.Now().Add(-m.ResponseTimeout), true)
 	case f.Contact == failure.Answered:
 		a.recordAnswer()
 		// A 503 is how nginx limits rates. Only a check, which waits for its turn, can afford to assume that.
@@ -141,8 +141,8 @@ func (a *Attempt) recordAnswer() {
 func (a *Attempt) timeLeft() time.Duration { return async.TimeLeft(a.ctx) }
 
 func (a *Attempt) patience() patience {
-	p := a.monitor.settings.patience(a.timeLeft())
+	p := a.monitor.Settings.patience(a.timeLeft())
 	// At a registry that has lately been slow, a wait of about that length shows a queue, and opens no circuit.
-	p.fullWait = min(max(p.fullWait, 2*a.slowest()), a.monitor.settings.ResponseTimeout)
+	p.fullWait = min(max(p.fullWait, 2*a.slowest()), a.monitor.ResponseTimeout)
 	return p
 }

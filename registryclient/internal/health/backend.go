@@ -60,7 +60,7 @@ func (a *Attempt) slowest() time.Duration {
 
 // consultBackend marks the attempt as not worth a long wait, if its backend hangs for everyone.
 func (a *Attempt) consultBackend() {
-	b, settings := a.backend(), a.monitor.settings
+	b, settings := a.backend(), a.monitor.Settings
 	if len(b.witnesses) < witnessesNeeded || b.state(a.patience(), settings) != open {
 		return
 	}

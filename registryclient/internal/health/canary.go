@@ -39,7 +39,7 @@ func (c *canary) Run(ctx context.Context) {
 	resp, err := m.transport.Send(transport.Hop{
 		Request: req, Purpose: transport.ForCanary, Registry: c.registry, Realm: c.key.realm, NewConnection: true,
 		// It times out with the request that called for it.
-		Timeout: max(m.settings.ResponseTimeout-time.Since(c.since), m.settings.ResponseTimeout/2),
+		Timeout: max(m.ResponseTimeout-time.Since(c.since), m.ResponseTimeout/2),
 	})
 	if err == nil {
 		_ = resp.Body.Close()
@@ -49,12 +49,12 @@ func (c *canary) Run(ctx context.Context) {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c.record(err, c.sent, m.settings)
+	c.record(err, c.sent, m.Settings)
 	if err == nil {
-		c.backend.recordLatency(time.Since(c.sent), m.settings)
+		c.backend.recordLatency(time.Since(c.sent), m.Settings)
 	} else if !c.answeredSince() && failure.Of(err).Contact == failure.TimedOut {
 		c.timedOut = true
-		c.service.trip(failure.ErrNoAnswer, m.settings)
+		c.service.trip(failure.ErrNoAnswer, m.Settings)
 	}
 }
 
@@ -64,7 +64,7 @@ func (c *canary) start() bool {
 	c.monitor.mu.Lock()
 	defer c.monitor.mu.Unlock()
 	c.service.countCanary() // An earlier canary may still be ending. Its silence is counted before this one replaces it.
-	if c.answeredSince() || c.service.cause == nil && !c.service.canaries.take(c.monitor.settings) {
+	if c.answeredSince() || c.service.cause == nil && !c.service.canaries.take(c.monitor.Settings) {
 		return false
 	}
 	c.sent, c.service.canary = time.Now(), c

@@ -28,7 +28,7 @@ type Settings struct {
 
 // Monitor remembers how places have behaved. It is safe for concurrent use.
 type Monitor struct {
-	settings  Settings
+	Settings
 	transport *transport.Transport
 	canaries  async.Group[checkpoint, *canary]
 
@@ -52,7 +52,7 @@ type tenantKey struct {
 // NewMonitor returns a monitor that sends through t. Its records of tenants count against a budget.
 func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget) *Monitor {
 	return &Monitor{
-		settings: settings, transport: t,
+		Settings: settings, transport: t,
 		services:     budget.NewLRU[serviceKey, service](maxServices),
 		backends:     budget.NewLRU[backendKey, backend](maxServices),
 		repositories: budget.NewTable[repositoryKey, *repositoryCircuit](memory),
@@ -61,6 +61,3 @@ func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget
 		busy:         map[address.Endpoint]*slots{},
 	}
 }
-
-// Settings returns the monitor's numbers.
-func (m *Monitor) Settings() Settings { return m.settings }

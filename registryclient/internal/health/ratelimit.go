@@ -65,10 +65,10 @@ func (a *Attempt) tenantKey() tenantKey {
 // window returns how many attempts a credential may have in flight, as far as 429s decide that.
 func (m *Monitor) window(key tenantKey) int {
 	t, ok := m.throttles.Get(key)
-	if !ok || time.Since(t.halved) > m.settings.Cooldown+m.settings.ResponseTimeout {
-		return half(m.settings.MaxPerHost)
+	if !ok || time.Since(t.halved) > m.Cooldown+m.ResponseTimeout {
+		return half(m.MaxPerHost)
 	}
-	return min(int(t.window), half(m.settings.MaxPerHost))
+	return min(int(t.window), half(m.MaxPerHost))
 }
 
 func (a *Attempt) slowDown(retryAfter time.Duration) {

@@ -66,15 +66,15 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 	}
 	// The timeout is short for an attempt that a circuit let through only briefly, and for one that has
 	// already waited a whole timeout, as when auth goes on without the token that it waited for.
-	hasTimedOutOnce := !a.ended && time.Since(a.unansweredSince()) >= m.settings.ResponseTimeout
+	hasTimedOutOnce := !a.ended && time.Since(a.unansweredSince()) >= m.ResponseTimeout
 	if a.brief || hasTimedOutOnce {
-		x.hop.Timeout = m.settings.canaryDelay()
+		x.hop.Timeout = m.Settings.canaryDelay()
 	}
 	a.lastSent, a.canaryAtOnce = x.services[0], s.needsCanaryAtOnce()
 	if a.canaryAtOnce {
 		return x, 0
 	}
-	return x, max(m.settings.canaryDelay(), a.slowAnswerTime())
+	return x, max(m.Settings.canaryDelay(), a.slowAnswerTime())
 }
 
 // canaryDelay is the hedge delay, unless that would leave a canary no time.
@@ -133,7 +133,7 @@ func (x *exchange) mayCopy(ctx context.Context) bool {
 	m, s := x.attempt.monitor, x.services[0].service
 	m.mu.Lock()
 	overtaken, unusuallySlow := !s.newestAnswered.Before(x.sent), time.Since(x.sent) >= 2*x.attempt.slowest()
-	allowed := overtaken && unusuallySlow && s.copies.take(m.settings)
+	allowed := overtaken && unusuallySlow && s.copies.take(m.Settings)
 	m.mu.Unlock()
 	return allowed || x.connection.AwaitDrop(ctx)
 }
@@ -165,8 +165,8 @@ func (x *exchange) convictIfTimedOut(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, atSend := range x.services {
-		if c := atSend.service.canary; c != nil && !atSend.answeredSince() && time.Since(c.sent) >= m.settings.ResponseTimeout/2 {
-			atSend.service.trip(failure.ErrNoAnswer, m.settings)
+		if c := atSend.service.canary; c != nil && !atSend.answeredSince() && time.Since(c.sent) >= m.ResponseTimeout/2 {
+			atSend.service.trip(failure.ErrNoAnswer, m.Settings)
 		}
 	}
 }
@@ -178,17 +178,17 @@ func (x *exchange) record(result *outcome) {
 	defer m.mu.Unlock()
 	if result.err != nil && x.hop.Context().Err() != nil {
 		// A reused connection may be dead even though the service answers others.
-		mayBeDead := x.connection.Reused() && time.Since(x.sent) >= m.settings.canaryDelay()
+		mayBeDead := x.connection.Reused() && time.Since(x.sent) >= m.Settings.canaryDelay()
 		atSend.service.abandoned = atSend.service.abandoned || !atSend.answeredSince() || mayBeDead
 		return
 	}
-	if atSend.record(result.err, x.sent, m.settings) {
+	if atSend.record(result.err, x.sent, m.Settings) {
 		a.tripped = append(a.tripped, atSend.service)
 	}
 	if result.err == nil {
 		a.heard()
 		if !result.byCopy {
-			x.backend.recordLatency(time.Since(x.sent), m.settings)
+			x.backend.recordLatency(time.Since(x.sent), m.Settings)
 		}
 		if result.resp.StatusCode < http.StatusBadRequest {
 			x.backend.lastSuccess = time.Now()

@@ -107,9 +107,9 @@ func (h *slots) enqueue(key tenantKey, kind oci.Kind) *slot {
 
 // handOutSlots hands out the free slots, one to each waiting share in turn.
 func (m *Monitor) handOutSlots(h *slots) {
-	for turn := h.waiting.Front(); turn != nil && h.held < m.settings.MaxPerHost; {
+	for turn := h.waiting.Front(); turn != nil && h.held < m.MaxPerHost; {
 		own := turn.Value.(*share)
-		leftFree := m.settings.MaxPerHost - (h.held - own.held())
+		leftFree := m.MaxPerHost - (h.held - own.held())
 		next := own.next(min(half(leftFree), m.window(own.key)))
 		if next == nil {
 			turn = turn.Next()
