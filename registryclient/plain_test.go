@@ -54,7 +54,7 @@ func (p *plainClient) get(ctx context.Context, url string) ([]byte, error) {
 
 func (p *plainClient) try(ctx context.Context, url string) (body []byte, retryAfter time.Duration, err error) {
 	req := must(http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody))
-	req.Header.Set("Accept", ocispec.MediaTypeImageManifest)
+	req.Header.Set("Accept", ocispec.MediaTypeImageManifest+", "+ocispec.MediaTypeImageIndex)
 	resp, err := p.Do(req)
 	if err != nil {
 		return nil, 0, err

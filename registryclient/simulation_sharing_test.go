@@ -33,7 +33,8 @@ func drawHiccup(random *rand.Rand) hiccup {
 	}
 	for range 2 + random.IntN(10) {
 		arrives := time.Duration(random.Int64N(int64(h.length + 200*time.Millisecond)))
-		h.callers = append(h.callers, hiccupCaller{arrives, oneOf(random, 700*time.Millisecond, 2*time.Second, 10*time.Second, time.Minute)})
+		// The shortest deadline has room for the plain client's tries and one ordinary backoff, which is never cut short.
+		h.callers = append(h.callers, hiccupCaller{arrives, oneOf(random, 800*time.Millisecond, 2*time.Second, 10*time.Second, time.Minute)})
 	}
 	return h
 }
@@ -56,7 +57,7 @@ func (h hiccup) run(t *testing.T, lookUp func(context.Context, *site) error) (er
 // TestSimulationOfSharing holds each caller that shares a request to what a plain client would get alone. That one
 // has its shortest backoff, so that no call succeeds by the luck of its jitter.
 func TestSimulationOfSharing(t *testing.T) {
-	var allOurs, allPlain int
+	var allOurs, allPlain, judged int
 	for seed := range 10 * simulationSeeds() {
 		inBubble(t, fmt.Sprint("seed ", seed), func(t *testing.T, g *WithT) {
 			h := drawHiccup(rand.New(rand.NewPCG(seed, 0)))
@@ -66,12 +67,15 @@ func TestSimulationOfSharing(t *testing.T) {
 			})
 			for i, c := range h.callers {
 				if plain[i] == nil {
+					judged++
 					g.Expect(ours[i]).To(Succeed(), "the caller who arrives at %v with %v, in a failure of %v", c.arrives, c.deadline, h.length)
 				}
 			}
 			allOurs, allPlain = allOurs+ourRequests, allPlain+plainRequests
 		})
 	}
-	t.Logf("%d requests, and %d by the plain client", allOurs, allPlain)
-	NewWithT(t).Expect(allOurs).To(BeNumerically("<=", allPlain))
+	t.Logf("the plain client succeeded in %d calls with %d requests, and ours made %d", judged, allPlain, allOurs)
+	g := NewWithT(t)
+	g.Expect(judged).To(BeNumerically(">", 0))
+	g.Expect(allOurs).To(BeNumerically("<=", allPlain))
 }
