@@ -114,6 +114,7 @@ func TestACallerThatRunsOutOfTimeInAnEarlyTryIsToldWhy(t *testing.T) {
 		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
 		time.Sleep(time.Second)
 		g.Expect(s.getManifest(":v2", latency/2)).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("429"))))
+		g.Expect(s.requestsFor("v2")).To(Equal(2))
 	})
 }
 
@@ -186,6 +187,15 @@ func TestEarlyTries(t *testing.T) {
 		_ = s.getManifest(":v2", 3*time.Second)
 		wait()
 		g.Expect(s.requestsFor("v2")).To(Equal(3 + 3))
+	})
+
+	inBubble(t, "do count if there is a stale answer, so that it comes before the deadline", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Refuse(), -1)
+		time.Sleep(ttl)
+		must(0, s.getManifest(":v2", time.Minute))
+		s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
+		defer meanwhile(func() { g.Expect(s.getManifest(":v1", time.Minute)).To(Succeed()) })()
+		g.Expect(timed(func() { g.Expect(s.getManifest(":v1", time.Second)).To(Succeed()) })).To(BeNumerically("<", 800*time.Millisecond))
 	})
 
 	inBubble(t, "end when their caller has left", func(_ *testing.T, g *WithT) {
@@ -266,7 +276,7 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		"starts over only once":                              {[]fake.Fault{badGateway}, 6},
 		"does not start over after a 404":                    {[]fake.Fault{badGateway.Times(1)}, 2},
 		"does not start over after Retry-After":              {[]fake.Fault{fake.RateLimit(time.Second)}, 3},
-		"nor after a Retry-After that follows another error": {[]fake.Fault{badGateway.Times(1), fake.RateLimit(time.Second)}, 3},
+		"does not start over after 502 and then Retry-After": {[]fake.Fault{badGateway.Times(1), fake.RateLimit(time.Second)}, 3},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
 			s := newSite(registryclient.WithMirrors(mirrorsOf(m1)))
@@ -280,6 +290,12 @@ func TestACallerThatJoinsLate(t *testing.T) {
 			}, HaveLen(test.requests)))
 		})
 	}
+
+	inBubble(t, "starts over though it joined while the next mirror was being asked", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(badGateway.Times(3), time.Minute)
+		s.Delay(m2Host, 10*latency)
+		g.Expect(lateIn(g, func() error { return s.get(source+":v2", nil, time.Minute).Err }, func() {})).To(Succeed())
+	})
 
 	inBubble(t, "is told of the first failure if its time ends as it starts over", func(_ *testing.T, g *WithT) {
 		s := newSiteThatRefuses(badGateway.Times(3), time.Minute)

@@ -50,7 +50,7 @@ func newPayloadCache(size int64) *payloadCache {
 	memory := budget.New(size)
 	c := &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, digest.Digest](memory)}
 	c.reads.ShouldStartOver = (*tenantRead).isWorthRepeating
-	c.downloads.OnlyStarterHurries = true // A download is made with one tenant's login, which a registry may lock out.
+	c.downloads.IgnoreJoinersDeadlines = true // A download is made with one tenant's login, which a registry may lock out.
 	return c
 }
 

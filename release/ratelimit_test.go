@@ -13,7 +13,9 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/testnet"
+	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/release"
 )
 
@@ -68,11 +70,11 @@ func TestASecondCallerJoinsADownloadThatIsRefused(t *testing.T) {
 		firstOK, secondOK    bool
 		maxRequests          int
 	}{
-		"another tenant's short deadline adds no tries with the first one's login": {tooMany, time.Second, otherTenant, time.Millisecond, short, true, false, 3},
-		"the same tenant's does not use up the first caller's tries":               {tooMany, time.Second, sameTenant, time.Millisecond, short, true, false, 6},
-		"and does not sleep through its backoff":                                   {tooMany, 250 * time.Millisecond, sameTenant, 300 * time.Millisecond, short, true, true, 3},
-		"a late caller outlasts a failure that the first does not":                 {badGateway, 700 * time.Millisecond, sameTenant, 330 * time.Millisecond, time.Minute, false, true, 6},
-		"but does not start over after Retry-After":                                {fake.RateLimit(time.Second), time.Minute, sameTenant, 3 * latency, time.Minute, false, false, 3},
+		"another tenant's short deadline adds no tries with the first one's login":  {tooMany, time.Second, otherTenant, time.Millisecond, short, true, false, 3},
+		"the same tenant's short deadline does not use up the first caller's tries": {tooMany, time.Second, sameTenant, time.Millisecond, short, true, false, 6},
+		"a caller with a short deadline does not sleep through the backoff":         {tooMany, 250 * time.Millisecond, sameTenant, 300 * time.Millisecond, short, true, true, 3},
+		"a late caller outlasts a failure that the first does not":                  {badGateway, 700 * time.Millisecond, sameTenant, 330 * time.Millisecond, time.Minute, false, true, 6},
+		"a late caller does not start over after Retry-After":                       {fake.RateLimit(time.Second), time.Minute, sameTenant, 3 * latency, time.Minute, false, false, 3},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {
 			f := newFleetThatRefusesItsLayer(t, test.fault, test.refusedFor)
@@ -92,4 +94,18 @@ func TestASecondCallerJoinsADownloadThatIsRefused(t *testing.T) {
 			g.Expect(len(tries)).To(BeNumerically("<=", test.maxRequests))
 		})
 	}
+}
+
+func TestACallerThatJoinsADownloadLateDoesNotStartOver(t *testing.T) {
+	inBubble(t, "after a 502 and then a 404", func(t *testing.T, g *WithT) {
+		f := newFleetThatRefusesItsLayer(t, fake.Status(http.StatusBadGateway), latency+1)
+		f.Delete(m1 + "@" + f.layer)
+		releases := release.New(f.client)
+		async.For(2, 2, func(i int) {
+			time.Sleep(time.Duration(i) * 3 * latency)
+			g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).To(MatchError(metadata.ErrNotFound))
+		})
+		tries := slices.DeleteFunc(f.Requests(), func(r fake.Request) bool { return r.Name != f.layer || r.Host != "m1.example" })
+		g.Expect(tries).To(HaveExactElements(HaveField("Status", http.StatusBadGateway), HaveField("Status", http.StatusNotFound)))
+	})
 }

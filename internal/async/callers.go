@@ -12,8 +12,8 @@ import (
 // callers is what a job can learn of those who wait for it, through the context that Run is given.
 type callers struct {
 	// unshared is closed when the job is its starter's alone.
-	unshared           chan struct{}
-	onlyStarterHurries bool
+	unshared               chan struct{}
+	ignoreJoinersDeadlines bool
 
 	mu sync.Mutex
 	// contexts are kept, and not their deadlines, since a caller may be a job whose own callers change.
@@ -57,7 +57,7 @@ func MinTimeLeft(ctx context.Context, onJoin chan<- struct{}) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	contexts := c.contexts
-	if c.onlyStarterHurries {
+	if c.ignoreJoinersDeadlines {
 		contexts = contexts[:1]
 	} else if !slices.Contains(c.onJoin, onJoin) {
 		c.onJoin = append(c.onJoin, onJoin)

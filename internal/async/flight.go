@@ -25,10 +25,10 @@ type Group[K comparable, J Job] struct {
 	// job that is stuck alive for ever, where a new one would succeed.
 	MaxAge time.Duration
 	// ShouldStartOver, if set, reports whether a job has failed in a way that more tries might mend. Callers who
-	// missed some of its tries (see [RecordFailedTry]) then share the next job too, so that they get as many as alone.
+	// missed some of its tries (see [RecordFailedTry]) then share the next job too, so each gets as many as it would alone.
 	ShouldStartOver func(J) bool
-	// OnlyStarterHurries hides those who join a job from [MinTimeLeft], for when extra tries would be at its starter's cost.
-	OnlyStarterHurries bool
+	// IgnoreJoinersDeadlines hides those who join a job from [MinTimeLeft], for when extra tries would be at its starter's cost.
+	IgnoreJoinersDeadlines bool
 
 	mu      sync.Mutex
 	flights map[K]*flight[K, J]
@@ -107,7 +107,7 @@ func (g *Group[K, J]) join(ctx context.Context, key K, newJob func() J) (f *flig
 		return f, false
 	}
 	f = &flight[K, J]{group: g, key: key, job: newJob(), started: time.Now(), waiting: 1, done: make(chan struct{})}
-	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{}), onlyStarterHurries: g.OnlyStarterHurries}
+	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{}), ignoreJoinersDeadlines: g.IgnoreJoinersDeadlines}
 	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
 	if g.flights == nil {
 		g.flights = map[K]*flight[K, J]{}

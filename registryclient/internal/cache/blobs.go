@@ -108,12 +108,11 @@ func (b *blobs) openConfig(ctx context.Context, d *ocispec.Descriptor) (io.ReadC
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	v := b.view()
-	search := v.cache.Failover.NewSearch(plan)
+	search := b.cache().Failover.NewSearch(plan)
 	raw, _, ok := failover.Do(ctx, search, func(ctx context.Context, repository *remote.Repository) ([]byte, error) {
 		return repository.RawConfig(ctx, d.Digest)
 	})
-	v.revokeRefused(search.Failures())
+	b.view().revokeRefused(search.Failures())
 	if !ok {
 		return nil, search.BlobVerdict(b.route.imageRef, ctx.Err())
 	}

@@ -65,10 +65,9 @@ func (s *Store) Resolve(ctx context.Context, query resolve.Query) (resolve.Docum
 	if err != nil {
 		return nil, err
 	}
-	r := v.route
-	target := failover.Target{Kind: oci.ManifestKind, Digest: r.ref.Digest}
+	target := failover.Target{Kind: oci.ManifestKind, Digest: v.route.ref.Digest}
 	if target.Digest == "" {
-		target.Tag = r.ref.Tag
+		target.Tag = v.route.ref.Tag
 	}
 	if query.Options.CacheAbsence {
 		if verdict := v.recallAbsence(target); verdict != nil {
@@ -79,7 +78,7 @@ func (s *Store) Resolve(ctx context.Context, query resolve.Query) (resolve.Docum
 	if err == nil {
 		return root, nil
 	}
-	err.DigestOnlyRule = r.digestOnlyRule
+	err.DigestOnlyRule = v.route.digestOnlyRule
 	if query.Options.CacheAbsence {
 		v.recordAbsence(target, err)
 	}

@@ -37,13 +37,13 @@ type retrySchedule struct {
 // retry is the state of one candidate's retries.
 type retry struct {
 	tries int
-	// due is when it is next asked. A rate limit may put that off, but if a caller cannot wait so long it is asked at earliest.
-	due, earliest time.Time
-	// earlyTries have been made before due, since the last caller joined. They do not count as tries, or one
+	// at is when it is next asked. A rate limit may put that off, but if a caller cannot wait so long it is asked at earlyAt.
+	at, earlyAt time.Time
+	// earlyTries have been made ahead of time, since the last caller joined. They do not count as tries, or one
 	// caller's deadline would use up the tries of the others.
 	earlyTries int
-	// limitedSince is when the place was found to have a rate limit, or zero.
-	limitedSince time.Time
+	// rateLimitedSince is when the place was found to have a rate limit, or zero.
+	rateLimitedSince time.Time
 }
 
 // record plans the next try of candidates that have all just failed, in a race that began at started.
@@ -60,14 +60,15 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 		r := s.pending[c]
 		jittered := func(d time.Duration) time.Duration { return max(f.Err.RetryAfter, time.Duration(float64(d)*jitter)) }
 		var normalWait, longWait time.Duration
-		if wasEarly := started.Before(r.due); wasEarly {
+		// Callers who have a stale answer are better off once the tries are used up, so for them every try counts.
+		if wasEarly := started.Before(r.at); wasEarly && !s.search.plan.HasStale {
 			r.earlyTries++
-			normalWait, longWait = jittered(earlyTryBackoff), r.due.Sub(now)
+			normalWait, longWait = jittered(earlyTryBackoff), r.at.Sub(now)
 		} else {
 			r.tries++
 			normalWait, longWait = jittered(min(firstBackoff<<min(r.tries-1, 8), maxBackoff)), jittered(s.rateLimitBackoff(ctx, f, r))
 		}
-		r.earliest, r.due = now.Add(normalWait), now.Add(max(normalWait, longWait))
+		r.earlyAt, r.at = now.Add(normalWait), now.Add(max(normalWait, longWait))
 		if !s.shouldRetry(f, r.tries, started) {
 			delete(s.pending, c)
 		}
@@ -99,10 +100,10 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retry) time.Duration {
 	// A place that was serving others when it began to refuse has a rate limit, and is not down.
 	wasServing := time.Since(s.search.client.Health.LastSuccess(f.Candidate.Endpoint, s.search.plan.Target.Kind)) < twoQuotaPeriods
-	if !failure.MayBeRateLimit(f.Err.Status) || !wasServing && r.limitedSince.IsZero() {
+	if !failure.MayBeRateLimit(f.Err.Status) || !wasServing && r.rateLimitedSince.IsZero() {
 		return 0
 	}
-	r.limitedSince = cmp.Or(r.limitedSince, time.Now())
+	r.rateLimitedSince = cmp.Or(r.rateLimitedSince, time.Now())
 	// It doubles for each request that is waiting already, since retries would crowd each other out.
 	backoff := firstBackoff << min(s.search.client.awaitingRetry.Count(f.Candidate.Endpoint), 8)
 	if r.tries > 1 {
@@ -113,11 +114,11 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 	if s.job != nil {
 		limit = twoQuotaPeriods // A check does not run out of tries, so a longer wait would only slow it.
 	}
-	return min(backoff, min(limit, maxWait(async.TimeLeft(ctx)))-time.Since(r.limitedSince))
+	return min(backoff, min(limit, maxBackoffFor(async.TimeLeft(ctx)))-time.Since(r.rateLimitedSince))
 }
 
-// maxWait leaves a caller most of its time for the work that follows.
-func maxWait(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
+// maxBackoffFor leaves a caller most of its time for the work that follows.
+func maxBackoffFor(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
 // left, if ctx ends, or at once if the callers' deadline would come first.
@@ -133,7 +134,6 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 		case wait >= async.TimeLeft(ctx):
 			return nil
 		}
-		async.RecordFailedTry(ctx)
 		endWait := s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))
 		select {
 		case <-async.After(wait):
@@ -150,12 +150,12 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 
 // next returns the candidates that are to be asked first, and how soon.
 func (s *retrySchedule) next(ctx context.Context) (due []Candidate, wait time.Duration) {
-	now, affordable := time.Now(), maxWait(async.MinTimeLeft(ctx, s.joined))
+	now, longest := time.Now(), maxBackoffFor(async.MinTimeLeft(ctx, s.joined))
 	waitFor := func(c Candidate) time.Duration {
-		if r := s.pending[c]; r.due.Sub(now) > affordable && r.earlyTries < s.search.client.Tries {
-			return r.earliest.Sub(now)
+		if r := s.pending[c]; r.at.Sub(now) > longest && r.earlyTries < s.search.client.Tries {
+			return r.earlyAt.Sub(now)
 		}
-		return s.pending[c].due.Sub(now)
+		return s.pending[c].at.Sub(now)
 	}
 	due = slices.DeleteFunc(slices.Clone(s.search.plan.Candidates), func(c Candidate) bool { return s.pending[c] == nil })
 	wait = waitFor(slices.MinFunc(due, func(a, b Candidate) int { return cmp.Compare(waitFor(a), waitFor(b)) }))

@@ -70,7 +70,7 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 	return e
 }
 
-// IsWorthRepeating reports whether a new search, begun at once, might mend this one's failure. A stale answer is quicker.
+// IsWorthRepeating reports whether a new search, begun at once, might mend a failure for which there is no stale answer.
 func (s *Search) IsWorthRepeating() bool {
 	verdict := s.Verdict("", nil)
 	return metadata.Retryable(verdict) && verdict.RetryAfter == 0 && !s.plan.HasStale
