@@ -55,7 +55,8 @@ type flight[K comparable, J Job] struct {
 func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error) {
 	arrived := time.Now()
 	first, err := g.share(ctx, key, newJob)
-	if err != nil || g.ShouldStartOver == nil || !first.callers.hadFailedBefore(arrived) || !g.ShouldStartOver(first.job) {
+	missedATry := err == nil && first.callers.hadFailedBefore(arrived)
+	if !missedATry || g.ShouldStartOver == nil || !g.ShouldStartOver(first.job) {
 		return first.job, err
 	}
 	second, err := g.share(ctx, key, newJob)
