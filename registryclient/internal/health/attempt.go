@@ -141,7 +141,7 @@ func (a *Attempt) recordAnswer() {
 func (a *Attempt) timeLeft() time.Duration { return async.TimeLeft(a.ctx) }
 
 func (a *Attempt) patience() patience {
-	p := a.monitor.Settings.patience(a.timeLeft())
+	p := a.monitor.patience(a.timeLeft())
 	// At a registry that has lately been slow, a wait of about that length shows a queue, and opens no circuit.
 	p.fullWait = min(max(p.fullWait, 2*a.slowest()), a.monitor.ResponseTimeout)
 	return p

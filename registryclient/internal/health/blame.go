@@ -72,7 +72,7 @@ func (a *Attempt) isEvidence(length time.Duration) bool {
 	if reachedAService := len(a.admitted) > 0; !reachedAService || length <= 0 {
 		return false
 	}
-	isLong := length >= a.monitor.Settings.canaryDelay()
+	isLong := length >= a.monitor.canaryDelay()
 	wasInTrouble := a.status.WasFailing || a.canaryAtOnce
 	wasOvertaken := a.lastSent.service != nil && a.lastSent.answeredSince()
 	return isLong || wasInTrouble || wasOvertaken

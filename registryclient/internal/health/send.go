@@ -68,13 +68,13 @@ func (a *Attempt) newExchange(hop transport.Hop, key serviceKey, s *service) (x 
 	// already waited a whole timeout, as when auth goes on without the token that it waited for.
 	hasTimedOutOnce := !a.ended && time.Since(a.unansweredSince()) >= m.ResponseTimeout
 	if a.brief || hasTimedOutOnce {
-		x.hop.Timeout = m.Settings.canaryDelay()
+		x.hop.Timeout = m.canaryDelay()
 	}
 	a.lastSent, a.canaryAtOnce = x.services[0], s.needsCanaryAtOnce()
 	if a.canaryAtOnce {
 		return x, 0
 	}
-	return x, max(m.Settings.canaryDelay(), a.slowAnswerTime())
+	return x, max(m.canaryDelay(), a.slowAnswerTime())
 }
 
 // canaryDelay is the hedge delay, unless that would leave a canary no time.
@@ -178,7 +178,7 @@ func (x *exchange) record(result *outcome) {
 	defer m.mu.Unlock()
 	if result.err != nil && x.hop.Context().Err() != nil {
 		// A reused connection may be dead even though the service answers others.
-		mayBeDead := x.connection.Reused() && time.Since(x.sent) >= m.Settings.canaryDelay()
+		mayBeDead := x.connection.Reused() && time.Since(x.sent) >= m.canaryDelay()
 		atSend.service.abandoned = atSend.service.abandoned || !atSend.answeredSince() || mayBeDead
 		return
 	}
