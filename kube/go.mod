@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261230073556-fc9e942fa766
+	github.com/releasemeta/releasemeta v0.0.0-20261230074954-7f95bb8c448c
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )
