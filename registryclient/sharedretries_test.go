@@ -17,14 +17,20 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient"
 )
 
-// newSiteThatRefuses has just served the tag v1 at its first mirror, which alone has v2, and fails there for a time.
-func newSiteThatRefuses(fault fake.Fault, length time.Duration) *site {
+// newServingSite has just served the tag v1 at its first mirror, which alone has v2.
+func newServingSite() *site {
 	s := newSite()
 	s.Tag(m1+":v2", s.index)
 	s.Delay(m1Host, latency)
 	must(0, s.getManifest(":v1", time.Minute))
-	s.refuseFor(length, fault)
 	s.TakeRequests()
+	return s
+}
+
+// newSiteThatRefuses is a serving site whose first mirror then fails for a time.
+func newSiteThatRefuses(fault fake.Fault, length time.Duration) *site {
+	s := newServingSite()
+	s.refuseFor(length, fault)
 	return s
 }
 
@@ -190,7 +196,7 @@ func TestEarlyTries(t *testing.T) {
 	})
 
 	inBubble(t, "do count if there is a stale answer, so that it comes before the deadline", func(_ *testing.T, g *WithT) {
-		s := newSiteThatRefuses(fake.Refuse(), -1)
+		s := newServingSite()
 		time.Sleep(ttl)
 		must(0, s.getManifest(":v2", time.Minute))
 		s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
@@ -260,7 +266,7 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		},
 	} {
 		inBubble(t, "outlasts a failure that the first caller does not, for "+name, func(t *testing.T, g *WithT) {
-			s := newSiteThatRefuses(fake.Refuse(), -1)
+			s := newServingSite()
 			call := newCall(t, s)
 			var hasRecovered atomic.Bool
 			s.Fail(m1Host, fake.Status(http.StatusBadGateway).When(func(fake.Request) bool { return !hasRecovered.Load() }))

@@ -12,7 +12,8 @@ import (
 // callers is what a job can learn of those who wait for it, through the context that Run is given.
 type callers struct {
 	// unshared is closed when the job is its starter's alone.
-	unshared               chan struct{}
+	unshared chan struct{}
+	// ignoreJoinersDeadlines is the job's [Group.IgnoreJoinersDeadlines].
 	ignoreJoinersDeadlines bool
 
 	mu sync.Mutex
