@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261230074954-7f95bb8c448c
+	github.com/releasemeta/releasemeta v0.0.0-20261230080540-e115743d2fa7
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )
