@@ -20,8 +20,9 @@ type answer struct {
 // runSearch runs a search, and erases what its failures show to be out of date.
 func (f *fetch) runSearch(ctx context.Context, search *failover.Search) (answer, failover.Candidate, bool) {
 	got, from, ok := failover.Do(ctx, search, f.readAt)
-	f.revokeRefused(search.Failures())
-	f.forgetMissing(f.target, search.Failures())
+	failures := search.Failures()
+	f.revokeRefused(failures)
+	f.forgetMissing(f.target, failures)
 	return got, from, ok
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -66,19 +67,13 @@ func (s *Store) route(ctx context.Context, imageRef string, options metadata.Opt
 
 func newRoute(imageRef string, ref metadata.Reference, x mirror.Explanation) *route {
 	r := &route{imageRef: imageRef, ref: ref, rule: x.Source, digestOnlyRule: x.DigestOnlyRule}
-	var key []string
+	var key []byte
 	for rank, c := range x.Candidates {
 		place := address.Place{Endpoint: address.Endpoint{Host: address.CanonicalHost(c.Ref.Registry), Insecure: c.Insecure}, Repository: c.Ref.Repository}
 		r.candidates = append(r.candidates, failover.Candidate{Place: place, Registry: c.Ref.Registry, Mirror: c.Mirror, Rank: rank})
-		key = append(key, place.Host+"/"+place.Repository)
-		if c.Insecure {
-			key = append(key, "(insecure)")
-		}
-		if !c.Mirror {
-			key = append(key, "(source)")
-		}
+		key = fmt.Appendln(key, place.Host, place.Repository, c.Insecure, c.Mirror)
 	}
-	r.key = sha256.Sum256([]byte(strings.Join(key, " ")))
+	r.key = sha256.Sum256(key)
 	return r
 }
 
