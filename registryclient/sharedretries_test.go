@@ -100,6 +100,46 @@ func TestCallersWithLittleTimeDoNotSleepThroughAnothersBackoff(t *testing.T) {
 	}
 }
 
+func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
+	for name, test := range map[string]struct {
+		failedTries int
+		after       time.Duration
+	}{
+		"while the first try is failing": {1, -latency / 2},
+		"after the first try":            {1, latency / 2},
+		"while the second is failing":    {2, -latency / 2},
+		"after the second":               {2, latency / 2},
+	} {
+		inBubble(t, name, func(_ *testing.T, g *WithT) {
+			s := newSiteThatRefuses(fake.Status(http.StatusBadGateway).Times(test.failedTries), time.Minute)
+			defer meanwhile(func() { g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed()) })()
+			for s.requestsFor("v2") < test.failedTries {
+				time.Sleep(time.Millisecond)
+			}
+			time.Sleep(latency + test.after)
+			g.Expect(s.stagger(0, 3*latency)).To(HaveEach(Succeed()))
+			g.Expect(s.requestsFor("v2")).To(Equal(test.failedTries + 1))
+		})
+	}
+
+	inBubble(t, "but not before a Retry-After ends", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.RateLimit(time.Second).Times(1), time.Minute)
+		defer meanwhile(func() { g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed()) })()
+		time.Sleep(2 * latency)
+		g.Expect(s.getManifest(":v2", 500*time.Millisecond)).To(MatchError(ContainSubstring("429")))
+		g.Expect(s.requestsFor("v2")).To(Equal(1))
+	})
+
+	inBubble(t, "and those whose time is running out do not cause a try for each new one", func(_ *testing.T, g *WithT) {
+		s, wait := newSiteWithRetriesWaiting(9)
+		defer wait()
+		s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
+		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
+		s.stagger(2500*time.Millisecond, time.Second)
+		g.Expect(s.requestsFor("v2")).To(BeNumerically("<", 20))
+	})
+}
+
 func TestACallerWithLittleTimeDoesNotUseUpAnothersTries(t *testing.T) {
 	for _, deadline := range []time.Duration{300 * time.Millisecond, time.Second, 2 * time.Second} {
 		inBubble(t, deadline.String(), func(_ *testing.T, g *WithT) {
@@ -209,7 +249,7 @@ func TestEarlyTries(t *testing.T) {
 		time.Sleep(time.Millisecond)
 		_ = s.getManifest(":v2", 2*latency)
 		wait()
-		g.Expect(s.requestsFor("v2")).To(Equal(3))
+		g.Expect(s.requestsFor("v2")).To(Equal(3+1), "it had time for one")
 	})
 
 	inBubble(t, "obey a Retry-After that one of them is given", func(_ *testing.T, g *WithT) {

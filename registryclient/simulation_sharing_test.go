@@ -33,8 +33,9 @@ func drawHiccup(random *rand.Rand) hiccup {
 	}
 	for range 2 + random.IntN(10) {
 		arrives := time.Duration(random.Int64N(int64(h.length + 200*time.Millisecond)))
-		// The shortest deadline has room for the plain client's tries and one ordinary backoff, which is never cut short.
-		h.callers = append(h.callers, hiccupCaller{arrives, oneOf(random, 800*time.Millisecond, 2*time.Second, 10*time.Second, time.Minute)})
+		// A deadline leaves the plain client one try, or all three. Between those, the jitter of a backoff would decide.
+		deadline := oneOf(random, 3*latency, 5*latency, 800*time.Millisecond, 2*time.Second, 10*time.Second, time.Minute)
+		h.callers = append(h.callers, hiccupCaller{arrives, deadline})
 	}
 	return h
 }

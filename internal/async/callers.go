@@ -17,12 +17,18 @@ type callers struct {
 	ignoreJoinersDeadlines bool
 
 	mu sync.Mutex
-	// contexts are kept, and not their deadlines, since a caller may be a job whose own callers change.
-	contexts []context.Context
+	// all has the starter first.
+	all []caller
 	// onJoin are signalled, once, when the next caller joins.
 	onJoin []chan<- struct{}
 	// firstFailure is when the job first called [RecordFailedTry], or zero.
 	firstFailure time.Time
+}
+
+type caller struct {
+	// ctx is kept, and not its deadline, since a caller may be a job whose own callers change.
+	ctx     context.Context
+	arrived time.Time
 }
 
 type callersKey struct{}
@@ -42,34 +48,39 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, caller := range c.contexts {
-		left = max(left, TimeLeft(caller))
+	for _, caller := range c.all {
+		left = max(left, TimeLeft(caller.ctx))
 	}
 	return left
 }
 
-// MinTimeLeft is [TimeLeft] for the waiting caller who has the least. When another caller joins, who may have
-// less still, it signals onJoin, which needs a buffer of one.
-func MinTimeLeft(ctx context.Context, onJoin chan<- struct{}) time.Duration {
+// MinTimeLeft is [TimeLeft] for the waiting caller who has the least, among all of them and among the newcomers, who
+// arrived after some time. When another caller joins, who may have less still, it signals onJoin, which needs a buffer of one.
+func MinTimeLeft(ctx context.Context, newAfter time.Time, onJoin chan<- struct{}) (ofAll, ofNewcomers time.Duration) {
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
-		return TimeLeft(ctx)
+		return TimeLeft(ctx), Forever
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	contexts := c.contexts
+	counted := c.all
 	if c.ignoreJoinersDeadlines {
-		contexts = contexts[:1]
+		counted = counted[:1]
 	} else if !slices.Contains(c.onJoin, onJoin) {
 		c.onJoin = append(c.onJoin, onJoin)
 	}
-	least := Forever
-	for _, caller := range contexts {
-		if caller.Err() == nil {
-			least = min(least, MinTimeLeft(caller, onJoin))
+	ofAll, ofNewcomers = Forever, Forever
+	for _, caller := range counted {
+		if caller.ctx.Err() != nil {
+			continue
 		}
+		all, newcomers := MinTimeLeft(caller.ctx, newAfter, onJoin)
+		if caller.arrived.After(newAfter) {
+			newcomers = all
+		}
+		ofAll, ofNewcomers = min(ofAll, all), min(ofNewcomers, newcomers)
 	}
-	return least
+	return ofAll, ofNewcomers
 }
 
 // TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.
@@ -86,8 +97,8 @@ func RecordFailedTry(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.firstFailure = cmp.Or(c.firstFailure, time.Now())
-	for _, caller := range c.contexts {
-		RecordFailedTry(caller)
+	for _, caller := range c.all {
+		RecordFailedTry(caller.ctx)
 	}
 }
 
@@ -120,7 +131,7 @@ func (c *callers) isUnshared() bool {
 func (c *callers) add(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.contexts = append(c.contexts, ctx)
+	c.all = append(c.all, caller{ctx, time.Now()})
 	for _, watcher := range c.onJoin {
 		select {
 		case watcher <- struct{}{}:

@@ -109,7 +109,7 @@ func (g *Group[K, J]) join(ctx context.Context, key K, newJob func() J) (f *flig
 		return f, false
 	}
 	f = &flight[K, J]{group: g, key: key, job: newJob(), started: time.Now(), waiting: 1, done: make(chan struct{})}
-	f.callers = &callers{contexts: []context.Context{ctx}, unshared: make(chan struct{}), ignoreJoinersDeadlines: g.IgnoreJoinersDeadlines}
+	f.callers = &callers{all: []caller{{ctx, f.started}}, unshared: make(chan struct{}), ignoreJoinersDeadlines: g.IgnoreJoinersDeadlines}
 	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
 	if g.flights == nil {
 		g.flights = map[K]*flight[K, J]{}

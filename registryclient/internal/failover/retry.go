@@ -37,8 +37,8 @@ type retrySchedule struct {
 // retry is the state of one candidate's retries.
 type retry struct {
 	tries int
-	// at is when it is next asked. A rate limit may put that off, but if a caller cannot wait so long it is asked at earlyAt.
-	at, earlyAt time.Time
+	// at is when it is next asked, or earlyAt if a caller cannot wait so long. Neither precedes the end of a Retry-After.
+	at, earlyAt, retryAfterEnds time.Time
 	// earlyTries have been made ahead of time, since the last caller joined. They do not count as tries, or one
 	// caller's deadline would use up the tries of the others.
 	earlyTries int
@@ -68,7 +68,7 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 			r.tries++
 			normalWait, longWait = jittered(min(firstBackoff<<min(r.tries-1, 8), maxBackoff)), jittered(s.rateLimitBackoff(ctx, f, r))
 		}
-		r.earlyAt, r.at = now.Add(normalWait), now.Add(max(normalWait, longWait))
+		r.at, r.earlyAt, r.retryAfterEnds = now.Add(max(normalWait, longWait)), now.Add(normalWait), now.Add(f.Err.RetryAfter)
 		if !s.shouldRetry(f, r.tries, started) {
 			delete(s.pending, c)
 		}
@@ -120,14 +120,14 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 // maxBackoffFor leaves a caller most of its time for the work that follows.
 func maxBackoffFor(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
 
-// wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
-// left, if ctx ends, or at once if the callers' deadline would come first.
-func (s *retrySchedule) wait(ctx context.Context) []Candidate {
+// wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try left, if ctx
+// ends, or at once if the callers' deadline would come first. lastTry is when the race that has just failed began.
+func (s *retrySchedule) wait(ctx context.Context, lastTry time.Time) []Candidate {
 	for c := range s.pending {
 		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
 	}
 	for ctx.Err() == nil && len(s.pending) > 0 {
-		due, wait := s.next(ctx)
+		due, wait := s.next(ctx, lastTry)
 		switch {
 		case wait <= 0:
 			return due
@@ -149,10 +149,14 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 }
 
 // next returns the candidates that are to be asked first, and how soon.
-func (s *retrySchedule) next(ctx context.Context) (due []Candidate, wait time.Duration) {
-	now, longest := time.Now(), maxBackoffFor(async.MinTimeLeft(ctx, s.joined))
+func (s *retrySchedule) next(ctx context.Context, lastTry time.Time) (due []Candidate, wait time.Duration) {
+	now := time.Now()
+	leastTime, newcomersTime := async.MinTimeLeft(ctx, lastTry, s.joined)
+	for _, r := range s.pending { // A caller that came after lastTry has had no try, so any backoff yields to it.
+		r.earlyAt = now.Add(min(r.earlyAt.Sub(now), max(maxBackoffFor(newcomersTime), r.retryAfterEnds.Sub(now))))
+	}
 	waitFor := func(c Candidate) time.Duration {
-		if r := s.pending[c]; r.at.Sub(now) > longest && r.earlyTries < s.search.client.Tries {
+		if r := s.pending[c]; r.at.Sub(now) > maxBackoffFor(leastTime) && r.earlyTries < s.search.client.Tries {
 			return r.earlyAt.Sub(now)
 		}
 		return s.pending[c].at.Sub(now)
