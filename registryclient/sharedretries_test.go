@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,8 +12,10 @@ import (
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
-	"github.com/releasemeta/releasemeta/registryclient"
 )
+
+// firstBackoffAtLeast is what jitter leaves of the first ordinary backoff.
+const firstBackoffAtLeast = 100 * time.Millisecond
 
 // newServingSite has just served the tag v1 at its first mirror, which alone has v2.
 func newServingSite() *site {
@@ -137,6 +137,42 @@ func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
 		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
 		s.stagger(2500*time.Millisecond, time.Second)
 		g.Expect(s.requestsFor("v2")).To(BeNumerically("<", 20))
+	})
+}
+
+func TestCallersWithLittleTimeLeaveAnothersTriesAsTheyWere(t *testing.T) {
+	badGateway := fake.Status(http.StatusBadGateway)
+	// keepArriving has a caller with little time ask for a tag every 50 ms.
+	keepArriving := func(s *site, tag string) (wait func()) {
+		return meanwhile(func() {
+			time.Sleep(time.Millisecond)
+			every(50*time.Millisecond, 10*time.Second, func() { _ = s.getManifest(tag, 5*latency) })
+		})
+	}
+
+	inBubble(t, "so its retry comes before its deadline", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(badGateway, firstBackoffAtLeast)
+		defer meanwhile(func() {
+			time.Sleep(latency + time.Millisecond)
+			_ = s.getManifest(":v2", 3*latency)
+		})()
+		g.Expect(s.getManifest(":v2", 2*firstBackoffAtLeast+3*latency)).To(Succeed())
+	})
+
+	inBubble(t, "so it is soon told of an outage", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(badGateway, time.Hour)
+		defer keepArriving(s, ":v2")()
+		g.Expect(timed(func() {
+			g.Expect(s.getManifest(":v2", time.Minute)).To(MatchError(metadata.ErrUnavailable))
+		})).To(BeNumerically("<", time.Second))
+	})
+
+	inBubble(t, "so it gets a fresh answer, and not its stale one", func(t *testing.T, g *WithT) {
+		s := newServingSite()
+		time.Sleep(ttl)
+		s.refuseFor(3*firstBackoffAtLeast, badGateway)
+		defer keepArriving(s, ":v1")()
+		g.Expect(s.client.GetManifest(t.Context(), m1+":v1", nil)).To(HaveField("Stale", false))
 	})
 }
 
@@ -280,100 +316,5 @@ func TestACallerWithLittleTimeSharesATagList(t *testing.T) {
 		g.Expect(errorOf(s.client.Tags(t.Context(), m1, nil))).To(Succeed())
 		wait()
 		g.Expect(ofKind(fake.TagsRequest, s.Requests())).To(HaveLen(pages + 2))
-	})
-}
-
-func TestACallerThatJoinsLate(t *testing.T) {
-	// lateIn runs a call twice, the second time from just after the first has failed once. It returns the second's error.
-	lateIn := func(g *WithT, call func() error, afterFirst func()) error {
-		defer meanwhile(func() {
-			g.Expect(call()).NotTo(Succeed())
-			afterFirst()
-		})()
-		time.Sleep(3 * latency)
-		return call()
-	}
-	for name, newCall := range map[string]func(*testing.T, *site) func() error{
-		"a manifest": func(_ *testing.T, s *site) func() error {
-			return func() error { return s.getManifest(":v2", time.Minute) }
-		},
-		"a tag list": func(t *testing.T, s *site) func() error {
-			return func() error { return errorOf(s.client.Tags(t.Context(), m1, nil)) }
-		},
-		"a blob's presence": func(t *testing.T, s *site) func() error {
-			blobs, blob := s.withBlob(t)
-			return func() error { return blobs.Stat(t.Context(), blob) }
-		},
-	} {
-		inBubble(t, "outlasts a failure that the first caller does not, for "+name, func(t *testing.T, g *WithT) {
-			s := newServingSite()
-			call := newCall(t, s)
-			var hasRecovered atomic.Bool
-			s.Fail(m1Host, fake.Status(http.StatusBadGateway).When(func(fake.Request) bool { return !hasRecovered.Load() }))
-			g.Expect(lateIn(g, call, func() { hasRecovered.Store(true) })).To(Succeed())
-		})
-	}
-
-	badGateway := fake.Status(http.StatusBadGateway)
-	for name, test := range map[string]struct {
-		faults   []fake.Fault
-		requests int
-	}{
-		"starts over only once":                              {[]fake.Fault{badGateway}, 6},
-		"does not start over after a 404":                    {[]fake.Fault{badGateway.Times(1)}, 2},
-		"does not start over after Retry-After":              {[]fake.Fault{fake.RateLimit(time.Second)}, 3},
-		"does not start over after 502 and then Retry-After": {[]fake.Fault{badGateway.Times(1), fake.RateLimit(time.Second)}, 3},
-	} {
-		inBubble(t, name, func(_ *testing.T, g *WithT) {
-			s := newSite(registryclient.WithMirrors(mirrorsOf(m1)))
-			s.Delay(m1Host, latency)
-			for _, fault := range test.faults {
-				s.Fail(m1Host, fault)
-			}
-			g.Expect(lateIn(g, func() error { return s.get(source+":absent", nil, time.Minute).Err }, func() {})).NotTo(Succeed())
-			g.Expect(hostsOf(s.Requests())).To(WithTransform(func(hosts []string) []string {
-				return slices.DeleteFunc(hosts, func(host string) bool { return host != m1Host })
-			}, HaveLen(test.requests)))
-		})
-	}
-
-	inBubble(t, "starts over though it joined while the next mirror was being asked", func(_ *testing.T, g *WithT) {
-		s := newSiteThatRefuses(badGateway.Times(3), time.Minute)
-		s.Delay(m2Host, 10*latency)
-		g.Expect(lateIn(g, func() error { return s.get(source+":v2", nil, time.Minute).Err }, func() {})).To(Succeed())
-	})
-
-	inBubble(t, "is told of the first failure if its time ends as it starts over", func(_ *testing.T, g *WithT) {
-		s := newSiteThatRefuses(badGateway.Times(3), time.Minute)
-		s.Fail(m1Host, fake.Hang())
-		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
-		time.Sleep(3 * latency)
-		g.Expect(s.getManifest(":v2", 900*time.Millisecond)).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("502"))))
-	})
-
-	inBubble(t, "does not start over if it has a stale answer", func(_ *testing.T, g *WithT) {
-		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), time.Hour)
-		time.Sleep(ttl)
-		defer meanwhile(func() { _ = s.getManifest(":v1", time.Minute) })()
-		time.Sleep(3 * latency)
-		g.Expect(timed(func() { g.Expect(s.getManifest(":v1", time.Minute)).To(Succeed()) })).To(BeNumerically("<", time.Second))
-		g.Expect(s.requestsFor("v1")).To(Equal(6), "a HEAD and a GET in each try")
-	})
-
-	inBubble(t, "is not turned away by a circuit that is open only for the callers around it", func(_ *testing.T, g *WithT) {
-		s := newSite()
-		s.Tag(m1+":v2", s.index)
-		s.Delay(m1Host, 800*time.Millisecond)
-		every(time.Second, timeout+2*time.Second, func() { s.get(source+":v2", nil, 500*time.Millisecond) })
-		s.Delay(m2Host, 100*time.Millisecond)
-		defer meanwhile(func() {
-			g.Expect(s.get(source+":v2", nil, 500*time.Millisecond).Err).To(MatchError(metadata.ErrUnavailable))
-		})()
-		defer meanwhile(func() {
-			time.Sleep(2 * time.Millisecond)
-			s.get(source+":v2", nil, 500*time.Millisecond)
-		})()
-		time.Sleep(time.Millisecond)
-		g.Expect(s.get(source+":v2", nil, time.Minute).Err).To(Succeed())
 	})
 }

@@ -20,9 +20,8 @@ type answer struct {
 // runSearch runs a search, and erases what its failures show to be out of date.
 func (f *fetch) runSearch(ctx context.Context, search *failover.Search) (answer, failover.Candidate, bool) {
 	got, from, ok := failover.Do(ctx, search, f.readAt)
-	failures := search.Failures()
-	f.revokeRefused(failures)
-	f.forgetMissing(f.target, failures)
+	f.revokeRefused(search.Failures())
+	f.forgetMissing(f.target, search.Failures())
 	return got, from, ok
 }
 

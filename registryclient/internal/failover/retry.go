@@ -59,16 +59,17 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 		}
 		r := s.pending[c]
 		jittered := func(d time.Duration) time.Duration { return max(f.Err.RetryAfter, time.Duration(float64(d)*jitter)) }
-		var normalWait, longWait time.Duration
+		// After an early try, the next that counts keeps its time. Otherwise newcomers could put it off for ever.
+		wait, earlyWait := max(r.at.Sub(now), f.Err.RetryAfter), jittered(earlyTryBackoff)
 		// Callers who have a stale answer are better off once the tries are used up, so for them every try counts.
 		if wasEarly := started.Before(r.at); wasEarly && !s.search.plan.HasStale {
 			r.earlyTries++
-			normalWait, longWait = jittered(earlyTryBackoff), r.at.Sub(now)
 		} else {
 			r.tries++
-			normalWait, longWait = jittered(min(firstBackoff<<min(r.tries-1, 8), maxBackoff)), jittered(s.rateLimitBackoff(ctx, f, r))
+			earlyWait = jittered(min(firstBackoff<<min(r.tries-1, 8), maxBackoff))
+			wait = max(earlyWait, jittered(s.rateLimitBackoff(ctx, f, r)))
 		}
-		r.at, r.earlyAt, r.retryAfterEnds = now.Add(max(normalWait, longWait)), now.Add(normalWait), now.Add(f.Err.RetryAfter)
+		r.at, r.earlyAt, r.retryAfterEnds = now.Add(wait), now.Add(min(earlyWait, wait)), now.Add(f.Err.RetryAfter)
 		if !s.shouldRetry(f, r.tries, started) {
 			delete(s.pending, c)
 		}
@@ -150,8 +151,11 @@ func (s *retrySchedule) wait(ctx context.Context, lastTry time.Time) []Candidate
 
 // next returns the candidates that are to be asked first, and how soon.
 func (s *retrySchedule) next(ctx context.Context, lastTry time.Time) (due []Candidate, wait time.Duration) {
-	now := time.Now()
 	leastTime, newcomersTime := async.MinTimeLeft(ctx, lastTry, s.joined)
+	now := time.Now()
+	if s.search.plan.HasStale {
+		newcomersTime = async.Forever // Newcomers will get the stale answer, and tries for them would count against the others.
+	}
 	for _, r := range s.pending { // A caller that came after lastTry has had no try, so any backoff yields to it.
 		r.earlyAt = now.Add(min(r.earlyAt.Sub(now), max(maxBackoffFor(newcomersTime), r.retryAfterEnds.Sub(now))))
 	}

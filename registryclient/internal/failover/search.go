@@ -95,13 +95,12 @@ func (s *Search) decides(f Failure) bool {
 
 // Log says at debug level what was done about a candidate, and why. cause may be nil.
 func (s *Search) Log(ctx context.Context, choice string, c Candidate, cause *failure.Error) {
-	logger := s.client.Logger
-	if !logger.Enabled(ctx, slog.LevelDebug) {
+	if !s.client.Logger.Enabled(ctx, slog.LevelDebug) {
 		return
 	}
 	attrs := []slog.Attr{slog.String("location", c.Locate(s.plan.Target).String())}
 	if cause != nil {
 		attrs = append(attrs, slog.String("cause", cause.Text))
 	}
-	logger.LogAttrs(ctx, slog.LevelDebug, choice, attrs...)
+	s.client.Logger.LogAttrs(ctx, slog.LevelDebug, choice, attrs...)
 }

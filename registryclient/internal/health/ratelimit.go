@@ -22,9 +22,6 @@ type backoff struct {
 }
 
 func (m *Monitor) recordBackoff(key tenantKey, resp *http.Response) {
-	if resp.Header.Get("Retry-After") == "" {
-		return
-	}
 	if f := failure.FromResponse(resp); f.RetryAfter > ShortRetryAfter {
 		const causeBytes = 160
 		next := backoff{f, time.Now()}

@@ -192,7 +192,8 @@ func (x *exchange) record(result *outcome) {
 		}
 		if result.resp.StatusCode < http.StatusBadRequest {
 			x.backend.lastSuccess = time.Now()
+		} else {
+			m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
 		}
-		m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
 	}
 }
