@@ -159,6 +159,18 @@ func TestCallersWithLittleTimeLeaveAnothersTriesAsTheyWere(t *testing.T) {
 		g.Expect(s.getManifest(":v2", 2*firstBackoffAtLeast+3*latency)).To(Succeed())
 	})
 
+	inBubble(t, "so its early try under a rate limit comes before its deadline", func(_ *testing.T, g *WithT) {
+		s, wait := newSiteWithRetriesWaiting(9)
+		defer wait()
+		s.refuseFor(firstBackoffAtLeast, fake.Status(http.StatusTooManyRequests))
+		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
+		defer meanwhile(func() {
+			time.Sleep(3 * latency)
+			_ = s.getManifest(":v2", 3*latency)
+		})()
+		g.Expect(s.getManifest(":v2", 2*firstBackoffAtLeast+3*latency)).To(Succeed())
+	})
+
 	inBubble(t, "so it is soon told of an outage", func(_ *testing.T, g *WithT) {
 		s := newSiteThatRefuses(badGateway, time.Hour)
 		defer keepArriving(s, ":v2")()

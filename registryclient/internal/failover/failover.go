@@ -88,7 +88,7 @@ func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (val
 			return won.value, won.candidate, true
 		}
 		schedule.record(ctx, candidates, started)
-		if candidates = schedule.wait(ctx, started); len(candidates) == 0 {
+		if candidates = schedule.wait(ctx); len(candidates) == 0 {
 			return value, served, false
 		}
 	}

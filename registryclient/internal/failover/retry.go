@@ -32,15 +32,16 @@ type retrySchedule struct {
 	pending map[Candidate]*retry
 	// joined is signalled when another caller begins to share the search.
 	joined chan struct{}
+	// lastTry is when the last race began. Callers who came later have had no try, so one is due by newcomersTry.
+	lastTry, newcomersTry time.Time
 }
 
 // retry is the state of one candidate's retries.
 type retry struct {
 	tries int
-	// at is when it is next asked, or earlyAt if a caller cannot wait so long. Neither precedes the end of a Retry-After.
+	// at is when it is next asked, or earlyAt if a caller cannot wait so long. Both wait for retryAfterEnds.
 	at, earlyAt, retryAfterEnds time.Time
-	// earlyTries have been made ahead of time, since the last caller joined. They do not count as tries, or one
-	// caller's deadline would use up the tries of the others.
+	// earlyTries have been made since the last caller joined. As tries, they would let one deadline use up everyone's.
 	earlyTries int
 	// rateLimitedSince is when the place was found to have a rate limit, or zero.
 	rateLimitedSince time.Time
@@ -49,6 +50,8 @@ type retry struct {
 // record plans the next try of candidates that have all just failed, in a race that began at started.
 func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, started time.Time) {
 	jitter, now := (1+rand.Float64())/2, time.Now() // One jitter for all candidates, so that they come due in their order.
+	afterJittered := func(d time.Duration) time.Time { return now.Add(time.Duration(float64(d) * jitter)) }
+	s.lastTry, s.newcomersTry = started, now.Add(async.Forever)
 	for _, f := range s.search.Failures() {
 		c := f.Candidate
 		if !slices.Contains(candidates, c) {
@@ -58,18 +61,17 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 			s.pending[c] = &retry{}
 		}
 		r := s.pending[c]
-		jittered := func(d time.Duration) time.Duration { return max(f.Err.RetryAfter, time.Duration(float64(d)*jitter)) }
-		// After an early try, the next that counts keeps its time. Otherwise newcomers could put it off for ever.
-		wait, earlyWait := max(r.at.Sub(now), f.Err.RetryAfter), jittered(earlyTryBackoff)
-		// Callers who have a stale answer are better off once the tries are used up, so for them every try counts.
-		if wasEarly := started.Before(r.at); wasEarly && !s.search.plan.HasStale {
-			r.earlyTries++
-		} else {
+		// A try moves only the times that had come, or new callers could put the others' tries off for ever. Callers
+		// who have a stale answer are better off once the tries are used up, so for them every try counts.
+		if !started.Before(r.at) || s.search.plan.HasStale {
 			r.tries++
-			earlyWait = jittered(min(firstBackoff<<min(r.tries-1, 8), maxBackoff))
-			wait = max(earlyWait, jittered(s.rateLimitBackoff(ctx, f, r)))
+			backoff := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
+			r.earlyAt, r.at = afterJittered(backoff), afterJittered(max(backoff, s.rateLimitBackoff(ctx, f, r)))
+		} else if !started.Before(r.earlyAt) {
+			r.earlyTries++
+			r.earlyAt = afterJittered(earlyTryBackoff)
 		}
-		r.at, r.earlyAt, r.retryAfterEnds = now.Add(wait), now.Add(min(earlyWait, wait)), now.Add(f.Err.RetryAfter)
+		r.retryAfterEnds = now.Add(f.Err.RetryAfter)
 		if !s.shouldRetry(f, r.tries, started) {
 			delete(s.pending, c)
 		}
@@ -121,14 +123,14 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 // maxBackoffFor leaves a caller most of its time for the work that follows.
 func maxBackoffFor(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
 
-// wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try left, if ctx
-// ends, or at once if the callers' deadline would come first. lastTry is when the race that has just failed began.
-func (s *retrySchedule) wait(ctx context.Context, lastTry time.Time) []Candidate {
+// wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
+// left, if ctx ends, or at once if the callers' deadline would come first.
+func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 	for c := range s.pending {
 		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
 	}
 	for ctx.Err() == nil && len(s.pending) > 0 {
-		due, wait := s.next(ctx, lastTry)
+		due, wait := s.next(ctx)
 		switch {
 		case wait <= 0:
 			return due
@@ -150,20 +152,19 @@ func (s *retrySchedule) wait(ctx context.Context, lastTry time.Time) []Candidate
 }
 
 // next returns the candidates that are to be asked first, and how soon.
-func (s *retrySchedule) next(ctx context.Context, lastTry time.Time) (due []Candidate, wait time.Duration) {
-	leastTime, newcomersTime := async.MinTimeLeft(ctx, lastTry, s.joined)
+func (s *retrySchedule) next(ctx context.Context) (due []Candidate, wait time.Duration) {
+	leastTime, newcomersTime := async.MinTimeLeft(ctx, s.lastTry, s.joined)
 	now := time.Now()
-	if s.search.plan.HasStale {
-		newcomersTime = async.Forever // Newcomers will get the stale answer, and tries for them would count against the others.
-	}
-	for _, r := range s.pending { // A caller that came after lastTry has had no try, so any backoff yields to it.
-		r.earlyAt = now.Add(min(r.earlyAt.Sub(now), max(maxBackoffFor(newcomersTime), r.retryAfterEnds.Sub(now))))
+	if !s.search.plan.HasStale { // Otherwise newcomers will get the stale answer, and a try for them would count against the others.
+		s.newcomersTry = now.Add(min(s.newcomersTry.Sub(now), maxBackoffFor(newcomersTime)))
 	}
 	waitFor := func(c Candidate) time.Duration {
-		if r := s.pending[c]; r.at.Sub(now) > maxBackoffFor(leastTime) && r.earlyTries < s.search.client.Tries {
-			return r.earlyAt.Sub(now)
+		r := s.pending[c]
+		wait := r.at.Sub(now)
+		if wait > maxBackoffFor(leastTime) && r.earlyTries < s.search.client.Tries {
+			wait = min(wait, r.earlyAt.Sub(now))
 		}
-		return s.pending[c].at.Sub(now)
+		return max(min(wait, s.newcomersTry.Sub(now)), r.retryAfterEnds.Sub(now))
 	}
 	due = slices.DeleteFunc(slices.Clone(s.search.plan.Candidates), func(c Candidate) bool { return s.pending[c] == nil })
 	wait = waitFor(slices.MinFunc(due, func(a, b Candidate) int { return cmp.Compare(waitFor(a), waitFor(b)) }))

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -105,9 +106,7 @@ func (c *circuit) recordSilence(sent time.Time, length time.Duration) {
 		longest, c.silences = max(longest, c.silences[last].length), c.silences[:last]
 	}
 	c.silences = append(c.silences, silence{longest, time.Now()})
-	if c.cause == nil {
-		c.cause = failure.ErrNoAnswer
-	}
+	c.cause = cmp.Or(c.cause, failure.ErrNoAnswer)
 }
 
 // trip opens the circuit for all callers at once.
