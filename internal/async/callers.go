@@ -23,6 +23,8 @@ type callers struct {
 	onJoin []chan<- struct{}
 	// firstFailure is when the job first called [RecordFailedTry], or zero.
 	firstFailure time.Time
+	// givingUp is set by [ShouldGiveUp].
+	givingUp bool
 }
 
 type caller struct {
@@ -83,6 +85,29 @@ func MinTimeLeft(ctx context.Context, newAfter time.Time, onJoin chan<- struct{}
 	return ofAll, ofNewcomers
 }
 
+// ShouldGiveUp reports whether every caller's deadline falls within wait. If so, the job takes no new callers, nor do
+// the jobs that wait for it: one who joined while it was ending would fail with time to spare.
+func ShouldGiveUp(ctx context.Context, wait time.Duration) bool {
+	if wait < TimeLeft(ctx) {
+		return false
+	}
+	markGivingUp(ctx)
+	return wait >= TimeLeft(ctx) // Somebody may have joined just before the mark.
+}
+
+func markGivingUp(ctx context.Context) {
+	c, inJob := ctx.Value(callersKey{}).(*callers)
+	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.givingUp = true
+	for _, caller := range c.all {
+		markGivingUp(caller.ctx)
+	}
+}
+
 // TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.
 // That is a twentieth of its time, so that a call that would have succeeded without the wait nearly always still does.
 func TimeToSpare(ctx context.Context) time.Duration { return TimeLeft(ctx) / 20 }
@@ -128,9 +153,13 @@ func (c *callers) isUnshared() bool {
 	}
 }
 
-func (c *callers) add(ctx context.Context) {
+// admit adds a caller, unless the job is unshared or giving up.
+func (c *callers) admit(ctx context.Context) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.givingUp || c.isUnshared() {
+		return false
+	}
 	c.all = append(c.all, caller{ctx, time.Now()})
 	for _, watcher := range c.onJoin {
 		select {
@@ -139,4 +168,5 @@ func (c *callers) add(ctx context.Context) {
 		}
 	}
 	c.onJoin = nil
+	return true
 }

@@ -103,9 +103,8 @@ func (g *Group[K, J]) join(ctx context.Context, key K, newJob func() J) (f *flig
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	f = g.flights[key]
-	if f != nil && f.takesNewCallers() {
+	if f != nil && !f.isTooOld() && f.callers.admit(ctx) {
 		f.waiting++
-		f.callers.add(ctx)
 		return f, false
 	}
 	f = &flight[K, J]{group: g, key: key, job: newJob(), started: time.Now(), waiting: 1, done: make(chan struct{})}
@@ -157,9 +156,8 @@ func (f *flight[K, J]) leave() {
 	}
 }
 
-func (f *flight[K, J]) takesNewCallers() bool {
-	tooOld := f.group.MaxAge > 0 && time.Since(f.started) >= f.group.MaxAge
-	return !tooOld && !f.callers.isUnshared()
+func (f *flight[K, J]) isTooOld() bool {
+	return f.group.MaxAge > 0 && time.Since(f.started) >= f.group.MaxAge
 }
 
 func (f *flight[K, J]) closeToNewCallers() {

@@ -134,7 +134,7 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 		switch {
 		case wait <= 0:
 			return due
-		case wait >= async.TimeLeft(ctx):
+		case async.ShouldGiveUp(ctx, wait):
 			return nil
 		}
 		endWait := s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))
