@@ -39,10 +39,15 @@ func (s *site) refuseFor(length time.Duration, fault fake.Fault) {
 	s.Fail(m1Host, fault.When(func(fake.Request) bool { return time.Now().Before(until) }))
 }
 
+// getManifest asks the first mirror alone.
 func (s *site) getManifest(tag string, deadline time.Duration) error {
+	return s.getManifestOf(m1+tag, deadline)
+}
+
+func (s *site) getManifestOf(ref string, deadline time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), deadline)
 	defer cancel()
-	return errorOf(s.client.GetManifest(ctx, m1+tag, nil))
+	return errorOf(s.client.GetManifest(ctx, ref, nil))
 }
 
 // stagger has fifty callers ask for v2, spread evenly over some time.
@@ -121,6 +126,51 @@ func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
 			g.Expect(s.requestsFor("v2")).To(Equal(test.failedTries + 1))
 		})
 	}
+
+	inBubble(t, "counted from its arrival, if the try before it was slow to fail", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway).Times(1), time.Minute)
+		s.Delay(m1Host, 500*time.Millisecond)
+		defer meanwhile(func() { g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed()) })()
+		time.Sleep(time.Millisecond)
+		s.Delay(m1Host, 80*time.Millisecond)
+		g.Expect(s.getManifest(":v2", 600*time.Millisecond)).To(Succeed())
+	})
+
+	inBubble(t, "at each mirror, though another has just been tried", func(_ *testing.T, g *WithT) {
+		s, wait := newSiteWithRetriesWaiting(9)
+		defer wait()
+		s.Delay(m2Host, latency)
+		g.Expect(s.getManifestOf(m2+":v1", time.Minute)).To(Succeed())
+		s.refuseFor(980*time.Millisecond, fake.Status(http.StatusTooManyRequests))
+		s.Fail(m2Host, fake.RateLimit(time.Second))
+		defer meanwhile(func() { _ = s.getManifestOf(source+":v2", time.Minute) })()
+		defer meanwhile(func() { // This one takes the early try that the rate limit allows.
+			time.Sleep(950 * time.Millisecond)
+			_ = s.getManifestOf(source+":v2", 3*latency)
+		})()
+		time.Sleep(time.Second)
+		g.Expect(s.getManifestOf(source+":v2", 150*time.Millisecond)).To(Succeed())
+	})
+
+	inBubble(t, "at a mirror whose tries are used up, while the others wait for another", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), time.Second)
+		s.Fail(m2Host, fake.RateLimit(5*time.Second))
+		defer meanwhile(func() { _ = s.getManifestOf(source+":v2", time.Minute) })()
+		time.Sleep(1500 * time.Millisecond)
+		g.Expect(s.getManifestOf(source+":v2", 3*latency)).To(Succeed())
+	})
+
+	inBubble(t, "but not if it has left", func(t *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), latency+firstBackoffAtLeast/2)
+		defer meanwhile(func() {
+			time.Sleep(latency + time.Millisecond)
+			ctx, cancel := context.WithTimeout(t.Context(), 3*latency)
+			time.AfterFunc(time.Millisecond, cancel)
+			_, _ = s.client.GetManifest(ctx, m1+":v2", nil)
+		})()
+		g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed())
+		g.Expect(s.requestsFor("v2")).To(Equal(2))
+	})
 
 	inBubble(t, "but not before a Retry-After ends", func(_ *testing.T, g *WithT) {
 		s := newSiteThatRefuses(fake.RateLimit(time.Second).Times(1), time.Minute)

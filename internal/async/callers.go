@@ -23,8 +23,8 @@ type callers struct {
 	onJoin []chan<- struct{}
 	// firstFailure is when the job first called [RecordFailedTry], or zero.
 	firstFailure time.Time
-	// givingUp is set by [ShouldGiveUp].
-	givingUp bool
+	// closed is set by [StopTakingCallers].
+	closed bool
 }
 
 type caller struct {
@@ -56,12 +56,21 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	return left
 }
 
-// MinTimeLeft is [TimeLeft] for the waiting caller who has the least, among all of them and among the newcomers, who
-// arrived after some time. When another caller joins, who may have less still, it signals onJoin, which needs a buffer of one.
-func MinTimeLeft(ctx context.Context, newAfter time.Time, onJoin chan<- struct{}) (ofAll, ofNewcomers time.Duration) {
+// Waiter is a caller that is waiting for some work, and has a deadline.
+type Waiter struct {
+	// Arrived is zero if the work is the caller's own, and not a job's.
+	Arrived, Deadline time.Time
+}
+
+// Waiters returns those who wait for the work under ctx, directly or through other jobs. When another
+// caller joins, it signals onJoin, which needs a buffer of one.
+func Waiters(ctx context.Context, onJoin chan<- struct{}) (waiters []Waiter) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return []Waiter{{Deadline: deadline}}
+	}
 	c, inJob := ctx.Value(callersKey{}).(*callers)
-	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
-		return TimeLeft(ctx), Forever
+	if !inJob {
+		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -71,40 +80,42 @@ func MinTimeLeft(ctx context.Context, newAfter time.Time, onJoin chan<- struct{}
 	} else if !slices.Contains(c.onJoin, onJoin) {
 		c.onJoin = append(c.onJoin, onJoin)
 	}
-	ofAll, ofNewcomers = Forever, Forever
 	for _, caller := range counted {
 		if caller.ctx.Err() != nil {
 			continue
 		}
-		all, newcomers := MinTimeLeft(caller.ctx, newAfter, onJoin)
-		if caller.arrived.After(newAfter) {
-			newcomers = all
+		for _, w := range Waiters(caller.ctx, onJoin) {
+			if caller.arrived.After(w.Arrived) {
+				w.Arrived = caller.arrived
+			}
+			waiters = append(waiters, w)
 		}
-		ofAll, ofNewcomers = min(ofAll, all), min(ofNewcomers, newcomers)
 	}
-	return ofAll, ofNewcomers
+	return waiters
 }
 
-// ShouldGiveUp reports whether every caller's deadline falls within wait. If so, the job takes no new callers, nor do
-// the jobs that wait for it: one who joined while it was ending would fail with time to spare.
+// ShouldGiveUp reports whether every caller's deadline falls within wait. If so, it calls [StopTakingCallers]:
+// one who joined while the job was ending would fail with time to spare.
 func ShouldGiveUp(ctx context.Context, wait time.Duration) bool {
 	if wait < TimeLeft(ctx) {
 		return false
 	}
-	markGivingUp(ctx)
-	return wait >= TimeLeft(ctx) // Somebody may have joined just before the mark.
+	StopTakingCallers(ctx)
+	return wait >= TimeLeft(ctx) // Somebody may have joined in between.
 }
 
-func markGivingUp(ctx context.Context) {
+// StopTakingCallers makes the next caller start a job of its own, in place of joining the job that runs under
+// ctx or one that waits for it. Those who have joined keep waiting.
+func StopTakingCallers(ctx context.Context) {
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.givingUp = true
+	c.closed = true
 	for _, caller := range c.all {
-		markGivingUp(caller.ctx)
+		StopTakingCallers(caller.ctx)
 	}
 }
 
@@ -153,11 +164,11 @@ func (c *callers) isUnshared() bool {
 	}
 }
 
-// admit adds a caller, unless the job is unshared or giving up.
+// admit adds a caller, unless the job is unshared or closed.
 func (c *callers) admit(ctx context.Context) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.givingUp || c.isUnshared() {
+	if c.closed || c.isUnshared() {
 		return false
 	}
 	c.all = append(c.all, caller{ctx, time.Now()})

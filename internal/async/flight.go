@@ -27,7 +27,7 @@ type Group[K comparable, J Job] struct {
 	// ShouldStartOver, if set, reports whether a job has failed in a way that more tries might mend. Callers who
 	// missed some of its tries (see [RecordFailedTry]) then share the next job too, so each gets as many as it would alone.
 	ShouldStartOver func(J) bool
-	// IgnoreJoinersDeadlines makes [MinTimeLeft] count only the caller that started a job. Set it if jobs use that
+	// IgnoreJoinersDeadlines makes [Waiters] count only the caller that started a job. Set it if jobs use that
 	// caller's login, so that another's short deadline cannot cause more requests with it.
 	IgnoreJoinersDeadlines bool
 

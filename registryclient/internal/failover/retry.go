@@ -32,17 +32,14 @@ type retrySchedule struct {
 	pending map[Candidate]*retry
 	// joined is signalled when another caller begins to share the search.
 	joined chan struct{}
-	// lastTry is when the last race began. Callers who came later have had no try, so one is due by newcomersTry.
-	lastTry, newcomersTry time.Time
 }
 
 // retry is the state of one candidate's retries.
 type retry struct {
-	tries int
-	// at is when it is next asked, or earlyAt if a caller cannot wait so long. Both wait for retryAfterEnds.
-	at, earlyAt, retryAfterEnds time.Time
-	// earlyTries have been made since the last caller joined. As tries, they would let one deadline use up everyone's.
-	earlyTries int
+	// at is when it is next asked, or earlyAt if a caller cannot wait so long, but never before retryAfterEnds.
+	lastAsked, at, earlyAt, retryAfterEnds time.Time
+	// earlyTries, made at earlyAt since the last caller joined, count apart, or one short deadline would use up everyone's tries.
+	tries, earlyTries int
 	// rateLimitedSince is when the place was found to have a rate limit, or zero.
 	rateLimitedSince time.Time
 }
@@ -51,17 +48,15 @@ type retry struct {
 func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, started time.Time) {
 	jitter, now := (1+rand.Float64())/2, time.Now() // One jitter for all candidates, so that they come due in their order.
 	afterJittered := func(d time.Duration) time.Time { return now.Add(time.Duration(float64(d) * jitter)) }
-	s.lastTry, s.newcomersTry = started, now.Add(async.Forever)
 	for _, f := range s.search.Failures() {
-		c := f.Candidate
-		if !slices.Contains(candidates, c) {
+		if !slices.Contains(candidates, f.Candidate) {
 			continue
 		}
-		if s.pending[c] == nil || f.Err.AfterProgress {
-			s.pending[c] = &retry{}
+		if s.pending[f.Candidate] == nil || f.Err.AfterProgress {
+			s.pending[f.Candidate] = &retry{}
 		}
-		r := s.pending[c]
-		// A try moves only the times that had come, or new callers could put the others' tries off for ever. Callers
+		r := s.pending[f.Candidate]
+		// A try that comes before at or earlyAt leaves that time alone, or new callers could put it off for ever. Callers
 		// who have a stale answer are better off once the tries are used up, so for them every try counts.
 		if !started.Before(r.at) || s.search.plan.HasStale {
 			r.tries++
@@ -71,9 +66,12 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 			r.earlyTries++
 			r.earlyAt = afterJittered(earlyTryBackoff)
 		}
-		r.retryAfterEnds = now.Add(f.Err.RetryAfter)
+		r.lastAsked, r.retryAfterEnds = started, now.Add(f.Err.RetryAfter)
 		if !s.shouldRetry(f, r.tries, started) {
-			delete(s.pending, c)
+			delete(s.pending, f.Candidate)
+			if len(s.pending) > 0 && s.isWorthRetrying(f) {
+				async.StopTakingCallers(ctx) // They would wait for the other places, and get no try at this one.
+			}
 		}
 	}
 }
@@ -153,18 +151,20 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 
 // next returns the candidates that are to be asked first, and how soon.
 func (s *retrySchedule) next(ctx context.Context) (due []Candidate, wait time.Duration) {
-	leastTime, newcomersTime := async.MinTimeLeft(ctx, s.lastTry, s.joined)
-	now := time.Now()
-	if !s.search.plan.HasStale { // Otherwise newcomers will get the stale answer, and a try for them would count against the others.
-		s.newcomersTry = now.Add(min(s.newcomersTry.Sub(now), maxBackoffFor(newcomersTime)))
-	}
+	waiters, now := async.Waiters(ctx, s.joined), time.Now()
 	waitFor := func(c Candidate) time.Duration {
 		r := s.pending[c]
 		wait := r.at.Sub(now)
-		if wait > maxBackoffFor(leastTime) && r.earlyTries < s.search.client.Tries {
-			wait = min(wait, r.earlyAt.Sub(now))
+		for _, w := range waiters {
+			if r.at.Sub(now) > maxBackoffFor(w.Deadline.Sub(now)) && r.earlyTries < s.search.client.Tries {
+				wait = min(wait, r.earlyAt.Sub(now))
+			}
+			// A caller that has had no try here gets one in time, unless it can fall back on a stale answer.
+			if w.Arrived.After(r.lastAsked) && !s.search.plan.HasStale {
+				wait = min(wait, w.Arrived.Add(maxBackoffFor(w.Deadline.Sub(w.Arrived))).Sub(now))
+			}
 		}
-		return max(min(wait, s.newcomersTry.Sub(now)), r.retryAfterEnds.Sub(now))
+		return max(wait, r.retryAfterEnds.Sub(now))
 	}
 	due = slices.DeleteFunc(slices.Clone(s.search.plan.Candidates), func(c Candidate) bool { return s.pending[c] == nil })
 	wait = waitFor(slices.MinFunc(due, func(a, b Candidate) int { return cmp.Compare(waitFor(a), waitFor(b)) }))
