@@ -152,13 +152,20 @@ func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
 		g.Expect(s.getManifestOf(source+":v2", 150*time.Millisecond)).To(Succeed())
 	})
 
-	inBubble(t, "at a mirror whose tries are used up, while the others wait for another", func(_ *testing.T, g *WithT) {
-		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), time.Second)
-		s.Fail(m2Host, fake.RateLimit(5*time.Second))
-		defer meanwhile(func() { _ = s.getManifestOf(source+":v2", time.Minute) })()
-		time.Sleep(1500 * time.Millisecond)
-		g.Expect(s.getManifestOf(source+":v2", 3*latency)).To(Succeed())
-	})
+	for name, deadline := range map[string]time.Duration{"little time": 3 * latency, "much time": time.Minute, "no deadline": 0} {
+		inBubble(t, "at a mirror whose tries are used up, with "+name, func(t *testing.T, g *WithT) {
+			s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), time.Second)
+			s.Fail(m2Host, fake.RateLimit(5*time.Second))
+			defer meanwhile(func() { g.Expect(s.getManifestOf(source+":v2", time.Minute)).To(Succeed()) })()
+			time.Sleep(1500 * time.Millisecond)
+			if deadline == 0 {
+				g.Expect(errorOf(s.client.GetManifest(t.Context(), source+":v2", nil))).To(Succeed())
+			} else {
+				g.Expect(s.getManifestOf(source+":v2", deadline)).To(Succeed())
+			}
+			g.Expect(s.requestsFor("v2")).To(Equal(6), "three and one more there, one at the second mirror, and one at the source")
+		})
+	}
 
 	inBubble(t, "but not if it has left", func(t *testing.T, g *WithT) {
 		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), latency+firstBackoffAtLeast/2)

@@ -109,3 +109,20 @@ func TestACallerThatJoinsADownloadLateDoesNotStartOver(t *testing.T) {
 		g.Expect(tries).To(HaveExactElements(HaveField("Status", http.StatusBadGateway), HaveField("Status", http.StatusNotFound)))
 	})
 }
+
+func TestCallersShareOneDownloadWhileBothMirrorsRefuseIt(t *testing.T) {
+	inBubble(t, "one with 502, and one with Retry-After", func(t *testing.T, g *WithT) {
+		f := newFleetThatRefusesItsLayer(t, fake.Status(http.StatusBadGateway), time.Minute)
+		f.Copy(m1, m2)
+		f.client.SetMirrors(mirrorsOf(m1, m2))
+		until := time.Now().Add(4 * time.Second)
+		f.Fail(m2, fake.RateLimit(5*time.Second).When(func(r fake.Request) bool { return r.Name == f.layer && time.Now().Before(until) }))
+		releases := release.New(f.client)
+		async.For(4, 4, func(i int) {
+			time.Sleep(time.Duration(i) * time.Second)
+			g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).To(Succeed())
+		})
+		downloads := slices.DeleteFunc(f.Requests(), func(r fake.Request) bool { return r.Name != f.layer || r.Status != http.StatusOK })
+		g.Expect(downloads).To(HaveLen(1))
+	})
+}

@@ -23,8 +23,8 @@ type callers struct {
 	onJoin []chan<- struct{}
 	// firstFailure is when the job first called [RecordFailedTry], or zero.
 	firstFailure time.Time
-	// closed is set by [StopTakingCallers].
-	closed bool
+	// givingUp is set by [ShouldGiveUp].
+	givingUp bool
 }
 
 type caller struct {
@@ -56,9 +56,9 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	return left
 }
 
-// Waiter is a caller that is waiting for some work, and has a deadline.
+// Waiter is a caller that is waiting for some work.
 type Waiter struct {
-	// Arrived is zero if the work is the caller's own, and not a job's.
+	// Arrived is zero if the work is the caller's own, and not a job's. Deadline is [Forever] away if it has none.
 	Arrived, Deadline time.Time
 }
 
@@ -70,7 +70,7 @@ func Waiters(ctx context.Context, onJoin chan<- struct{}) (waiters []Waiter) {
 	}
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if !inJob {
-		return nil
+		return []Waiter{{Deadline: time.Now().Add(Forever)}}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -94,28 +94,26 @@ func Waiters(ctx context.Context, onJoin chan<- struct{}) (waiters []Waiter) {
 	return waiters
 }
 
-// ShouldGiveUp reports whether every caller's deadline falls within wait. If so, it calls [StopTakingCallers]:
-// one who joined while the job was ending would fail with time to spare.
+// ShouldGiveUp reports whether every caller's deadline falls within wait. If so, the job takes no new callers, nor do
+// the jobs that wait for it: one who joined while it was ending would fail with time to spare.
 func ShouldGiveUp(ctx context.Context, wait time.Duration) bool {
 	if wait < TimeLeft(ctx) {
 		return false
 	}
-	StopTakingCallers(ctx)
+	markGivingUp(ctx)
 	return wait >= TimeLeft(ctx) // Somebody may have joined in between.
 }
 
-// StopTakingCallers makes the next caller start a job of its own, in place of joining the job that runs under
-// ctx or one that waits for it. Those who have joined keep waiting.
-func StopTakingCallers(ctx context.Context) {
+func markGivingUp(ctx context.Context) {
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.closed = true
+	c.givingUp = true
 	for _, caller := range c.all {
-		StopTakingCallers(caller.ctx)
+		markGivingUp(caller.ctx)
 	}
 }
 
@@ -164,11 +162,11 @@ func (c *callers) isUnshared() bool {
 	}
 }
 
-// admit adds a caller, unless the job is unshared or closed.
+// admit adds a caller, unless the job is unshared or giving up.
 func (c *callers) admit(ctx context.Context) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || c.isUnshared() {
+	if c.givingUp || c.isUnshared() {
 		return false
 	}
 	c.all = append(c.all, caller{ctx, time.Now()})

@@ -28,18 +28,19 @@ type retrySchedule struct {
 	search *Search
 	// job is nil for a look-up.
 	job *batch.Job
-	// pending has the candidates that will be asked again.
+	// pending has the candidates that may be asked again.
 	pending map[Candidate]*retry
 	// joined is signalled when another caller begins to share the search.
 	joined chan struct{}
 }
 
-// retry is the state of one candidate's retries.
 type retry struct {
 	// at is when it is next asked, or earlyAt if a caller cannot wait so long, but never before retryAfterEnds.
 	lastAsked, at, earlyAt, retryAfterEnds time.Time
 	// earlyTries, made at earlyAt since the last caller joined, count apart, or one short deadline would use up everyone's tries.
 	tries, earlyTries int
+	// usedUp means that it is asked only for callers who have had no try there, while another candidate has tries left.
+	usedUp bool
 	// rateLimitedSince is when the place was found to have a rate limit, or zero.
 	rateLimitedSince time.Time
 }
@@ -67,11 +68,8 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 			r.earlyAt = afterJittered(earlyTryBackoff)
 		}
 		r.lastAsked, r.retryAfterEnds = started, now.Add(f.Err.RetryAfter)
-		if !s.shouldRetry(f, r.tries, started) {
+		if r.usedUp = !s.shouldRetry(f, r.tries, started); r.usedUp && !s.isWorthRetrying(f) {
 			delete(s.pending, f.Candidate)
-			if len(s.pending) > 0 && s.isWorthRetrying(f) {
-				async.StopTakingCallers(ctx) // They would wait for the other places, and get no try at this one.
-			}
 		}
 	}
 }
@@ -89,12 +87,10 @@ func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) boo
 }
 
 func (s *retrySchedule) isWorthRetrying(f Failure) bool {
-	if !f.Err.Transient || f.Err.Cached || f.Err.RetryAfter > health.ShortRetryAfter {
-		return false
-	}
+	mayPassSoon := f.Err.Transient && !f.Err.Cached && f.Err.RetryAfter <= health.ShortRetryAfter
 	// If mirrors have failed too, and the source has supplied no part of the image, a source that cannot be
 	// reached is probably beyond an air gap, and gets no retry. One that dropped the connection was reached.
-	return s.search.decides(f) || f.Err.Contact == failure.Dropped
+	return mayPassSoon && (s.search.decides(f) || f.Err.Contact == failure.Dropped)
 }
 
 // rateLimitBackoff returns the wait that a rate limit calls for, or none if the failure shows no rate limit.
@@ -127,7 +123,7 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 	for c := range s.pending {
 		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
 	}
-	for ctx.Err() == nil && len(s.pending) > 0 {
+	for ctx.Err() == nil && slices.ContainsFunc(s.search.plan.Candidates, s.hasTriesLeft) {
 		due, wait := s.next(ctx)
 		switch {
 		case wait <= 0:
@@ -149,19 +145,25 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 	return nil
 }
 
+func (s *retrySchedule) hasTriesLeft(c Candidate) bool {
+	return s.pending[c] != nil && !s.pending[c].usedUp
+}
+
 // next returns the candidates that are to be asked first, and how soon.
 func (s *retrySchedule) next(ctx context.Context) (due []Candidate, wait time.Duration) {
 	waiters, now := async.Waiters(ctx, s.joined), time.Now()
 	waitFor := func(c Candidate) time.Duration {
-		r := s.pending[c]
-		wait := r.at.Sub(now)
+		r, wait := s.pending[c], async.Forever
+		if !r.usedUp {
+			wait = r.at.Sub(now)
+		}
 		for _, w := range waiters {
-			if r.at.Sub(now) > maxBackoffFor(w.Deadline.Sub(now)) && r.earlyTries < s.search.client.Tries {
+			if !r.usedUp && r.earlyTries < s.search.client.Tries && r.at.Sub(now) > maxBackoffFor(w.Deadline.Sub(now)) {
 				wait = min(wait, r.earlyAt.Sub(now))
 			}
 			// A caller that has had no try here gets one in time, unless it can fall back on a stale answer.
 			if w.Arrived.After(r.lastAsked) && !s.search.plan.HasStale {
-				wait = min(wait, w.Arrived.Add(maxBackoffFor(w.Deadline.Sub(w.Arrived))).Sub(now))
+				wait = min(wait, r.at.Sub(now), w.Arrived.Add(maxBackoffFor(w.Deadline.Sub(w.Arrived))).Sub(now))
 			}
 		}
 		return max(wait, r.retryAfterEnds.Sub(now))

@@ -87,10 +87,8 @@ func (s *Search) BlobVerdict(imageRef string, ctxErr error) *metadata.Error {
 // not, if there were mirrors: in an air gap it would mask every real cause.
 func (s *Search) decides(f Failure) bool {
 	gaveAnswer := f.Err.Contact == failure.Answered || f.Err.PastRegistry || s.plan.SourceReached
-	if f.Candidate.Mirror || gaveAnswer || errors.Is(f.Err, metadata.ErrInvalidPullSecret) {
-		return true
-	}
-	return !slices.ContainsFunc(s.Failures(), func(other Failure) bool { return other.Candidate.Mirror })
+	hadMirrors := slices.ContainsFunc(s.Failures(), func(other Failure) bool { return other.Candidate.Mirror })
+	return f.Candidate.Mirror || gaveAnswer || !hadMirrors || errors.Is(f.Err, metadata.ErrInvalidPullSecret)
 }
 
 // Log says at debug level what was done about a candidate, and why. cause may be nil.
