@@ -87,8 +87,8 @@ func (s *Search) BlobVerdict(imageRef string, ctxErr error) *metadata.Error {
 // not, if there were mirrors: in an air gap it would mask every real cause.
 func (s *Search) decides(f Failure) bool {
 	gaveAnswer := f.Err.Contact == failure.Answered || f.Err.PastRegistry || s.plan.SourceReached
-	hadMirrors := slices.ContainsFunc(s.Failures(), func(other Failure) bool { return other.Candidate.Mirror })
-	return f.Candidate.Mirror || gaveAnswer || !hadMirrors || errors.Is(f.Err, metadata.ErrInvalidPullSecret)
+	atMirror := func(f Failure) bool { return f.Candidate.Mirror }
+	return atMirror(f) || gaveAnswer || errors.Is(f.Err, metadata.ErrInvalidPullSecret) || !slices.ContainsFunc(s.Failures(), atMirror)
 }
 
 // Log says at debug level what was done about a candidate, and why. cause may be nil.
