@@ -23,7 +23,7 @@ type callers struct {
 	onJoin []chan<- struct{}
 	// firstFailure is when the job first called [RecordFailedTry], or zero.
 	firstFailure time.Time
-	// givingUp is set by [ShouldGiveUp].
+	// givingUp is set by [GiveUpIfTooLong].
 	givingUp bool
 }
 
@@ -94,9 +94,9 @@ func Waiters(ctx context.Context, onJoin chan<- struct{}) (waiters []Waiter) {
 	return waiters
 }
 
-// ShouldGiveUp reports whether every caller's deadline falls within wait. If so, the job takes no new callers, nor do
-// the jobs that wait for it: one who joined while it was ending would fail with time to spare.
-func ShouldGiveUp(ctx context.Context, wait time.Duration) bool {
+// GiveUpIfTooLong reports whether a wait would outlast every caller's deadline. If so, the job and those that wait for it
+// stop taking callers, since one who joined while they were ending would fail with time to spare.
+func GiveUpIfTooLong(ctx context.Context, wait time.Duration) bool {
 	if wait < TimeLeft(ctx) {
 		return false
 	}

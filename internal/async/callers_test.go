@@ -18,7 +18,7 @@ type waitingJob struct {
 
 func (j *waitingJob) Run(ctx context.Context) {
 	if j.inner == nil {
-		j.gaveUp = ShouldGiveUp(ctx, time.Minute)
+		j.gaveUp = GiveUpIfTooLong(ctx, time.Minute)
 		time.Sleep(time.Millisecond)
 		return
 	}

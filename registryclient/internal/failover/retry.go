@@ -35,11 +35,11 @@ type retrySchedule struct {
 }
 
 type retry struct {
-	// at is when it is next asked, or earlyAt if a caller cannot wait so long, but never before retryAfterEnds.
-	lastAsked, at, earlyAt, retryAfterEnds time.Time
-	// earlyTries, made at earlyAt since the last caller joined, count apart, or one short deadline would use up everyone's tries.
+	// The next try is at "at", or at earlyAt if a caller cannot wait so long. None is made before retryAfterEnds.
+	at, earlyAt, retryAfterEnds, lastAsked time.Time
+	// Early tries are counted apart, and anew when a caller joins. Otherwise one short deadline would use up everyone's tries.
 	tries, earlyTries int
-	// usedUp means that it is asked only for callers who have had no try there, while another candidate has tries left.
+	// usedUp means that the candidate has no tries left. Until the search ends, it is still asked for callers who join.
 	usedUp bool
 	// rateLimitedSince is when the place was found to have a rate limit, or zero.
 	rateLimitedSince time.Time
@@ -57,8 +57,8 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 			s.pending[f.Candidate] = &retry{}
 		}
 		r := s.pending[f.Candidate]
-		// A try that comes before at or earlyAt leaves that time alone, or new callers could put it off for ever. Callers
-		// who have a stale answer are better off once the tries are used up, so for them every try counts.
+		// Only a try that was due is rescheduled, or tries made for new callers could put the others' off for ever.
+		// Callers who have a stale answer are better off once the tries are used up, so for them every try counts.
 		if !started.Before(r.at) || s.search.plan.HasStale {
 			r.tries++
 			backoff := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
@@ -87,10 +87,10 @@ func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) boo
 }
 
 func (s *retrySchedule) isWorthRetrying(f Failure) bool {
-	mayPassSoon := f.Err.Transient && !f.Err.Cached && f.Err.RetryAfter <= health.ShortRetryAfter
+	isShortLived := f.Err.Transient && !f.Err.Cached && f.Err.RetryAfter <= health.ShortRetryAfter
 	// If mirrors have failed too, and the source has supplied no part of the image, a source that cannot be
 	// reached is probably beyond an air gap, and gets no retry. One that dropped the connection was reached.
-	return mayPassSoon && (s.search.decides(f) || f.Err.Contact == failure.Dropped)
+	return isShortLived && (s.search.decides(f) || f.Err.Contact == failure.Dropped)
 }
 
 // rateLimitBackoff returns the wait that a rate limit calls for, or none if the failure shows no rate limit.
@@ -128,7 +128,7 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 		switch {
 		case wait <= 0:
 			return due
-		case async.ShouldGiveUp(ctx, wait):
+		case async.GiveUpIfTooLong(ctx, wait):
 			return nil
 		}
 		endWait := s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))
