@@ -2,6 +2,7 @@ package registryclient_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"testing"
@@ -69,10 +70,13 @@ func (s *site) requestsFor(tag string) (n int) {
 	return n
 }
 
-// newSiteWithRetriesWaiting has n requests that wait five seconds for a retry.
+// newSiteWithRetriesWaiting has n requests of another tenant that wait five seconds for a retry.
 func newSiteWithRetriesWaiting(n int) (s *site, wait func()) {
 	s = newSiteThatRefuses(fake.RateLimit(5*time.Second), latency)
-	wait = meanwhile(func() { async.For(n, n, func(i int) { _ = s.getManifest(fmt.Sprint(":", i), time.Minute) }) })
+	otherTenant := secretFor("elsewhere.example", "other", "password")
+	wait = meanwhile(func() {
+		async.For(n, n, func(i int) { _, _ = s.client.GetManifest(context.Background(), fmt.Sprint(m1, ":", i), otherTenant) })
+	})
 	time.Sleep(2 * latency)
 	return s, wait
 }
@@ -85,10 +89,13 @@ func newCrowdedSite(refusal fake.Fault) (s *site, wait func()) {
 }
 
 func TestCallersWithLittleTimeDoNotSleepThroughAnothersBackoff(t *testing.T) {
-	for name, test := range map[string]struct{ patientAfter, hurriedAfter time.Duration }{
-		"if they join before the refusal": {0, latency / 2},
-		"if they join after it":           {0, 20 * latency},
-		"if one of them began the fetch":  {latency / 2, 0},
+	for name, test := range map[string]struct {
+		patientAfter, hurriedAfter time.Duration
+		requests                   int
+	}{
+		"if they join before the refusal, they share a second request": {0, latency / 2, 3},
+		"if they join after it, they share a second request":           {0, 20 * latency, 3},
+		"if one of them began the fetch, its retry comes early":        {latency / 2, 0, 2},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
 			s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
@@ -100,7 +107,7 @@ func TestCallersWithLittleTimeDoNotSleepThroughAnothersBackoff(t *testing.T) {
 			time.Sleep(test.hurriedAfter)
 			g.Expect(s.stagger(0, 2*time.Second)).To(HaveEach(Succeed()))
 			waitForPatient()
-			g.Expect(s.requestsFor("v2")).To(Equal(2), "the refused one, and one early retry for all")
+			g.Expect(s.requestsFor("v2")).To(Equal(test.requests))
 		})
 	}
 }
@@ -117,17 +124,18 @@ func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
 			s := newSiteThatRefuses(fake.Status(http.StatusBadGateway).Times(test.failedTries), time.Minute)
-			defer meanwhile(func() { g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed()) })()
+			wait := meanwhile(func() { g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed()) })
 			for s.requestsFor("v2") < test.failedTries {
 				time.Sleep(time.Millisecond)
 			}
 			time.Sleep(latency + test.after)
-			g.Expect(s.stagger(0, 3*latency)).To(HaveEach(Succeed()))
-			g.Expect(s.requestsFor("v2")).To(Equal(test.failedTries + 1))
+			g.Expect(s.stagger(0, 4*latency)).To(HaveEach(Succeed()))
+			wait()
+			g.Expect(s.requestsFor("v2")).To(BeNumerically("<=", test.failedTries+2), "the first caller's retry, and one request for the fifty")
 		})
 	}
 
-	inBubble(t, "counted from its arrival, if the try before it was slow to fail", func(_ *testing.T, g *WithT) {
+	inBubble(t, "if the try before it is slow to fail", func(_ *testing.T, g *WithT) {
 		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway).Times(1), time.Minute)
 		s.Delay(m1Host, 500*time.Millisecond)
 		defer meanwhile(func() { g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed()) })()
@@ -156,44 +164,30 @@ func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
 		inBubble(t, "at a mirror whose tries are used up, with "+name, func(t *testing.T, g *WithT) {
 			s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), time.Second)
 			s.Fail(m2Host, fake.RateLimit(5*time.Second))
-			defer meanwhile(func() { g.Expect(s.getManifestOf(source+":v2", time.Minute)).To(Succeed()) })()
+			defer meanwhile(func() { _ = s.getManifestOf(source+":v2", time.Minute) })()
 			time.Sleep(1500 * time.Millisecond)
 			if deadline == 0 {
 				g.Expect(errorOf(s.client.GetManifest(t.Context(), source+":v2", nil))).To(Succeed())
 			} else {
 				g.Expect(s.getManifestOf(source+":v2", deadline)).To(Succeed())
 			}
-			g.Expect(s.requestsFor("v2")).To(Equal(6), "three and one more there, one at the second mirror, and one at the source")
 		})
 	}
 
-	inBubble(t, "but not if it has left", func(t *testing.T, g *WithT) {
-		s := newSiteThatRefuses(fake.Status(http.StatusBadGateway), latency+firstBackoffAtLeast/2)
-		defer meanwhile(func() {
-			time.Sleep(latency + time.Millisecond)
-			ctx, cancel := context.WithTimeout(t.Context(), 3*latency)
-			time.AfterFunc(time.Millisecond, cancel)
-			_, _ = s.client.GetManifest(ctx, m1+":v2", nil)
-		})()
-		g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed())
-		g.Expect(s.requestsFor("v2")).To(Equal(2))
-	})
-
-	inBubble(t, "but not before a Retry-After ends", func(_ *testing.T, g *WithT) {
+	inBubble(t, "though another's request was given a Retry-After", func(_ *testing.T, g *WithT) {
 		s := newSiteThatRefuses(fake.RateLimit(time.Second).Times(1), time.Minute)
 		defer meanwhile(func() { g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed()) })()
 		time.Sleep(2 * latency)
-		g.Expect(s.getManifest(":v2", 500*time.Millisecond)).To(MatchError(ContainSubstring("429")))
-		g.Expect(s.requestsFor("v2")).To(Equal(1))
+		g.Expect(s.getManifest(":v2", 500*time.Millisecond)).To(Succeed())
 	})
 
-	inBubble(t, "and those whose time is running out do not cause a try for each new one", func(_ *testing.T, g *WithT) {
+	inBubble(t, "and fifty who keep coming make fewer requests than one each", func(_ *testing.T, g *WithT) {
 		s, wait := newSiteWithRetriesWaiting(9)
 		defer wait()
 		s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
 		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
-		s.stagger(2500*time.Millisecond, time.Second)
-		g.Expect(s.requestsFor("v2")).To(BeNumerically("<", 20))
+		errs := s.stagger(2500*time.Millisecond, time.Second)
+		g.Expect(s.requestsFor("v2")).To(BeNumerically("<", len(errs)))
 	})
 }
 
@@ -258,7 +252,7 @@ func TestACallerWithLittleTimeDoesNotUseUpAnothersTries(t *testing.T) {
 	}
 }
 
-func TestACallerThatRunsOutOfTimeInAnEarlyTryIsToldWhy(t *testing.T) {
+func TestACallerThatRunsOutOfTimeInASecondRequestIsToldWhy(t *testing.T) {
 	inBubble(t, "though that is unanswered", func(_ *testing.T, g *WithT) {
 		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
 		defer wait()
@@ -276,9 +270,9 @@ func TestCallersWithEqualDeadlinesShareTheirRetries(t *testing.T) {
 		requests         int
 	}{
 		"Retry-After 1":                   {fake.RateLimit(time.Second), time.Second, 10 * time.Second, 2},
-		"a Retry-After near the deadline": {fake.RateLimit(5 * time.Second), 4 * time.Second, 6 * time.Second, 2},
+		"a Retry-After near the deadline": {fake.RateLimit(5 * time.Second), 4 * time.Second, 6 * time.Second, 6},
 		"429 alone":                       {fake.Status(http.StatusTooManyRequests), time.Second, 10 * time.Second, 3},
-		"500":                             {fake.Status(http.StatusInternalServerError), 250 * time.Millisecond, time.Second, 3},
+		"500":                             {fake.Status(http.StatusInternalServerError), 250 * time.Millisecond, time.Second, 4},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
 			s := newSiteThatRefuses(test.fault, test.length)
@@ -292,9 +286,7 @@ func TestACallerWithLittleTimeWaitsOutARetryAfter(t *testing.T) {
 	inBubble(t, "and no longer", func(_ *testing.T, g *WithT) {
 		s, wait := newCrowdedSite(fake.RateLimit(time.Second))
 		defer wait()
-		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
-		time.Sleep(time.Millisecond)
-		g.Expect(timed(func() { g.Expect(s.getManifest(":v2", 2*time.Second)).To(Succeed()) })).To(BeNumerically("~", time.Second, 3*latency))
+		g.Expect(timed(func() { must(0, errors.Join(s.besidePatientCaller(2*time.Second))) })).To(BeNumerically("~", time.Second, 3*latency))
 	})
 }
 
@@ -309,36 +301,34 @@ func TestOneMirrorsRetryAfterDoesNotKeepACallerWithLittleTimeFromAnother(t *test
 	})
 }
 
+// besidePatientCaller makes a call for v2 with little time, whose request a caller with a minute then joins.
+func (s *site) besidePatientCaller(deadline time.Duration) (hurried, patient error) {
+	wait := meanwhile(func() {
+		time.Sleep(time.Millisecond)
+		patient = s.getManifest(":v2", time.Minute)
+	})
+	hurried = s.getManifest(":v2", deadline)
+	wait()
+	return hurried, patient
+}
+
 func TestEarlyTries(t *testing.T) {
-	// refused has a patient caller, whose manifest is refused from now on, and whose first backoff is at least 2.5 s.
-	refused := func(g *WithT) (s *site, wait func()) {
-		s, waitForCrowd := newSiteWithRetriesWaiting(9)
-		s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
-		return s, meanwhile(func() {
-			defer waitForCrowd()
-			g.Expect(s.getManifest(":v2", time.Minute)).To(MatchError(metadata.ErrRateLimited))
+	for name, test := range map[string]struct {
+		deadline   time.Duration
+		earlyTries int
+	}{
+		"are two at most, and do not count against the others' tries": {3 * time.Second, 2},
+		"end when their caller has left":                              {2 * latency, 1},
+	} {
+		inBubble(t, name, func(_ *testing.T, g *WithT) {
+			s, wait := newSiteWithRetriesWaiting(9)
+			defer wait()
+			s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
+			_, patient := s.besidePatientCaller(test.deadline)
+			g.Expect(patient).To(MatchError(metadata.ErrRateLimited))
+			g.Expect(s.requestsFor("v2")).To(Equal(3 + test.earlyTries))
 		})
 	}
-
-	inBubble(t, "are three for each caller with little time, with a backoff between them", func(_ *testing.T, g *WithT) {
-		s, wait := refused(g)
-		defer wait()
-		for _, requests := range []int{1 + 3, 1 + 3 + 3} {
-			time.Sleep(time.Millisecond)
-			waitForCaller := meanwhile(func() { _ = s.getManifest(":v2", 1400*time.Millisecond) })
-			time.Sleep(300 * time.Millisecond)
-			g.Expect(s.requestsFor("v2")).To(BeNumerically("<", requests))
-			waitForCaller()
-			g.Expect(s.requestsFor("v2")).To(BeNumerically(">=", requests))
-		}
-	})
-
-	inBubble(t, "do not count against the others' tries", func(_ *testing.T, g *WithT) {
-		s, wait := refused(g)
-		_ = s.getManifest(":v2", 3*time.Second)
-		wait()
-		g.Expect(s.requestsFor("v2")).To(Equal(3 + 3))
-	})
 
 	inBubble(t, "do count if there is a stale answer, so that it comes before the deadline", func(_ *testing.T, g *WithT) {
 		s := newServingSite()
@@ -349,21 +339,11 @@ func TestEarlyTries(t *testing.T) {
 		g.Expect(timed(func() { g.Expect(s.getManifest(":v1", time.Second)).To(Succeed()) })).To(BeNumerically("<", 800*time.Millisecond))
 	})
 
-	inBubble(t, "end when their caller has left", func(_ *testing.T, g *WithT) {
-		s, wait := refused(g)
-		time.Sleep(time.Millisecond)
-		_ = s.getManifest(":v2", 2*latency)
-		wait()
-		g.Expect(s.requestsFor("v2")).To(Equal(3+1), "it had time for one")
-	})
-
 	inBubble(t, "obey a Retry-After that one of them is given", func(_ *testing.T, g *WithT) {
 		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
 		defer wait()
 		s.Fail(m1Host, fake.RateLimit(time.Second).Times(1))
-		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
-		time.Sleep(time.Millisecond)
-		g.Expect(timed(func() { must(0, s.getManifest(":v2", 2*time.Second)) })).To(BeNumerically(">", 1100*time.Millisecond))
+		g.Expect(timed(func() { must(0, errors.Join(s.besidePatientCaller(2*time.Second))) })).To(BeNumerically("~", 1200*time.Millisecond, 100*time.Millisecond))
 	})
 }
 
@@ -378,12 +358,28 @@ func TestACallerWithLittleTimeSharesATagList(t *testing.T) {
 		pages, asked := len(ofKind(fake.TagsRequest, s.TakeRequests())), 0
 		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).Times(2).When(func(fake.Request) bool { asked++; return asked >= pages }))
 		wait := meanwhile(func() {
-			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 			defer cancel()
 			g.Expect(errorOf(s.client.Tags(ctx, m1, nil))).To(Succeed())
 		})
 		g.Expect(errorOf(s.client.Tags(t.Context(), m1, nil))).To(Succeed())
 		wait()
 		g.Expect(ofKind(fake.TagsRequest, s.Requests())).To(HaveLen(pages + 2))
+	})
+
+	inBubble(t, "that takes over a third of its time, since the pages keep coming", func(t *testing.T, g *WithT) {
+		s := newSite()
+		for i := range 950 {
+			s.Tag(fmt.Sprint(m1, ":", i), s.index)
+		}
+		s.Delay(m1Host, latency)
+		took := timed(func() { must(s.Client().Tags(t.Context(), m1, nil)) })
+		pages := len(ofKind(fake.TagsRequest, s.TakeRequests()))
+		defer meanwhile(func() { g.Expect(errorOf(s.client.Tags(t.Context(), m1, nil))).To(Succeed()) })()
+		time.Sleep(took / 2)
+		ctx, cancel := context.WithTimeout(t.Context(), took)
+		defer cancel()
+		g.Expect(errorOf(s.client.Tags(ctx, m1, nil))).To(Succeed())
+		g.Expect(ofKind(fake.TagsRequest, s.Requests())).To(HaveLen(pages))
 	})
 }

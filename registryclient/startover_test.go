@@ -51,10 +51,9 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		faults   []fake.Fault
 		requests int
 	}{
-		"starts over only once":                              {[]fake.Fault{badGateway}, 6},
-		"does not start over after a 404":                    {[]fake.Fault{badGateway.Times(1)}, 2},
-		"does not start over after Retry-After":              {[]fake.Fault{fake.RateLimit(time.Second)}, 3},
-		"does not start over after 502 and then Retry-After": {[]fake.Fault{badGateway.Times(1), fake.RateLimit(time.Second)}, 3},
+		"starts over only once":                                          {[]fake.Fault{badGateway}, 6},
+		"does not start over after a 404":                                {[]fake.Fault{badGateway.Times(1)}, 2},
+		"does not start over if it missed under a twentieth of the time": {[]fake.Fault{fake.RateLimit(time.Second)}, 3},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
 			s := newSite(registryclient.WithMirrors(mirrorsOf(m1)))
@@ -69,6 +68,13 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		})
 	}
 
+	inBubble(t, "starts over after a Retry-After, which it would have waited out alone", func(_ *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.RateLimit(time.Second).Times(3), time.Minute)
+		defer meanwhile(func() { g.Expect(s.getManifest(":v2", time.Minute)).To(MatchError(metadata.ErrRateLimited)) })()
+		time.Sleep(time.Second)
+		g.Expect(s.getManifest(":v2", time.Minute)).To(Succeed())
+	})
+
 	inBubble(t, "starts over though it joined while the next mirror was being asked", func(_ *testing.T, g *WithT) {
 		s := newSiteThatRefuses(badGateway.Times(3), time.Minute)
 		s.Delay(m2Host, 10*latency)
@@ -81,6 +87,22 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
 		time.Sleep(3 * latency)
 		g.Expect(s.getManifest(":v2", 900*time.Millisecond)).To(And(MatchError(context.DeadlineExceeded), MatchError(ContainSubstring("502"))))
+	})
+
+	inBubble(t, "asks for a token itself if another's request for it hangs", func(_ *testing.T, g *WithT) {
+		s := newServingSite()
+		secret := s.RequireLogin(m1Host)
+		s.Fail(m1Host, fake.Hang().Times(1).When(func(r fake.Request) bool { return r.Kind == fake.TokenRequest }))
+		defer meanwhile(func() { s.get(m1+":v1", secret, 10*time.Second) })()
+		time.Sleep(10 * latency)
+		g.Expect(s.get(m1+":v2", secret, time.Second).Err).To(Succeed())
+	})
+
+	inBubble(t, "leaves its answer for the first caller, whose own request hangs", func(t *testing.T, g *WithT) {
+		s := newSiteThatRefuses(fake.Hang().Times(1), time.Minute)
+		defer meanwhile(func() { g.Expect(s.client.GetManifest(t.Context(), m1+":v2", nil)).To(HaveField("Stale", false)) })()
+		time.Sleep(10 * latency)
+		g.Expect(s.getManifest(":v2", time.Second)).To(Succeed())
 	})
 
 	inBubble(t, "does not start over if it has a stale answer", func(_ *testing.T, g *WithT) {

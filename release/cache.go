@@ -49,7 +49,8 @@ func (k grantKey) forEveryone() grantKey {
 func newPayloadCache(size int64) *payloadCache {
 	memory := budget.New(size)
 	c := &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, digest.Digest](memory)}
-	c.reads.ShouldStartOver = (*tenantRead).isWorthRepeating
+	c.reads.Failed = func(r *tenantRead) bool { return metadata.Retryable(r.err) }
+	c.downloads.Failed = func(d *download) bool { return metadata.Retryable(d.err) }
 	c.downloads.IgnoreJoinersDeadlines = true // A download is made with one tenant's login, which a registry may lock out.
 	return c
 }
@@ -120,11 +121,6 @@ func (r *tenantRead) Run(ctx context.Context) {
 	}
 	own := &download{cache: r.cache, key: r.key, manifest: r.manifest}
 	r.result, _, r.err = own.read(ctx, func() {})
-}
-
-func (r *tenantRead) isWorthRepeating() bool {
-	failure, ok := errors.AsType[*metadata.Error](r.err)
-	return ok && metadata.Retryable(failure) && failure.RetryAfter == 0
 }
 
 // join starts or joins the shared download. It returns false if the download stopped being shared before it gave

@@ -100,10 +100,14 @@ func (w *watchedBlobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadC
 	if err != nil {
 		return nil, err
 	}
-	w.silence.Reset(w.maxSilence)
+	onProgress := func() {
+		w.silence.Reset(w.maxSilence)
+		async.RecordProgress(ctx)
+	}
+	onProgress()
 	w.checkProvenance(blob)
 	checked := async.OnRead(blob, func(int) { w.checkProvenance(blob) })
-	return async.OnProgress(checked, func() { w.silence.Reset(w.maxSilence) }), nil
+	return async.OnProgress(checked, onProgress), nil
 }
 
 func (w *watchedBlobs) checkProvenance(blob io.Reader) {

@@ -16,6 +16,7 @@ import (
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient"
 	"github.com/releasemeta/releasemeta/release"
 )
 
@@ -70,11 +71,12 @@ func TestASecondCallerJoinsADownloadThatIsRefused(t *testing.T) {
 		firstOK, secondOK    bool
 		maxRequests          int
 	}{
-		"another tenant's short deadline adds no tries with the first one's login":  {tooMany, time.Second, otherTenant, time.Millisecond, short, true, false, 3},
+		"another tenant's short deadline does not use up the first caller's tries":  {tooMany, time.Second, otherTenant, time.Millisecond, short, true, false, 6},
 		"the same tenant's short deadline does not use up the first caller's tries": {tooMany, time.Second, sameTenant, time.Millisecond, short, true, false, 6},
-		"a caller with a short deadline does not sleep through the backoff":         {tooMany, 250 * time.Millisecond, sameTenant, 300 * time.Millisecond, short, true, true, 3},
+		"a caller with a short deadline does not sleep through the backoff":         {tooMany, 250 * time.Millisecond, sameTenant, 300 * time.Millisecond, short, true, true, 4},
+		"another tenant with under a second does not wait for one that hangs":       {fake.Hang(), latency, otherTenant, 2 * latency, short, false, true, 2},
 		"a late caller outlasts a failure that the first does not":                  {badGateway, 700 * time.Millisecond, sameTenant, 330 * time.Millisecond, time.Minute, false, true, 6},
-		"a late caller does not start over after Retry-After":                       {fake.RateLimit(time.Second), time.Minute, sameTenant, 3 * latency, time.Minute, false, false, 3},
+		"callers who come almost together fail together":                            {fake.RateLimit(time.Second), time.Minute, sameTenant, 3 * latency, time.Minute, false, false, 3},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {
 			f := newFleetThatRefusesItsLayer(t, test.fault, test.refusedFor)
@@ -94,6 +96,54 @@ func TestASecondCallerJoinsADownloadThatIsRefused(t *testing.T) {
 			g.Expect(len(tries)).To(BeNumerically("<=", test.maxRequests))
 		})
 	}
+}
+
+func TestCallersShareASlowDownload(t *testing.T) {
+	inBubble(t, "that takes most of their time, since it keeps going", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 1, numbered(190)...)
+		f.Fail(m1, fake.SlowBody(4<<10).When(func(r fake.Request) bool { return r.Name == f.layer }))
+		started := time.Now()
+		must(release.New(f.client).Lookup(t.Context(), tagged, f.secrets[0]))
+		f.TakeRequests()
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Since(started)*3/2)
+		defer cancel()
+		f.secrets = slices.Repeat(f.secrets, 10)
+		g.Expect(f.lookUpAtOnce(ctx, always(release.New(f.client)))).To(Succeed())
+		g.Expect(f.downloads()).To(Equal(1))
+	})
+}
+
+func TestAnotherTenantsShortDeadline(t *testing.T) {
+	inBubble(t, "adds no tries with the login of the tenant whose download it has joined", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 2)
+		var mu sync.Mutex
+		var logins []string
+		f.client = f.Client(registryclient.WithTransport(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(req.URL.Path, f.layer) {
+				mu.Lock()
+				logins = append(logins, req.Header.Get("Authorization"))
+				mu.Unlock()
+			}
+			return f.Transport().RoundTrip(req)
+		})))
+		for _, pullSecret := range f.secrets {
+			must(f.client.GetMetadata(t.Context(), m1+":v1", pullSecret))
+		}
+		cutAt := time.Now()
+		f.Fail(m1, fake.CutBody().Times(1))
+		f.Fail(m1, fake.Status(http.StatusTooManyRequests).When(func(fake.Request) bool { return time.Now().After(cutAt) }))
+
+		releases := release.New(f.client)
+		async.For(2, 2, func(i int) {
+			time.Sleep(time.Duration(i) * time.Millisecond)
+			ctx, cancel := context.WithTimeout(t.Context(), []time.Duration{time.Minute, 800 * time.Millisecond}[i])
+			defer cancel()
+			g.Expect(errorOf(releases.Lookup(ctx, m1+":v1", f.secrets[i]))).NotTo(Succeed())
+		})
+		firstLogin := logins[0]
+		g.Expect(slices.DeleteFunc(logins, func(login string) bool { return login != firstLogin })).To(HaveLen(1+3), "the one that is cut, and three tries")
+	})
 }
 
 func TestACallerThatJoinsADownloadLateDoesNotStartOver(t *testing.T) {

@@ -1,30 +1,26 @@
 package async
 
 import (
-	"cmp"
 	"context"
 	"math"
-	"slices"
 	"sync"
 	"time"
 )
 
-// callers is what a job can learn of those who wait for it, through the context that Run is given.
+// callers is what a job and those who wait for it know of each other. The job finds it in the context that Run is given.
 type callers struct {
-	// unshared is closed when the job is its starter's alone.
-	unshared chan struct{}
 	// ignoreJoinersDeadlines is the job's [Group.IgnoreJoinersDeadlines].
 	ignoreJoinersDeadlines bool
+	// released is closed when those who joined the job need wait no longer: it has ended, or is unshared.
+	released chan struct{}
 
 	mu sync.Mutex
 	// all has the starter first.
 	all []caller
-	// onJoin are signalled, once, when the next caller joins.
-	onJoin []chan<- struct{}
-	// firstFailure is when the job first called [RecordFailedTry], or zero.
-	firstFailure time.Time
-	// givingUp is set by [GiveUpIfTooLong].
-	givingUp bool
+	// progressed is when the job began, or last called [RecordProgress].
+	progressed time.Time
+	// unshared is set by [Unshare], and givingUp by [GiveUpIfTooLong].
+	unshared, givingUp bool
 }
 
 type caller struct {
@@ -56,43 +52,63 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	return left
 }
 
-// Waiter is a caller that is waiting for some work.
-type Waiter struct {
-	// Arrived is zero if the work is the caller's own, and not a job's. Deadline is [Forever] away if it has none.
-	Arrived, Deadline time.Time
-}
+// MaxPause returns how much of some time left may go on a wait in which nothing happens: a third, which leaves most of
+// it for the work that follows.
+func MaxPause(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
 
-// Waiters returns those who wait for the work under ctx, directly or through other jobs. When another
-// caller joins, it signals onJoin, which needs a buffer of one.
-func Waiters(ctx context.Context, onJoin chan<- struct{}) (waiters []Waiter) {
-	if deadline, ok := ctx.Deadline(); ok {
-		return []Waiter{{Deadline: deadline}}
-	}
+// Patience returns the [MaxPause] of the work under ctx. In a job, the shortest counts among the callers who have a
+// stake in it: those who have been there since it began, or since its last progress.
+func Patience(ctx context.Context) time.Duration {
+	patience := MaxPause(TimeLeft(ctx))
 	c, inJob := ctx.Value(callersKey{}).(*callers)
-	if !inJob {
-		return []Waiter{{Deadline: time.Now().Add(Forever)}}
+	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
+		return patience
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	counted := c.all
 	if c.ignoreJoinersDeadlines {
 		counted = counted[:1]
-	} else if !slices.Contains(c.onJoin, onJoin) {
-		c.onJoin = append(c.onJoin, onJoin)
 	}
 	for _, caller := range counted {
-		if caller.ctx.Err() != nil {
-			continue
-		}
-		for _, w := range Waiters(caller.ctx, onJoin) {
-			if caller.arrived.After(w.Arrived) {
-				w.Arrived = caller.arrived
-			}
-			waiters = append(waiters, w)
+		if caller.ctx.Err() == nil && !caller.arrived.After(c.progressed) {
+			patience = min(patience, Patience(caller.ctx))
 		}
 	}
-	return waiters
+	return patience
 }
+
+// TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.
+// That is a twentieth of its time, so that a call that would have succeeded without the wait nearly always still does.
+func TimeToSpare(ctx context.Context) time.Duration { return TimeLeft(ctx) / 20 }
+
+// RecordProgress says that the job under ctx has done a part of its work, such as a page of a list, so that its callers
+// go on waiting. That is progress too for the jobs that wait for it.
+func RecordProgress(ctx context.Context) {
+	c, inJob := ctx.Value(callersKey{}).(*callers)
+	if !inJob {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.progressed) < time.Millisecond {
+		return // A fast download reports too often to tell a thousand callers each time.
+	}
+	c.progressed = time.Now()
+	for _, caller := range c.all {
+		if caller.ctx.Err() == nil {
+			RecordProgress(caller.ctx)
+		}
+	}
+}
+
+func (c *callers) lastProgress() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.progressed
+}
+
+func (c *callers) stalledFor() time.Duration { return time.Since(c.lastProgress()) }
 
 // GiveUpIfTooLong reports whether a wait would outlast every caller's deadline. If so, the job and those that wait for it
 // stop taking callers, since one who joined while they were ending would fail with time to spare.
@@ -117,65 +133,29 @@ func markGivingUp(ctx context.Context) {
 	}
 }
 
-// TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.
-// That is a twentieth of its time, so that a call that would have succeeded without the wait nearly always still does.
-func TimeToSpare(ctx context.Context) time.Duration { return TimeLeft(ctx) / 20 }
-
-// RecordFailedTry records that the work under ctx has spent a try. Callers who join its job from now on have missed
-// that try, and so have those who join a job that waits for this one: see [Group.ShouldStartOver].
-func RecordFailedTry(ctx context.Context) {
-	c, inJob := ctx.Value(callersKey{}).(*callers)
-	if !inJob {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.firstFailure = cmp.Or(c.firstFailure, time.Now())
-	for _, caller := range c.all {
-		RecordFailedTry(caller.ctx)
-	}
-}
-
-func (c *callers) hadFailedBefore(t time.Time) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return !c.firstFailure.IsZero() && c.firstFailure.Before(t)
-}
-
 // Unshare stops sharing the job that runs under ctx: only the caller that started it keeps waiting. Those who
 // joined it get [ErrUnshared], and the next caller starts a new job.
-func Unshare(ctx context.Context) {
-	c := ctx.Value(callersKey{}).(*callers)
+func Unshare(ctx context.Context) { ctx.Value(callersKey{}).(*callers).release(true) }
+
+// release ends the wait of those who joined the job. Only the first call counts.
+func (c *callers) release(unshared bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.isUnshared() {
-		close(c.unshared)
-	}
-}
-
-func (c *callers) isUnshared() bool {
 	select {
-	case <-c.unshared:
-		return true
+	case <-c.released:
 	default:
-		return false
+		c.unshared = unshared
+		close(c.released)
 	}
 }
 
 // admit adds a caller, unless the job is unshared or giving up.
-func (c *callers) admit(ctx context.Context) bool {
+func (c *callers) admit(joiner caller) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.givingUp || c.isUnshared() {
+	if c.givingUp || c.unshared {
 		return false
 	}
-	c.all = append(c.all, caller{ctx, time.Now()})
-	for _, watcher := range c.onJoin {
-		select {
-		case watcher <- struct{}{}:
-		default:
-		}
-	}
-	c.onJoin = nil
+	c.all = append(c.all, joiner)
 	return true
 }

@@ -1,40 +1,13 @@
 package async
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"sync"
+	"slices"
 	"time"
 )
 
-// ErrUnshared is what the callers who joined a job get after it has called [Unshare].
-var ErrUnshared = errors.New("the shared job is no longer shared")
-
-// Job is work that keeps its results in its own fields.
-type Job interface {
-	// Run does the work. Its context has the values of the caller that started it. If the result
-	// is cached, Run must look there first, since another job may have ended a moment ago.
-	Run(context.Context)
-}
-
-// Group lets concurrent callers share one run of a job. Unlike x/sync/singleflight, each caller keeps its own
-// context: one that gives up does not fail the others, and the job is cancelled when the last one gives up.
-// The zero value is ready.
-type Group[K comparable, J Job] struct {
-	// MaxAge, if set, is how long a job takes new callers. Otherwise callers whose waits overlap could keep a
-	// job that is stuck alive for ever, where a new one would succeed.
-	MaxAge time.Duration
-	// ShouldStartOver, if set, reports whether a job has failed in a way that more tries might mend. Callers who
-	// missed some of its tries (see [RecordFailedTry]) then share the next job too, so each gets as many as it would alone.
-	ShouldStartOver func(J) bool
-	// IgnoreJoinersDeadlines makes [Waiters] count only the caller that started a job. Set it if jobs use that
-	// caller's login, so that another's short deadline cannot cause more requests with it.
-	IgnoreJoinersDeadlines bool
-
-	mu      sync.Mutex
-	flights map[K]*flight[K, J]
-}
-
+// flight is one run of a job.
 type flight[K comparable, J Job] struct {
 	group   *Group[K, J]
 	key     K
@@ -49,73 +22,13 @@ type flight[K comparable, J Job] struct {
 	panicked *Panic
 }
 
-// Do joins the job that is running for key, or runs a new one, and returns whichever it was. If ctx ends
-// first, Do returns its error, and the job may still be running.
-//
-// A job's panic is raised in the caller that started it. Those who joined it run their own.
-func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error) {
-	arrived := time.Now()
-	first, err := g.share(ctx, key, newJob)
-	missedATry := err == nil && first.callers.hadFailedBefore(arrived)
-	if !missedATry || g.ShouldStartOver == nil || !g.ShouldStartOver(first.job) {
-		return first.job, err
-	}
-	second, err := g.share(ctx, key, newJob)
-	if err != nil {
-		return first.job, err // Its failure may explain why the time ran out.
-	}
-	return second.job, nil
-}
-
-func (g *Group[K, J]) share(ctx context.Context, key K, newJob func() J) (*flight[K, J], error) {
-	for ctx.Err() == nil {
-		f, isStarter := g.join(ctx, key, newJob)
-		switch err := f.wait(ctx, isStarter); {
-		case err != nil || f.panicked == nil:
-			return f, err
-		case isStarter:
-			f.panicked.Raise()
-		}
-	}
-	return &flight[K, J]{job: newJob()}, ctx.Err()
-}
-
-// WaitOrDetach waits up to limit, or the [TimeToSpare], for the job that is running for key, and then leaves it to
-// those who have joined it. A Do after that shares only a job that began after WaitOrDetach was called.
-func (g *Group[K, J]) WaitOrDetach(ctx context.Context, key K, limit time.Duration) {
-	g.mu.Lock()
-	f := g.flights[key]
-	g.mu.Unlock()
-	if f == nil {
-		return
-	}
-	select {
-	case <-f.done:
-	case <-ctx.Done():
-	case <-After(min(limit, TimeToSpare(ctx))):
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		f.closeToNewCallers()
-	}
-}
-
-func (g *Group[K, J]) join(ctx context.Context, key K, newJob func() J) (f *flight[K, J], isStarter bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	f = g.flights[key]
-	if f != nil && !f.isTooOld() && f.callers.admit(ctx) {
-		f.waiting++
-		return f, false
-	}
-	f = &flight[K, J]{group: g, key: key, job: newJob(), started: time.Now(), waiting: 1, done: make(chan struct{})}
-	f.callers = &callers{all: []caller{{ctx, f.started}}, unshared: make(chan struct{}), ignoreJoinersDeadlines: g.IgnoreJoinersDeadlines}
-	ctx, f.cancel = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), callersKey{}, f.callers)) //nolint:gosec // The last caller to leave cancels it.
-	if g.flights == nil {
-		g.flights = map[K]*flight[K, J]{}
-	}
-	g.flights[key] = f
+func (g *Group[K, J]) start(starter caller, key K, job J) *flight[K, J] {
+	f := &flight[K, J]{group: g, key: key, job: job, started: time.Now(), waiting: 1, done: make(chan struct{})}
+	f.callers = &callers{all: []caller{starter}, progressed: f.started, released: make(chan struct{}), ignoreJoinersDeadlines: g.IgnoreJoinersDeadlines}
+	ctx := context.WithValue(context.WithoutCancel(starter.ctx), callersKey{}, f.callers)
+	ctx, f.cancel = context.WithCancel(ctx) //nolint:gosec // The last caller to leave cancels it.
 	go f.run(ctx)
-	return f, true
+	return f
 }
 
 func (f *flight[K, J]) run(ctx context.Context) {
@@ -123,37 +36,10 @@ func (f *flight[K, J]) run(ctx context.Context) {
 		f.group.mu.Lock()
 		defer f.group.mu.Unlock()
 		f.closeToNewCallers()
+		f.callers.release(false)
 		close(f.done)
 	}()
 	f.panicked = Catch(func() { f.job.Run(ctx) })
-}
-
-func (f *flight[K, J]) wait(ctx context.Context, isStarter bool) error {
-	defer f.leave()
-	unshared := f.callers.unshared
-	if isStarter {
-		unshared = nil
-	}
-	select {
-	case <-f.done:
-	case <-unshared:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if !isStarter && f.callers.isUnshared() {
-		return ErrUnshared
-	}
-	return nil
-}
-
-func (f *flight[K, J]) leave() {
-	f.group.mu.Lock()
-	defer f.group.mu.Unlock()
-	f.waiting--
-	if f.waiting == 0 {
-		f.closeToNewCallers()
-		f.cancel()
-	}
 }
 
 func (f *flight[K, J]) isTooOld() bool {
@@ -161,7 +47,78 @@ func (f *flight[K, J]) isTooOld() bool {
 }
 
 func (f *flight[K, J]) closeToNewCallers() {
-	if f.group.flights[f.key] == f {
-		delete(f.group.flights, f.key)
+	flights := f.group.flights
+	if flights[f.key] = slices.DeleteFunc(flights[f.key], func(other *flight[K, J]) bool { return other == f }); len(flights[f.key]) == 0 {
+		delete(flights, f.key)
 	}
+}
+
+// seat is one caller's place in a flight.
+type seat[K comparable, J Job] struct {
+	*flight[K, J]
+	isStarter bool
+}
+
+// ended is closed when the caller has nothing more to wait for.
+func (s seat[K, J]) ended() <-chan struct{} {
+	if s.isStarter {
+		return s.done
+	}
+	return s.callers.released
+}
+
+func (s seat[K, J]) wait(ctx context.Context) error {
+	select {
+	case <-s.ended():
+		return s.err()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// waitUnlessStalled returns errStalled once the job has made no progress for the caller's [Patience]. That counts the
+// time before the caller came, so it leaves a job at once that has long been stuck.
+func (s seat[K, J]) waitUnlessStalled(ctx context.Context) error {
+	patience := Patience(ctx)
+	for wait := patience - s.callers.stalledFor(); wait > 0; wait = patience - s.callers.stalledFor() {
+		select {
+		case <-s.ended():
+			return s.err()
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-After(wait):
+		}
+	}
+	return cmp.Or(ctx.Err(), errStalled)
+}
+
+func (s seat[K, J]) leave() {
+	s.group.mu.Lock()
+	defer s.group.mu.Unlock()
+	s.waiting--
+	if s.waiting == 0 {
+		s.closeToNewCallers()
+		s.cancel()
+	}
+}
+
+// The methods below may be called only once the seat has ended.
+
+func (s seat[K, J]) err() error {
+	if !s.isStarter && s.callers.unshared {
+		return ErrUnshared
+	}
+	return nil
+}
+
+func (s seat[K, J]) hasResult() bool { return s.err() == nil && s.panicked == nil }
+
+func (s seat[K, J]) hasFailed() bool { return s.hasResult() && s.group.Failed(s.job) }
+
+// failedWithout reports whether the job has failed in tries that began before a caller arrived. Callers who
+// come together never do so at the same instant, so the first twentieth of that time does not count.
+func (s seat[K, J]) failedWithout(c caller) bool {
+	failingFor := s.callers.stalledFor()
+	missed := failingFor - time.Since(c.arrived)
+	return s.hasFailed() && missed > failingFor/20
 }

@@ -119,3 +119,5 @@ func (f *tokenFetch) Run(ctx context.Context) {
 		f.result = authorization{header: t.header}
 	}
 }
+
+func (f *tokenFetch) isWorthRepeating() bool { return f.err != nil && metadata.Retryable(f.err) }

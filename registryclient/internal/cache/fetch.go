@@ -52,6 +52,9 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 		own.view, own.parent, own.fetched = v, parent, true
 		return &own, nil
 	}
+	if cached := v.cached(ctx, target, parent); cached != nil {
+		return cached, nil // A fetch that ran beside this one has succeeded.
+	}
 	if stale := v.serveStale(ctx, shared.search, ctxErr, target, parent); stale != nil {
 		return stale, nil
 	}

@@ -81,7 +81,7 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 //
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
-	schedule := retrySchedule{search: search, job: batch.From(ctx), pending: map[Candidate]*retry{}, joined: make(chan struct{}, 1)}
+	schedule := retrySchedule{search: search, job: batch.From(ctx), pending: map[Candidate]*retry{}}
 	for candidates, turn := search.plan.Candidates, health.FirstChoice; ; turn = health.Retry {
 		started := time.Now()
 		if won, ok := runRace(ctx, search, operation, candidates, turn); ok {

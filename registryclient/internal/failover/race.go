@@ -140,9 +140,6 @@ func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
 	}
 	res.cancel()
 	f, later := failure.Of(res.err), res.attempt.Status().PostponedTo
-	if f.Transient {
-		async.RecordFailedTry(ctx)
-	}
 	switch {
 	case !f.Cached:
 		r.search.Log(ctx, "failed", res.candidate, f)

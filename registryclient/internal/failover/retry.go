@@ -16,9 +16,8 @@ import (
 )
 
 const (
-	firstBackoff    = 200 * time.Millisecond
-	maxBackoff      = 3200 * time.Millisecond
-	earlyTryBackoff = 400 * time.Millisecond
+	firstBackoff = 200 * time.Millisecond
+	maxBackoff   = 3200 * time.Millisecond
 	// Rate limits are usually counted over a second. A wait of two outlasts that, even when jitter halves it.
 	twoQuotaPeriods = 2 * time.Second
 )
@@ -30,17 +29,12 @@ type retrySchedule struct {
 	job *batch.Job
 	// pending has the candidates that may be asked again.
 	pending map[Candidate]*retry
-	// joined is signalled when another caller begins to share the search.
-	joined chan struct{}
 }
 
 type retry struct {
-	// The next try is at "at", or at earlyAt if a caller cannot wait so long. None is made before retryAfterEnds.
-	at, earlyAt, retryAfterEnds, lastAsked time.Time
-	// Early tries are counted apart, and anew when a caller joins. Otherwise one short deadline would use up everyone's tries.
+	at time.Time
+	// earlyTries are those among the tries that were added for a caller with less time than the others.
 	tries, earlyTries int
-	// usedUp means that the candidate has no tries left. Until the search ends, it is still asked for callers who join.
-	usedUp bool
 	// rateLimitedSince is when the place was found to have a rate limit, or zero.
 	rateLimitedSince time.Time
 }
@@ -48,7 +42,6 @@ type retry struct {
 // record plans the next try of candidates that have all just failed, in a race that began at started.
 func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, started time.Time) {
 	jitter, now := (1+rand.Float64())/2, time.Now() // One jitter for all candidates, so that they come due in their order.
-	afterJittered := func(d time.Duration) time.Time { return now.Add(time.Duration(float64(d) * jitter)) }
 	for _, f := range s.search.Failures() {
 		if !slices.Contains(candidates, f.Candidate) {
 			continue
@@ -57,21 +50,29 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 			s.pending[f.Candidate] = &retry{}
 		}
 		r := s.pending[f.Candidate]
-		// Only a try that was due is rescheduled, or tries made for new callers could put the others' off for ever.
-		// Callers who have a stale answer are better off once the tries are used up, so for them every try counts.
-		if !started.Before(r.at) || s.search.plan.HasStale {
-			r.tries++
-			backoff := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
-			r.earlyAt, r.at = afterJittered(backoff), afterJittered(max(backoff, s.rateLimitBackoff(ctx, f, r)))
-		} else if !started.Before(r.earlyAt) {
-			r.earlyTries++
-			r.earlyAt = afterJittered(earlyTryBackoff)
-		}
-		r.lastAsked, r.retryAfterEnds = started, now.Add(f.Err.RetryAfter)
-		if r.usedUp = !s.shouldRetry(f, r.tries, started); r.usedUp && !s.isWorthRetrying(f) {
+		r.tries++
+		if !s.shouldRetry(f, r.tries-r.earlyTries, started) {
 			delete(s.pending, f.Candidate)
+			continue
 		}
+		backoff := time.Duration(float64(s.backoff(ctx, f, r)) * jitter)
+		r.at = now.Add(max(backoff, f.Err.RetryAfter))
 	}
+}
+
+// backoff returns the wait before a candidate's next try, without jitter.
+func (s *retrySchedule) backoff(ctx context.Context, f Failure, r *retry) time.Duration {
+	ordinary := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
+	longer := s.rateLimitBackoff(ctx, f, r)
+	suitsAllCallers := longer <= max(ordinary, async.Patience(ctx))
+	if suitsAllCallers || r.earlyTries == s.search.client.Tries-1 {
+		return max(ordinary, longer)
+	}
+	// One short deadline must not use up the others' tries, unless that only brings them their stale answer sooner.
+	if !s.search.plan.HasStale {
+		r.earlyTries++
+	}
+	return ordinary
 }
 
 func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) bool {
@@ -111,64 +112,29 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 	if s.job != nil {
 		limit = twoQuotaPeriods // A check does not run out of tries, so a longer wait would only slow it.
 	}
-	return min(backoff, min(limit, maxBackoffFor(async.TimeLeft(ctx)))-time.Since(r.rateLimitedSince))
+	return min(backoff, min(limit, async.MaxPause(async.TimeLeft(ctx)))-time.Since(r.rateLimitedSince))
 }
-
-// maxBackoffFor leaves a caller most of its time for the work that follows.
-func maxBackoffFor(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
 // left, if ctx ends, or at once if the callers' deadline would come first.
 func (s *retrySchedule) wait(ctx context.Context) []Candidate {
-	for c := range s.pending {
+	waiting := slices.DeleteFunc(slices.Clone(s.search.plan.Candidates), func(c Candidate) bool { return s.pending[c] == nil })
+	if len(waiting) == 0 {
+		return nil
+	}
+	next := slices.MinFunc(waiting, func(a, b Candidate) int { return s.pending[a].at.Compare(s.pending[b].at) })
+	wait := time.Until(s.pending[next].at)
+	if ctx.Err() != nil || async.GiveUpIfTooLong(ctx, wait) {
+		return nil
+	}
+	for _, c := range waiting {
 		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
 	}
-	for ctx.Err() == nil && slices.ContainsFunc(s.search.plan.Candidates, s.hasTriesLeft) {
-		due, wait := s.next(ctx)
-		switch {
-		case wait <= 0:
-			return due
-		case async.GiveUpIfTooLong(ctx, wait):
-			return nil
-		}
-		endWait := s.job.Wait(due[0].Registry, s.search.FailureOf(due[0]))
-		select {
-		case <-async.After(wait):
-		case <-ctx.Done():
-		case <-s.joined:
-			for _, r := range s.pending {
-				r.earlyTries = 0
-			}
-		}
-		endWait()
+	defer s.job.Wait(next.Registry, s.search.FailureOf(next))()
+	select {
+	case <-async.After(wait):
+		return slices.DeleteFunc(waiting, func(c Candidate) bool { return time.Until(s.pending[c].at) > 0 })
+	case <-ctx.Done():
+		return nil
 	}
-	return nil
-}
-
-func (s *retrySchedule) hasTriesLeft(c Candidate) bool {
-	return s.pending[c] != nil && !s.pending[c].usedUp
-}
-
-// next returns the candidates that are to be asked first, and how soon.
-func (s *retrySchedule) next(ctx context.Context) (due []Candidate, wait time.Duration) {
-	waiters, now := async.Waiters(ctx, s.joined), time.Now()
-	waitFor := func(c Candidate) time.Duration {
-		r, wait := s.pending[c], async.Forever
-		if !r.usedUp {
-			wait = r.at.Sub(now)
-		}
-		for _, w := range waiters {
-			if !r.usedUp && r.earlyTries < s.search.client.Tries && r.at.Sub(now) > maxBackoffFor(w.Deadline.Sub(now)) {
-				wait = min(wait, r.earlyAt.Sub(now))
-			}
-			// A caller that has had no try here gets one in time, unless it can fall back on a stale answer.
-			if w.Arrived.After(r.lastAsked) && !s.search.plan.HasStale {
-				wait = min(wait, r.at.Sub(now), w.Arrived.Add(maxBackoffFor(w.Deadline.Sub(w.Arrived))).Sub(now))
-			}
-		}
-		return max(wait, r.retryAfterEnds.Sub(now))
-	}
-	due = slices.DeleteFunc(slices.Clone(s.search.plan.Candidates), func(c Candidate) bool { return s.pending[c] == nil })
-	wait = waitFor(slices.MinFunc(due, func(a, b Candidate) int { return cmp.Compare(waitFor(a), waitFor(b)) }))
-	return slices.DeleteFunc(due, func(c Candidate) bool { return waitFor(c) > max(wait, 0) }), wait
 }

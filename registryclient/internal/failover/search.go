@@ -70,10 +70,9 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 	return e
 }
 
-// IsWorthRepeating reports whether a new search, begun at once, might mend a failure for which there is no stale answer.
+// IsWorthRepeating reports whether a new search might mend a failure for which there is no stale answer.
 func (s *Search) IsWorthRepeating() bool {
-	verdict := s.Verdict("", nil)
-	return metadata.Retryable(verdict) && verdict.RetryAfter == 0 && !s.plan.HasStale
+	return metadata.Retryable(s.Verdict("", nil)) && !s.plan.HasStale
 }
 
 // BlobVerdict is [Search.Verdict] for a blob that the caller asked for, and names it.

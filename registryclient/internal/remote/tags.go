@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -73,6 +74,7 @@ func (l *TagListing) Read(ctx context.Context, r *Repository) (*oci.Content, err
 		if err := pages.add(page); err != nil {
 			return nil, err
 		}
+		async.RecordProgress(ctx)
 	}
 	return oci.NewTagList(pages.tags), nil
 }
