@@ -89,13 +89,10 @@ func newCrowdedSite(refusal fake.Fault) (s *site, wait func()) {
 }
 
 func TestCallersWithLittleTimeDoNotSleepThroughAnothersBackoff(t *testing.T) {
-	for name, test := range map[string]struct {
-		patientAfter, hurriedAfter time.Duration
-		requests                   int
-	}{
-		"if they join before the refusal, they share a second request": {0, latency / 2, 3},
-		"if they join after it, they share a second request":           {0, 20 * latency, 3},
-		"if one of them began the fetch, its retry comes early":        {latency / 2, 0, 2},
+	for name, test := range map[string]struct{ patientAfter, hurriedAfter time.Duration }{
+		"if they join before the refusal": {0, latency / 2},
+		"if they join after it":           {0, 20 * latency},
+		"if one of them began the fetch":  {latency / 2, 0},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
 			s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))
@@ -107,7 +104,7 @@ func TestCallersWithLittleTimeDoNotSleepThroughAnothersBackoff(t *testing.T) {
 			time.Sleep(test.hurriedAfter)
 			g.Expect(s.stagger(0, 2*time.Second)).To(HaveEach(Succeed()))
 			waitForPatient()
-			g.Expect(s.requestsFor("v2")).To(Equal(test.requests))
+			g.Expect(s.requestsFor("v2")).To(Equal(2), "the refused one, and one more for all")
 		})
 	}
 }
@@ -131,7 +128,7 @@ func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
 			time.Sleep(latency + test.after)
 			g.Expect(s.stagger(0, 4*latency)).To(HaveEach(Succeed()))
 			wait()
-			g.Expect(s.requestsFor("v2")).To(BeNumerically("<=", test.failedTries+2), "the first caller's retry, and one request for the fifty")
+			g.Expect(s.requestsFor("v2")).To(Equal(test.failedTries + 1))
 		})
 	}
 

@@ -98,9 +98,31 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		g.Expect(s.get(m1+":v2", secret, time.Second).Err).To(Succeed())
 	})
 
-	inBubble(t, "leaves its answer for the first caller, whose own request hangs", func(t *testing.T, g *WithT) {
+	inBubble(t, "waits out the Retry-After of a token request that it has joined", func(_ *testing.T, g *WithT) {
+		s := newServingSite()
+		secret := s.RequireLogin(m1Host)
+		s.Fail(m1Host, fake.RateLimit(2*time.Second).Times(1).When(func(r fake.Request) bool { return r.Kind == fake.TokenRequest }))
+		defer meanwhile(func() { s.get(m1+":v1", secret, time.Minute) })()
+		time.Sleep(latency / 2)
+		g.Expect(timed(func() { must(0, s.get(m1+":v2", secret, time.Minute).Err) })).To(BeNumerically(">", 2*time.Second))
+	})
+
+	inBubble(t, "gets the first request's fresh answer, and not its stale one, if only the second fails", func(t *testing.T, g *WithT) {
+		s := newServingSite()
+		time.Sleep(ttl)
+		s.Delay(m1Host, 3*time.Second)
+		defer meanwhile(func() { _ = s.getManifest(":v1", time.Minute) })()
+		time.Sleep(1500 * time.Millisecond)
+		s.Delay(m1Host, latency)
+		s.Fail(m1Host, fake.Status(http.StatusBadGateway))
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		g.Expect(s.client.GetManifest(ctx, m1+":v1", nil)).To(HaveField("Stale", false))
+	})
+
+	inBubble(t, "gives its answer to the first caller too, whose own request hangs", func(_ *testing.T, g *WithT) {
 		s := newSiteThatRefuses(fake.Hang().Times(1), time.Minute)
-		defer meanwhile(func() { g.Expect(s.client.GetManifest(t.Context(), m1+":v2", nil)).To(HaveField("Stale", false)) })()
+		defer meanwhile(func() { g.Expect(s.getManifest(":v2", time.Second)).To(Succeed()) })()
 		time.Sleep(10 * latency)
 		g.Expect(s.getManifest(":v2", time.Second)).To(Succeed())
 	})
@@ -129,5 +151,13 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		})()
 		time.Sleep(time.Millisecond)
 		g.Expect(s.get(source+":v2", nil, time.Minute).Err).To(Succeed())
+	})
+}
+
+func TestCallersWhoKeepComingFillTheCache(t *testing.T) {
+	inBubble(t, "though the registry is too slow for each", func(_ *testing.T, g *WithT) {
+		s := newServingSite()
+		s.Delay(m1Host, 1500*time.Millisecond)
+		g.Expect(s.stagger(5*time.Second, time.Second)[10:]).To(HaveEach(Succeed()))
 	})
 }

@@ -1,6 +1,7 @@
 package registryclient_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -103,6 +104,25 @@ func TestALocationAtTheSecondMirror(t *testing.T) {
 }
 
 func TestALateAnswerDoesNotReplaceANewerOne(t *testing.T) {
+	inBubble(t, "when it is a tag list whose last page was asked for again", func(t *testing.T, g *WithT) {
+		s, pages := newSite(), 0
+		for i := range 150 {
+			s.Tag(fmt.Sprint(m1, ":t", i), s.index)
+		}
+		s.Fail(m1Host, fake.RateLimit(5*time.Second).Times(1).When(func(r fake.Request) bool {
+			if r.Kind == fake.TagsRequest {
+				pages++
+			}
+			return pages == 2
+		}))
+		wait := meanwhile(func() { must(s.client.Tags(t.Context(), m1, nil)) })
+		time.Sleep(time.Second)
+		s.Tag(m1+":a", s.index)
+		g.Expect(s.client.Tags(t.Context(), m1, nil, metadata.Fresh())).To(ContainElement("a"))
+		wait()
+		g.Expect(s.client.Tags(t.Context(), m1, nil)).To(ContainElement("a"))
+	})
+
 	inBubble(t, "when the tag has moved in between", func(t *testing.T, g *WithT) {
 		s, first := newSite(), make(chan struct{}, 1)
 		first <- struct{}{}

@@ -50,7 +50,7 @@ func newPayloadCache(size int64) *payloadCache {
 	memory := budget.New(size)
 	c := &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, digest.Digest](memory)}
 	c.reads.Failed = func(r *tenantRead) bool { return metadata.Retryable(r.err) }
-	c.downloads.Failed = func(d *download) bool { return metadata.Retryable(d.err) }
+	c.downloads.Failed = func(d *download) bool { return d.err != nil }
 	c.downloads.IgnoreJoinersDeadlines = true // A download is made with one tenant's login, which a registry may lock out.
 	return c
 }

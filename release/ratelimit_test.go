@@ -74,7 +74,7 @@ func TestASecondCallerJoinsADownloadThatIsRefused(t *testing.T) {
 		"another tenant's short deadline does not use up the first caller's tries":  {tooMany, time.Second, otherTenant, time.Millisecond, short, true, false, 6},
 		"the same tenant's short deadline does not use up the first caller's tries": {tooMany, time.Second, sameTenant, time.Millisecond, short, true, false, 6},
 		"a caller with a short deadline does not sleep through the backoff":         {tooMany, 250 * time.Millisecond, sameTenant, 300 * time.Millisecond, short, true, true, 4},
-		"another tenant with under a second does not wait for one that hangs":       {fake.Hang(), latency, otherTenant, 2 * latency, short, false, true, 2},
+		"another tenant with under a second does not wait for one that hangs":       {fake.Hang(), latency, otherTenant, 2 * latency, short, true, true, 2},
 		"a late caller outlasts a failure that the first does not":                  {badGateway, 700 * time.Millisecond, sameTenant, 330 * time.Millisecond, time.Minute, false, true, 6},
 		"callers who come almost together fail together":                            {fake.RateLimit(time.Second), time.Minute, sameTenant, 3 * latency, time.Minute, false, false, 3},
 	} {

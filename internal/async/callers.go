@@ -56,13 +56,13 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 // it for the work that follows.
 func MaxPause(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
 
-// Patience returns the [MaxPause] of the work under ctx. In a job, the shortest counts among the callers who have a
+// MaxPauseOf returns the [MaxPause] of the work under ctx. In a job, the shortest counts among the callers who have a
 // stake in it: those who have been there since it began, or since its last progress.
-func Patience(ctx context.Context) time.Duration {
-	patience := MaxPause(TimeLeft(ctx))
+func MaxPauseOf(ctx context.Context) time.Duration {
+	pause := MaxPause(TimeLeft(ctx))
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
-		return patience
+		return pause
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -72,10 +72,10 @@ func Patience(ctx context.Context) time.Duration {
 	}
 	for _, caller := range counted {
 		if caller.ctx.Err() == nil && !caller.arrived.After(c.progressed) {
-			patience = min(patience, Patience(caller.ctx))
+			pause = min(pause, MaxPauseOf(caller.ctx))
 		}
 	}
-	return patience
+	return pause
 }
 
 // TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.

@@ -76,7 +76,9 @@ func NewClient(config Config, memory *budget.Budget) *Client {
 		usesLogins:        budget.NewCheapTable[address.Place, struct{}](memory),
 		accepted:          budget.NewCheapTable[accessKey, pullsecret.Login](memory),
 		ambient:           budget.NewCheapTable[address.Place, ambientLogins](memory),
-		tokenFetches:      async.Group[tokenFetchKey, *tokenFetch]{MaxAge: config.ShareFor, Failed: (*tokenFetch).isWorthRepeating},
+		tokenFetches: async.Group[tokenFetchKey, *tokenFetch]{
+			MaxAge: config.ShareFor, Failed: (*tokenFetch).hasFailed, IsWorthRepeating: (*tokenFetch).isWorthRepeating,
+		},
 	}
 }
 

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -30,8 +31,10 @@ type fetch struct {
 	parent *document
 	// lastDigest is what the target was last time, if that is known.
 	lastDigest digest.Digest
+	hasStale   bool
 	search     *failover.Search
 	listing    remote.TagListing
+	began      time.Time
 
 	// result is nil if the fetch has failed.
 	result *document
@@ -51,9 +54,6 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 		own := *shared.result
 		own.view, own.parent, own.fetched = v, parent, true
 		return &own, nil
-	}
-	if cached := v.cached(ctx, target, parent); cached != nil {
-		return cached, nil // A fetch that ran beside this one has succeeded.
 	}
 	if stale := v.serveStale(ctx, shared.search, ctxErr, target, parent); stale != nil {
 		return stale, nil
@@ -81,7 +81,7 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 		SourceReached: parent.sourceReached(), HasStale: key.hasStale, NoRetry: key.hasStale && last.inOutage,
 	}
 	return v.cache.fetches.Do(ctx, key, func() *fetch {
-		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, search: client.NewSearch(plan)}
+		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, hasStale: key.hasStale, search: client.NewSearch(plan), began: time.Now()}
 	})
 }
 

@@ -64,7 +64,7 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 func (s *retrySchedule) backoff(ctx context.Context, f Failure, r *retry) time.Duration {
 	ordinary := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
 	longer := s.rateLimitBackoff(ctx, f, r)
-	suitsAllCallers := longer <= max(ordinary, async.Patience(ctx))
+	suitsAllCallers := longer <= max(ordinary, async.MaxPauseOf(ctx))
 	if suitsAllCallers || r.earlyTries == s.search.client.Tries-1 {
 		return max(ordinary, longer)
 	}

@@ -70,10 +70,8 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 	return e
 }
 
-// IsWorthRepeating reports whether a new search might mend a failure for which there is no stale answer.
-func (s *Search) IsWorthRepeating() bool {
-	return metadata.Retryable(s.Verdict("", nil)) && !s.plan.HasStale
-}
+// MayRecover reports whether the search has failed in a way that a later one might not.
+func (s *Search) MayRecover() bool { return metadata.Retryable(s.Verdict("", nil)) }
 
 // BlobVerdict is [Search.Verdict] for a blob that the caller asked for, and names it.
 func (s *Search) BlobVerdict(imageRef string, ctxErr error) *metadata.Error {

@@ -1,0 +1,118 @@
+package async
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// seat is one caller's place in a flight.
+type seat[K comparable, J Job] struct {
+	*flight[K, J]
+	isStarter bool
+}
+
+// ended is closed when the caller has nothing more to wait for.
+func (s seat[K, J]) ended() <-chan struct{} {
+	if s.isStarter {
+		return s.done
+	}
+	return s.callers.released
+}
+
+func (s seat[K, J]) wait(ctx context.Context) error {
+	select {
+	case <-s.ended():
+		return s.err()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// pending is ended, or nil if that is closed already, so that a select can go on waiting for other things.
+func (s seat[K, J]) pending() <-chan struct{} {
+	select {
+	case <-s.ended():
+		return nil
+	default:
+		return s.ended()
+	}
+}
+
+// waitAsJoiner waits for another caller's job, and for a later one too if that stalls or fails. It returns the seat
+// that answers the caller.
+func (g *Group[K, J]) waitAsJoiner(c caller, first seat[K, J], newJob func() J) (seat[K, J], error) {
+	maxPause := MaxPauseOf(c.ctx)
+	isNewOrLive := func(f *flight[K, J]) bool {
+		return f != first.flight && (f.beganAfter(c) || f.callers.stalledFor() < maxPause)
+	}
+	for latest := first; ; {
+		firstEnds, latestEnds := first.pending(), latest.pending()
+		firstHasEnded, latestHasEnded := firstEnds == nil, latestEnds == nil
+		// A later job that has begun since the caller came is as good as its own, so the caller stays with it.
+		mayMoveOn := latest == first || !latest.beganAfter(c)
+		untilStalled := maxPause - latest.callers.stalledFor()
+		needsAnother := latestHasEnded && latest.shouldStartOver(c) || !latestHasEnded && untilStalled <= 0
+
+		switch {
+		case firstHasEnded && first.hasResult() && !first.shouldStartOver(c):
+			return first, nil
+		case latestHasEnded && !latest.hasFailed():
+			return latest, latest.err()
+		case c.ctx.Err() != nil && latestHasEnded:
+			return latest, c.ctx.Err()
+		case c.ctx.Err() != nil:
+			return first, c.ctx.Err() // It has run for longer, so it is likelier to explain why the time ran out.
+		case mayMoveOn && needsAnother:
+			latest = g.join(c, first.key, newJob, slices.Backward, isNewOrLive)
+			defer latest.leave()
+		case firstHasEnded && latestHasEnded:
+			return latest, nil
+		default:
+			var stalls <-chan time.Time
+			if untilStalled > 0 {
+				stalls = After(untilStalled)
+			}
+			select {
+			case <-firstEnds:
+			case <-latestEnds:
+			case <-stalls:
+			case <-c.ctx.Done():
+			}
+		}
+	}
+}
+
+func (s seat[K, J]) leave() {
+	s.group.mu.Lock()
+	defer s.group.mu.Unlock()
+	s.waiting--
+	if s.waiting == 0 {
+		s.detach()
+		s.cancel()
+	}
+}
+
+// The methods below may be called only once the seat has ended.
+
+func (s seat[K, J]) err() error {
+	if !s.isStarter && s.callers.unshared {
+		return ErrUnshared
+	}
+	return nil
+}
+
+func (s seat[K, J]) hasResult() bool { return s.err() == nil && s.endedBy.panicked == nil }
+
+func (s seat[K, J]) hasFailed() bool { return s.hasResult() && s.endedBy.failed }
+
+// shouldStartOver reports whether the job has failed in tries that began before a caller came. Callers who
+// come together never do so at the same instant, so the first twentieth of that time does not count.
+func (s seat[K, J]) shouldStartOver(c caller) bool {
+	if !s.hasFailed() {
+		return false
+	}
+	failingSince := s.callers.lastProgress()
+	cameLate := c.arrived.Sub(failingSince) > s.endedAt.Sub(failingSince)/20
+	return cameLate && (s.group.IsWorthRepeating == nil || s.group.IsWorthRepeating(s.job))
+}
