@@ -123,6 +123,17 @@ func TestALateAnswerDoesNotReplaceANewerOne(t *testing.T) {
 		g.Expect(s.client.Tags(t.Context(), m1, nil)).To(ContainElement("a"))
 	})
 
+	inBubble(t, "but a tag list that was read on a later try is the newer one", func(t *testing.T, g *WithT) {
+		s := newServingSite()
+		s.Fail(m1Host, fake.RateLimit(2*time.Second).Times(1))
+		wait := meanwhile(func() { must(s.client.Tags(t.Context(), m1, nil)) })
+		time.Sleep(latency / 2)
+		must(s.client.Tags(t.Context(), m1, nil, metadata.Fresh()))
+		s.Tag(m1+":new", s.index)
+		wait()
+		g.Expect(s.client.Tags(t.Context(), m1, nil)).To(ContainElement("new"))
+	})
+
 	inBubble(t, "when the tag has moved in between", func(t *testing.T, g *WithT) {
 		s, first := newSite(), make(chan struct{}, 1)
 		first <- struct{}{}

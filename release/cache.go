@@ -49,8 +49,10 @@ func (k grantKey) forEveryone() grantKey {
 func newPayloadCache(size int64) *payloadCache {
 	memory := budget.New(size)
 	c := &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, digest.Digest](memory)}
-	c.reads.Failed = func(r *tenantRead) bool { return metadata.Retryable(r.err) }
-	c.downloads.Failed = func(d *download) bool { return d.err != nil }
+	// A failure says nothing of another read, whose caller may have other mirror rules.
+	c.reads.IsInconclusive = func(r *tenantRead) bool { return r.err != nil }
+	c.reads.IsWorthRepeating = func(r *tenantRead) bool { return metadata.Retryable(r.err) }
+	c.downloads.IsInconclusive = func(d *download) bool { return d.err != nil }
 	c.downloads.IgnoreJoinersDeadlines = true // A download is made with one tenant's login, which a registry may lock out.
 	return c
 }

@@ -114,6 +114,24 @@ func TestCallersShareASlowDownload(t *testing.T) {
 	})
 }
 
+func TestAReadUnderOtherRules(t *testing.T) {
+	inBubble(t, "that finds no layer does not end one that will", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 1)
+		f.Delete(m1 + "@" + f.layer)
+		f.Delay("m2.example", time.Second)
+		releases := release.New(f.client)
+		var second sync.WaitGroup
+		defer second.Wait()
+		second.Go(func() {
+			time.Sleep(10 * latency)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			_, _ = releases.For(f.client.ForMirrors(mirrorsOf(m1))).Lookup(ctx, tagged, f.secrets[0])
+		})
+		g.Expect(errorOf(releases.Lookup(t.Context(), tagged, f.secrets[0]))).To(Succeed())
+	})
+}
+
 func TestAnotherTenantsShortDeadline(t *testing.T) {
 	inBubble(t, "adds no tries with the login of the tenant whose download it has joined", func(t *testing.T, g *WithT) {
 		f := newFleet(t, 2)

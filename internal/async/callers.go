@@ -19,8 +19,10 @@ type callers struct {
 	all []caller
 	// progressed is when the job began, or last called [RecordProgress].
 	progressed time.Time
-	// unshared is set by [Unshare], and givingUp by [GiveUpIfTooLong].
-	unshared, givingUp bool
+	// releaseErr is [ErrUnshared] once the job has called [Unshare].
+	releaseErr error
+	// givingUp is set by [GiveUpIfTooLong].
+	givingUp bool
 }
 
 type caller struct {
@@ -135,16 +137,16 @@ func markGivingUp(ctx context.Context) {
 
 // Unshare stops sharing the job that runs under ctx: only the caller that started it keeps waiting. Those who
 // joined it get [ErrUnshared], and the next caller starts a new job.
-func Unshare(ctx context.Context) { ctx.Value(callersKey{}).(*callers).release(true) }
+func Unshare(ctx context.Context) { ctx.Value(callersKey{}).(*callers).release(ErrUnshared) }
 
 // release ends the wait of those who joined the job. Only the first call counts.
-func (c *callers) release(unshared bool) {
+func (c *callers) release(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	select {
 	case <-c.released:
 	default:
-		c.unshared = unshared
+		c.releaseErr = err
 		close(c.released)
 	}
 }
@@ -153,7 +155,7 @@ func (c *callers) release(unshared bool) {
 func (c *callers) admit(joiner caller) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.givingUp || c.unshared {
+	if c.givingUp || c.releaseErr != nil {
 		return false
 	}
 	c.all = append(c.all, joiner)

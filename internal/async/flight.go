@@ -11,7 +11,7 @@ type flight[K comparable, J Job] struct {
 	group   *Group[K, J]
 	key     K
 	job     J
-	cancel  context.CancelFunc
+	cancel  context.CancelCauseFunc
 	callers *callers
 	started time.Time
 	// waiting counts the callers. The group's lock guards it.
@@ -20,16 +20,16 @@ type flight[K comparable, J Job] struct {
 	done    chan struct{}
 	endedBy *flight[K, J]
 	endedAt time.Time
-	// panicked and failed say how Run has ended.
-	panicked *Panic
-	failed   bool
+	// panicked and conclusive say how Run has ended.
+	panicked   *Panic
+	conclusive bool
 }
 
 func (g *Group[K, J]) start(starter caller, key K, job J) *flight[K, J] {
 	f := &flight[K, J]{group: g, key: key, job: job, started: time.Now(), waiting: 1, done: make(chan struct{})}
 	f.callers = &callers{all: []caller{starter}, progressed: f.started, released: make(chan struct{}), ignoreJoinersDeadlines: g.IgnoreJoinersDeadlines}
 	ctx := context.WithValue(context.WithoutCancel(starter.ctx), callersKey{}, f.callers)
-	ctx, f.cancel = context.WithCancel(ctx) //nolint:gosec // The last caller to leave cancels it.
+	ctx, f.cancel = context.WithCancelCause(ctx) // The last caller to leave cancels it.
 	go f.run(ctx)
 	return f
 }
@@ -38,22 +38,23 @@ func (f *flight[K, J]) run(ctx context.Context) {
 	defer f.finish()
 	f.panicked = Catch(func() {
 		f.job.Run(ctx)
-		f.failed = f.group.Failed != nil && f.group.Failed(f.job)
+		f.conclusive = f.group.IsInconclusive != nil && !f.group.IsInconclusive(f.job)
 	})
 }
 
+// finish gives the job's outcome to its callers and, if it holds for them, to those of the key's other jobs.
 func (f *flight[K, J]) finish() {
 	f.group.mu.Lock()
 	defer f.group.mu.Unlock()
-	siblings := slices.Clone(f.group.flights[f.key])
-	f.end(f)
 	// A detached job is too old for the callers who have come since, or has been cancelled.
-	isDetached := !slices.Contains(siblings, f)
-	if f.group.Failed == nil || f.failed || f.panicked != nil || f.callers.unshared || isDetached {
+	wasDetached := !slices.Contains(f.group.flights[f.key], f)
+	f.end(f)
+	if isUnshared := f.callers.releaseErr != nil; !f.conclusive || isUnshared || wasDetached {
 		return
 	}
-	for _, sibling := range siblings {
-		sibling.end(f)
+	for _, other := range slices.Clone(f.group.flights[f.key]) {
+		other.cancel(ErrSuperseded)
+		other.end(f)
 	}
 }
 
@@ -62,7 +63,7 @@ func (f *flight[K, J]) end(by *flight[K, J]) {
 	if f.endedBy == nil {
 		f.endedBy, f.endedAt = by, time.Now()
 		f.detach()
-		f.callers.release(false)
+		f.callers.release(nil)
 		close(f.done)
 	}
 }

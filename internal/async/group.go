@@ -3,6 +3,7 @@ package async
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"sync"
@@ -12,10 +13,14 @@ import (
 // ErrUnshared is what the callers who joined a job get after it has called [Unshare].
 var ErrUnshared = errors.New("the shared job is no longer shared")
 
+// ErrSuperseded is the cause with which a job is cancelled when another has answered its callers.
+var ErrSuperseded = fmt.Errorf("another job has answered: %w", context.Canceled)
+
 // Job is work that keeps its results in its own fields.
 type Job interface {
 	// Run does the work. Its context has the values of the caller that started it. If the result
 	// is cached, Run must look there first, since another job may have ended a moment ago.
+	// Once its context has ended, Run must not take what it failed to hear for an answer.
 	Run(context.Context)
 }
 
@@ -26,13 +31,11 @@ type Group[K comparable, J Job] struct {
 	// MaxAge, if set, is how long a job takes new callers. Otherwise callers whose waits overlap could keep a
 	// job that is stuck alive for ever, where a new one would succeed.
 	MaxAge time.Duration
-	// Failed reports whether a job has ended in a transient failure. If it is set, a key may have several jobs at once,
-	// and the first to end in any other way answers the callers of them all.
-	//
-	// A caller that has joined a job then also joins or starts a later one, if that job makes no progress for the
-	// caller's [MaxPauseOf], or fails in tries that began before the caller came. None starts more than one job.
-	Failed func(J) bool
-	// IsWorthRepeating, if set, can veto a later job after one that has failed.
+	// IsInconclusive reports whether a job has ended without an answer that would hold for another job's callers.
+	// If it is set, a caller whose job is another's, and makes no progress for the caller's [MaxPauseOf], joins or starts
+	// a later one as well. The first job to end conclusively answers the callers of all. No caller starts more than one.
+	IsInconclusive func(J) bool
+	// IsWorthRepeating, if set, reports whether a caller that came late to an inconclusive job should turn to a later one.
 	IsWorthRepeating func(J) bool
 	// IgnoreJoinersDeadlines makes [MaxPauseOf] count only the caller that started a job. Set it if jobs use that
 	// caller's login, so that another's short deadline cannot hurry it through its tries.
@@ -65,7 +68,7 @@ func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error)
 func (g *Group[K, J]) share(c caller, key K, newJob func() J) (seat[K, J], error) {
 	first := g.join(c, key, newJob, slices.All, func(*flight[K, J]) bool { return true })
 	defer first.leave()
-	if first.isStarter || g.Failed == nil {
+	if first.isStarter || g.IsInconclusive == nil {
 		return first, first.wait(c.ctx)
 	}
 	return g.waitAsJoiner(c, first, newJob)

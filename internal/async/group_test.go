@@ -56,7 +56,8 @@ type scriptedGroup struct {
 }
 
 func newScriptedGroup(scripts ...script) *scriptedGroup {
-	return &scriptedGroup{Group: Group[string, *scriptedJob]{Failed: func(j *scriptedJob) bool { return j.failed }}, scripts: scripts}
+	hasFailed := func(j *scriptedJob) bool { return j.failed }
+	return &scriptedGroup{Group: Group[string, *scriptedJob]{IsInconclusive: hasFailed, IsWorthRepeating: hasFailed}, scripts: scripts}
 }
 
 // do returns the number of the job that has answered a call.

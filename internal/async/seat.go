@@ -29,13 +29,13 @@ func (s seat[K, J]) wait(ctx context.Context) error {
 	}
 }
 
-// pending is ended, or nil if that is closed already, so that a select can go on waiting for other things.
-func (s seat[K, J]) pending() <-chan struct{} {
+// poll reports whether the seat has ended. If it has not, ends is closed when it does, and otherwise ends is nil.
+func (s seat[K, J]) poll() (hasEnded bool, ends <-chan struct{}) {
 	select {
 	case <-s.ended():
-		return nil
+		return true, nil
 	default:
-		return s.ended()
+		return false, s.ended()
 	}
 }
 
@@ -47,8 +47,8 @@ func (g *Group[K, J]) waitAsJoiner(c caller, first seat[K, J], newJob func() J) 
 		return f != first.flight && (f.beganAfter(c) || f.callers.stalledFor() < maxPause)
 	}
 	for latest := first; ; {
-		firstEnds, latestEnds := first.pending(), latest.pending()
-		firstHasEnded, latestHasEnded := firstEnds == nil, latestEnds == nil
+		firstHasEnded, firstEnds := first.poll()
+		latestHasEnded, latestEnds := latest.poll()
 		// A later job that has begun since the caller came is as good as its own, so the caller stays with it.
 		mayMoveOn := latest == first || !latest.beganAfter(c)
 		untilStalled := maxPause - latest.callers.stalledFor()
@@ -57,7 +57,7 @@ func (g *Group[K, J]) waitAsJoiner(c caller, first seat[K, J], newJob func() J) 
 		switch {
 		case firstHasEnded && first.hasResult() && !first.shouldStartOver(c):
 			return first, nil
-		case latestHasEnded && !latest.hasFailed():
+		case latestHasEnded && !latest.isInconclusive():
 			return latest, latest.err()
 		case c.ctx.Err() != nil && latestHasEnded:
 			return latest, c.ctx.Err()
@@ -65,7 +65,7 @@ func (g *Group[K, J]) waitAsJoiner(c caller, first seat[K, J], newJob func() J) 
 			return first, c.ctx.Err() // It has run for longer, so it is likelier to explain why the time ran out.
 		case mayMoveOn && needsAnother:
 			latest = g.join(c, first.key, newJob, slices.Backward, isNewOrLive)
-			defer latest.leave()
+			defer latest.leave() // Each seat is kept to the end, since its job may still answer.
 		case firstHasEnded && latestHasEnded:
 			return latest, nil
 		default:
@@ -89,30 +89,30 @@ func (s seat[K, J]) leave() {
 	s.waiting--
 	if s.waiting == 0 {
 		s.detach()
-		s.cancel()
+		s.cancel(nil)
 	}
 }
 
 // The methods below may be called only once the seat has ended.
 
 func (s seat[K, J]) err() error {
-	if !s.isStarter && s.callers.unshared {
-		return ErrUnshared
+	if s.isStarter {
+		return nil
 	}
-	return nil
+	return s.callers.releaseErr
 }
 
 func (s seat[K, J]) hasResult() bool { return s.err() == nil && s.endedBy.panicked == nil }
 
-func (s seat[K, J]) hasFailed() bool { return s.hasResult() && s.endedBy.failed }
+func (s seat[K, J]) isInconclusive() bool { return s.hasResult() && !s.endedBy.conclusive }
 
 // shouldStartOver reports whether the job has failed in tries that began before a caller came. Callers who
 // come together never do so at the same instant, so the first twentieth of that time does not count.
 func (s seat[K, J]) shouldStartOver(c caller) bool {
-	if !s.hasFailed() {
+	if !s.isInconclusive() {
 		return false
 	}
 	failingSince := s.callers.lastProgress()
 	cameLate := c.arrived.Sub(failingSince) > s.endedAt.Sub(failingSince)/20
-	return cameLate && (s.group.IsWorthRepeating == nil || s.group.IsWorthRepeating(s.job))
+	return cameLate && s.group.IsWorthRepeating != nil && s.group.IsWorthRepeating(s.job)
 }

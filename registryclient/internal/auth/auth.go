@@ -77,7 +77,7 @@ func NewClient(config Config, memory *budget.Budget) *Client {
 		accepted:          budget.NewCheapTable[accessKey, pullsecret.Login](memory),
 		ambient:           budget.NewCheapTable[address.Place, ambientLogins](memory),
 		tokenFetches: async.Group[tokenFetchKey, *tokenFetch]{
-			MaxAge: config.ShareFor, Failed: (*tokenFetch).hasFailed, IsWorthRepeating: (*tokenFetch).isWorthRepeating,
+			MaxAge: config.ShareFor, IsInconclusive: (*tokenFetch).isInconclusive, IsWorthRepeating: (*tokenFetch).isWorthRepeating,
 		},
 	}
 }

@@ -120,7 +120,7 @@ func (f *tokenFetch) Run(ctx context.Context) {
 	}
 }
 
-func (f *tokenFetch) hasFailed() bool { return f.err != nil && metadata.Retryable(f.err) }
+func (f *tokenFetch) isInconclusive() bool { return f.err != nil && metadata.Retryable(f.err) }
 
 // isWorthRepeating leaves a Retry-After to each caller's own retries, which wait it out.
 func (f *tokenFetch) isWorthRepeating() bool { return f.err.RetryAfter == 0 }

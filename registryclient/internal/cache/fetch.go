@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -34,7 +33,6 @@ type fetch struct {
 	hasStale   bool
 	search     *failover.Search
 	listing    remote.TagListing
-	began      time.Time
 
 	// result is nil if the fetch has failed.
 	result *document
@@ -81,7 +79,7 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 		SourceReached: parent.sourceReached(), HasStale: key.hasStale, NoRetry: key.hasStale && last.inOutage,
 	}
 	return v.cache.fetches.Do(ctx, key, func() *fetch {
-		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, hasStale: key.hasStale, search: client.NewSearch(plan), began: time.Now()}
+		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, hasStale: key.hasStale, search: client.NewSearch(plan)}
 	})
 }
 
@@ -103,6 +101,8 @@ func (f *fetch) Run(ctx context.Context) {
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
 			got, from = confirmed, sticky
+		} else if ctx.Err() != nil {
+			return // Nobody waited for that mirror's answer, so the location must not move.
 		}
 	}
 	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked), fetched: true}

@@ -73,6 +73,11 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 // MayRecover reports whether the search has failed in a way that a later one might not.
 func (s *Search) MayRecover() bool { return metadata.Retryable(s.Verdict("", nil)) }
 
+// IsInconclusive reports whether some place has given no final answer, even one that does not count in the verdict.
+func (s *Search) IsInconclusive() bool {
+	return slices.ContainsFunc(s.Failures(), func(f Failure) bool { return metadata.Retryable(f.Err) })
+}
+
 // BlobVerdict is [Search.Verdict] for a blob that the caller asked for, and names it.
 func (s *Search) BlobVerdict(imageRef string, ctxErr error) *metadata.Error {
 	e := s.Verdict(imageRef, ctxErr)

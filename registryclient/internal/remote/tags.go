@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/oci"
@@ -48,12 +49,15 @@ type tagPages struct {
 	// read has the queries of its pages, and next is that of the page after them.
 	read map[string]bool
 	next string
+	// asked is when the first page was asked for.
+	asked time.Time
 }
 
 // Read returns all of the repository's tags, sorted and each once, or an error: never some of its pages.
-// It asks for no page size, since registries cut or refuse large ones.
-func (l *TagListing) Read(ctx context.Context, r *Repository) (*oci.Content, error) {
-	pages := &tagPages{tags: []string{}, read: map[string]bool{}}
+// The list is as old as its first page, which may be from an earlier try. Read asks for no page size, since
+// registries cut or refuse large ones.
+func (l *TagListing) Read(ctx context.Context, r *Repository) (list *oci.Content, asked time.Time, err error) {
+	pages := &tagPages{tags: []string{}, read: map[string]bool{}, asked: time.Now()}
 	if earlier, ok := l.unfinished.LoadAndDelete(r.Place()); ok {
 		pages = earlier.(*tagPages)
 	}
@@ -61,22 +65,22 @@ func (l *TagListing) Read(ctx context.Context, r *Repository) (*oci.Content, err
 	// A link that repeats would lead round the same pages for ever.
 	for !pages.read[pages.next] {
 		if len(pages.read) == maxTagPages {
-			return nil, failure.Invalid("the tag list has more than the limit of %d pages", maxTagPages)
+			return nil, pages.asked, failure.Invalid("the tag list has more than the limit of %d pages", maxTagPages)
 		}
 		page, err := r.tagPage(ctx, pages.next)
 		switch {
 		case err != nil && len(pages.read) > 0:
 			l.unfinished.Store(r.Place(), pages)
-			return nil, onLaterPage(failure.Of(err), len(pages.read) > pagesBefore)
+			return nil, pages.asked, onLaterPage(failure.Of(err), len(pages.read) > pagesBefore)
 		case err != nil:
-			return nil, err
+			return nil, pages.asked, err
 		}
 		if err := pages.add(page); err != nil {
-			return nil, err
+			return nil, pages.asked, err
 		}
 		async.RecordProgress(ctx)
 	}
-	return oci.NewTagList(pages.tags), nil
+	return oci.NewTagList(pages.tags), pages.asked, nil
 }
 
 func (p *tagPages) add(page tagPage) error {

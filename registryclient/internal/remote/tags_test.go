@@ -17,7 +17,7 @@ import (
 type tagPage struct{ body, link string }
 
 func listPages(t *testing.T, pageFor func(query string) (tagPage, bool)) ([]string, error) {
-	list, err := new(remote.TagListing).Read(t.Context(), servedBy(t, func(w http.ResponseWriter, req *http.Request) {
+	list, _, err := new(remote.TagListing).Read(t.Context(), servedBy(t, func(w http.ResponseWriter, req *http.Request) {
 		page, ok := pageFor(req.URL.RawQuery)
 		if !ok || req.URL.Host != host || req.URL.Path != "/v2/mirror/release/tags/list" {
 			w.WriteHeader(http.StatusNotFound)
