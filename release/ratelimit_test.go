@@ -114,6 +114,25 @@ func TestCallersShareASlowDownload(t *testing.T) {
 	})
 }
 
+func TestATenantWithLittleTime(t *testing.T) {
+	inBubble(t, "downloads for itself when two others' downloads hang", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 3)
+		for _, pullSecret := range f.secrets {
+			must(f.client.GetMetadata(t.Context(), m1+":v1", pullSecret))
+		}
+		f.Fail(m1, fake.Hang().Times(2).When(func(r fake.Request) bool { return r.Name == f.layer }))
+		releases, deadlines := release.New(f.client), []time.Duration{5 * time.Second, 900 * time.Millisecond, 1200 * time.Millisecond}
+		errs := make([]error, 3)
+		async.For(3, 3, func(i int) {
+			time.Sleep(time.Duration(i) * latency)
+			ctx, cancel := context.WithTimeout(t.Context(), deadlines[i])
+			defer cancel()
+			_, errs[i] = releases.Lookup(ctx, m1+":v1", f.secrets[i])
+		})
+		g.Expect(errs[2]).To(Succeed())
+	})
+}
+
 func TestAReadUnderOtherRules(t *testing.T) {
 	inBubble(t, "that finds no layer does not end one that will", func(t *testing.T, g *WithT) {
 		f := newFleet(t, 1)

@@ -80,5 +80,3 @@ func (f *flight[K, J]) detach() {
 func (f *flight[K, J]) isTooOld() bool {
 	return f.group.MaxAge > 0 && time.Since(f.started) >= f.group.MaxAge
 }
-
-func (f *flight[K, J]) beganAfter(c caller) bool { return !f.started.Before(c.arrived) }

@@ -98,11 +98,11 @@ func TestCallersWhoJoinAJob(t *testing.T) {
 		"take its result if the second job fails":             {[]script{succeedsAfter(5 * second), failsAfter(second)}, second, 1, 5 * second, nil},
 		"wait for the second job if the first fails":          {[]script{failsAfter(4 * second), succeedsAfter(2 * second)}, second, 2, 5 * second, nil},
 		"start over if it fails after a head start":           {[]script{failsAfter(2 * second), succeedsAfter(second)}, second, 2, 3 * second, nil},
-		"stay with the second job, however long it takes":     {[]script{failsAfter(2 * second), succeedsAfter(5 * second)}, second / 5, 2, 7 * second, nil},
+		"start over after a short head start too":             {[]script{failsAfter(2 * second), succeedsAfter(5 * second / 2)}, second / 5, 2, 9 * second / 2, nil},
 		"start over only once":                                {[]script{failsAfter(2 * second), failsAfter(second)}, second, 2, 3 * second, nil},
 		"take its failure if they came almost with it":        {[]script{failsAfter(2 * second)}, time.Millisecond, 1, 2 * second, nil},
 		"have their failure at once, while a second job runs": {[]script{failsAfter(4 * second), hangs}, time.Millisecond, 1, 4 * second, nil},
-		"start no third job":                                  {[]script{hangs, hangs}, second, 1, second + deadline, context.DeadlineExceeded},
+		"share one more job each time that one stalls":        {[]script{hangs, hangs, hangs, hangs}, second, 1, second + deadline, context.DeadlineExceeded},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -146,6 +146,10 @@ func TestJobsForOneKey(t *testing.T) {
 		"a caller moves on from a later one that began before it came": {
 			jobs:  []script{failsAfter(time.Hour), failsAfter(time.Hour), succeedsAfter(second)},
 			calls: []call{{0, time.Minute, 3, 8 * second}, {5 * second, 6 * second, 3, 8 * second}, {6 * second, 6 * second, 3, 8 * second}},
+		},
+		"a caller starts only one": {
+			jobs:  []script{failsAfter(time.Hour), failsAfter(time.Hour), succeedsAfter(second)},
+			calls: []call{{0, 20 * second, 0, 20 * second}, {second, 9 * second, 0, 10 * second}},
 		},
 		"one that is unshared answers only its starter": {
 			jobs:  []script{succeedsAfter(6 * second), func(ctx context.Context) bool { Unshare(ctx); return false }},

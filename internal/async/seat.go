@@ -39,18 +39,14 @@ func (s seat[K, J]) poll() (hasEnded bool, ends <-chan struct{}) {
 	}
 }
 
-// waitAsJoiner waits for another caller's job, and for a later one too if that stalls or fails. It returns the seat
-// that answers the caller.
+// waitAsJoiner waits for another caller's job, and for a later one too whenever the latest stalls or fails.
+// It returns the seat that answers the caller.
 func (g *Group[K, J]) waitAsJoiner(c caller, first seat[K, J], newJob func() J) (seat[K, J], error) {
 	maxPause := MaxPauseOf(c.ctx)
-	isNewOrLive := func(f *flight[K, J]) bool {
-		return f != first.flight && (f.beganAfter(c) || f.callers.stalledFor() < maxPause)
-	}
+	isLive := func(f *flight[K, J]) bool { return f.callers.stalledFor() < maxPause }
 	for latest := first; ; {
 		firstHasEnded, firstEnds := first.poll()
 		latestHasEnded, latestEnds := latest.poll()
-		// A later job that has begun since the caller came is as good as its own, so the caller stays with it.
-		mayMoveOn := latest == first || !latest.beganAfter(c)
 		untilStalled := maxPause - latest.callers.stalledFor()
 		needsAnother := latestHasEnded && latest.shouldStartOver(c) || !latestHasEnded && untilStalled <= 0
 
@@ -63,8 +59,8 @@ func (g *Group[K, J]) waitAsJoiner(c caller, first seat[K, J], newJob func() J) 
 			return latest, c.ctx.Err()
 		case c.ctx.Err() != nil:
 			return first, c.ctx.Err() // It has run for longer, so it is likelier to explain why the time ran out.
-		case mayMoveOn && needsAnother:
-			latest = g.join(c, first.key, newJob, slices.Backward, isNewOrLive)
+		case needsAnother && !latest.isStarter:
+			latest = g.join(c, first.key, newJob, slices.Backward, isLive)
 			defer latest.leave() // Each seat is kept to the end, since its job may still answer.
 		case firstHasEnded && latestHasEnded:
 			return latest, nil
