@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/metadata"
 )
 
 // getTwice asks for the source's v2 with a minute, and then with so little time that this makes a second request.
@@ -33,6 +34,42 @@ func TestASecondRequest(t *testing.T) {
 			s.Fail(sourceHost, fake.Refuse().When(func(r fake.Request) bool { return r.Name == "v2" }))
 		})
 		g.Expect(s.getTwice(6 * time.Second)).To(Succeed())
+	})
+
+	inBubble(t, "whose answer is only for short deadlines does not make a patient caller begin again", func(_ *testing.T, g *WithT) {
+		s := newServingSite()
+		s.Copy(m1, source)
+		s.Fail(m1, fake.Hang())
+		// These open the first mirror's circuit for callers with as little time.
+		_ = s.getManifestOf(source+":v2", 2*time.Second)
+		time.Sleep(20 * time.Second)
+		_ = s.getManifestOf(source+":v2", 2*time.Second)
+		defer meanwhile(func() {
+			time.Sleep(20 * time.Second)
+			g.Expect(s.getManifestOf(source+":v2", 1500*time.Millisecond)).To(Succeed())
+		})()
+		g.Expect(s.getManifestOf(source+":v2", timeout+10*time.Second)).To(Succeed())
+	})
+
+	inBubble(t, "that replaces a stale answer does not leave the first caller with none", func(_ *testing.T, g *WithT) {
+		s := newServingSite()
+		must(0, s.getManifestOf(tagged, time.Minute))
+		time.Sleep(ttl)
+		s.Fail(m1, fake.Hang())
+		s.Fail(m2, fake.Hang().Times(1))
+		defer meanwhile(func() {
+			time.Sleep(latency)
+			g.Expect(s.getManifestOf(tagged, 1900*time.Millisecond)).To(Succeed())
+		})()
+		g.Expect(s.getManifestOf(tagged, 1900*time.Millisecond)).To(Succeed())
+	})
+
+	inBubble(t, "that still hangs when the first has timed out does not keep new callers from failing fast", func(_ *testing.T, g *WithT) {
+		s := newServingSite()
+		s.Fail(m1, fake.Hang())
+		defer meanwhile(func() { every(2*time.Second, 4*time.Second, func() { _ = s.getManifest(":v2", time.Minute) }) })()
+		time.Sleep(timeout + time.Second)
+		g.Expect(timed(func() { g.Expect(s.getManifest(":v2", 5*time.Second)).To(MatchError(metadata.ErrUnavailable)) })).To(BeZero())
 	})
 
 	inBubble(t, "that loses does not count against the mirror that has answered the first", func(_ *testing.T, g *WithT) {

@@ -49,12 +49,20 @@ func (k grantKey) forEveryone() grantKey {
 func newPayloadCache(size int64) *payloadCache {
 	memory := budget.New(size)
 	c := &payloadCache{payloads: budget.NewTable[digest.Digest, *parsedPayload](memory), grants: budget.NewTable[grantKey, digest.Digest](memory)}
-	// A failure says nothing of another read, whose caller may have other mirror rules.
-	c.reads.IsInconclusive = func(r *tenantRead) bool { return r.err != nil }
-	c.reads.IsWorthRepeating = func(r *tenantRead) bool { return metadata.Retryable(r.err) }
-	c.downloads.IsInconclusive = func(d *download) bool { return d.err != nil }
+	c.reads.OutcomeOf = func(r *tenantRead) async.Outcome { return outcomeOf(r.err) }
+	c.downloads.OutcomeOf = func(d *download) async.Outcome { return outcomeOf(d.err) }
 	c.downloads.IgnoreJoinersDeadlines = true // A download is made with one tenant's login, which a registry may lock out.
 	return c
+}
+
+func outcomeOf(readErr error) async.Outcome {
+	switch {
+	case readErr == nil:
+		return async.AnswersAll
+	case metadata.Retryable(readErr):
+		return async.WorthRepeating
+	}
+	return async.Failed // It says nothing of another read, whose caller may have other mirror rules.
 }
 
 // get returns the payload of a manifest that a provider has just given to a pull secret.

@@ -20,9 +20,9 @@ type flight[K comparable, J Job] struct {
 	done    chan struct{}
 	endedBy *flight[K, J]
 	endedAt time.Time
-	// panicked and conclusive say how Run has ended.
-	panicked   *Panic
-	conclusive bool
+	// panicked and outcome say how Run has ended.
+	panicked *Panic
+	outcome  Outcome
 }
 
 func (g *Group[K, J]) start(starter caller, key K, job J) *flight[K, J] {
@@ -38,7 +38,9 @@ func (f *flight[K, J]) run(ctx context.Context) {
 	defer f.finish()
 	f.panicked = Catch(func() {
 		f.job.Run(ctx)
-		f.conclusive = f.group.IsInconclusive != nil && !f.group.IsInconclusive(f.job)
+		if f.group.OutcomeOf != nil {
+			f.outcome = f.group.OutcomeOf(f.job)
+		}
 	})
 }
 
@@ -49,14 +51,21 @@ func (f *flight[K, J]) finish() {
 	// A detached job is too old for the callers who have come since, or has been cancelled.
 	wasDetached := !slices.Contains(f.group.flights[f.key], f)
 	f.end(f)
-	if isUnshared := f.callers.releaseErr != nil; !f.conclusive || isUnshared || wasDetached {
-		return
-	}
-	for _, other := range slices.Clone(f.group.flights[f.key]) {
-		other.cancel(ErrSuperseded)
-		other.end(f)
+	isUnshared := f.callers.releaseErr != nil // Once the flight has ended, nothing writes this.
+	switch {
+	case wasDetached, isUnshared:
+	case f.outcome == AnswersAll:
+		for _, other := range slices.Clone(f.group.flights[f.key]) {
+			other.cancel(ErrSuperseded)
+			other.end(f)
+		}
+	case f.hasFailed() && f.isTooOld():
+		// The jobs that began while this one was stuck are likely to be stuck too, so new callers must not wait for them.
+		delete(f.group.flights, f.key)
 	}
 }
+
+func (f *flight[K, J]) hasFailed() bool { return f.outcome == Failed || f.outcome == WorthRepeating }
 
 // end gives the flight's callers some flight's outcome. Only the first call counts. It needs the group's lock.
 func (f *flight[K, J]) end(by *flight[K, J]) {

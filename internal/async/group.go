@@ -24,6 +24,20 @@ type Job interface {
 	Run(context.Context)
 }
 
+// Outcome is what the end of one job means to callers, where several may be running for a key.
+type Outcome int
+
+const (
+	// AnswersItsCallers leaves the other jobs running.
+	AnswersItsCallers Outcome = iota
+	// AnswersAll ends the other jobs too, and their callers get this one.
+	AnswersAll
+	// Failed lets a caller go on waiting for an earlier job that it has joined.
+	Failed
+	// WorthRepeating is Failed, and also sends the callers who came late on to another job.
+	WorthRepeating
+)
+
 // Group lets concurrent callers share one run of a job. Unlike x/sync/singleflight, each caller keeps its own
 // context: one that gives up does not fail the others, and the job is cancelled when the last one gives up.
 // The zero value is ready.
@@ -31,12 +45,9 @@ type Group[K comparable, J Job] struct {
 	// MaxAge, if set, is how long a job takes new callers. Otherwise callers whose waits overlap could keep a
 	// job that is stuck alive for ever, where a new one would succeed.
 	MaxAge time.Duration
-	// IsInconclusive reports whether a job has ended without an answer that would hold for another job's callers.
-	// If it is set, a caller whose job is another's, and makes no progress for the caller's [MaxPauseOf], joins or starts
-	// a later one as well. The first job to end conclusively answers the callers of all. No caller starts more than one.
-	IsInconclusive func(J) bool
-	// IsWorthRepeating, if set, reports whether a caller that came late to an inconclusive job should turn to a later one.
-	IsWorthRepeating func(J) bool
+	// OutcomeOf judges a job that has ended. If it is set, a caller whose job is another's, and makes no progress for
+	// the caller's [MaxPauseOf], joins or starts a later one as well. No caller starts more than one.
+	OutcomeOf func(J) Outcome
 	// IgnoreJoinersDeadlines makes [MaxPauseOf] count only the caller that started a job. Set it if jobs use that
 	// caller's login, so that another's short deadline cannot hurry it through its tries.
 	IgnoreJoinersDeadlines bool
@@ -68,7 +79,7 @@ func (g *Group[K, J]) Do(ctx context.Context, key K, newJob func() J) (J, error)
 func (g *Group[K, J]) share(c caller, key K, newJob func() J) (seat[K, J], error) {
 	first := g.join(c, key, newJob, slices.All, func(*flight[K, J]) bool { return true })
 	defer first.leave()
-	if first.isStarter || g.IsInconclusive == nil {
+	if first.isStarter || g.OutcomeOf == nil {
 		return first, first.wait(c.ctx)
 	}
 	return g.waitAsJoiner(c, first, newJob)

@@ -22,6 +22,13 @@ type script func(context.Context) (failed bool)
 
 func (j *scriptedJob) Run(ctx context.Context) { j.failed = j.script(ctx) }
 
+func (j *scriptedJob) outcome() Outcome {
+	if j.failed {
+		return WorthRepeating
+	}
+	return AnswersAll
+}
+
 func endsAfter(d time.Duration, failed bool) script {
 	return func(ctx context.Context) bool {
 		select {
@@ -56,8 +63,7 @@ type scriptedGroup struct {
 }
 
 func newScriptedGroup(scripts ...script) *scriptedGroup {
-	hasFailed := func(j *scriptedJob) bool { return j.failed }
-	return &scriptedGroup{Group: Group[string, *scriptedJob]{IsInconclusive: hasFailed, IsWorthRepeating: hasFailed}, scripts: scripts}
+	return &scriptedGroup{Group: Group[string, *scriptedJob]{OutcomeOf: (*scriptedJob).outcome}, scripts: scripts}
 }
 
 // do returns the number of the job that has answered a call.

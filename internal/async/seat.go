@@ -53,8 +53,8 @@ func (g *Group[K, J]) waitAsJoiner(c caller, first seat[K, J], newJob func() J) 
 		switch {
 		case firstHasEnded && first.hasResult() && !first.shouldStartOver(c):
 			return first, nil
-		case latestHasEnded && !latest.isInconclusive():
-			return latest, latest.err()
+		case latestHasEnded && !latest.endedInFailure():
+			return latest, latest.err() // It has an answer, has panicked, or is unshared.
 		case c.ctx.Err() != nil && latestHasEnded:
 			return latest, c.ctx.Err()
 		case c.ctx.Err() != nil:
@@ -100,15 +100,14 @@ func (s seat[K, J]) err() error {
 
 func (s seat[K, J]) hasResult() bool { return s.err() == nil && s.endedBy.panicked == nil }
 
-func (s seat[K, J]) isInconclusive() bool { return s.hasResult() && !s.endedBy.conclusive }
+func (s seat[K, J]) endedInFailure() bool { return s.hasResult() && s.endedBy.hasFailed() }
 
 // shouldStartOver reports whether the job has failed in tries that began before a caller came. Callers who
 // come together never do so at the same instant, so the first twentieth of that time does not count.
 func (s seat[K, J]) shouldStartOver(c caller) bool {
-	if !s.isInconclusive() {
+	if !s.hasResult() || s.endedBy.outcome != WorthRepeating {
 		return false
 	}
 	failingSince := s.callers.lastProgress()
-	cameLate := c.arrived.Sub(failingSince) > s.endedAt.Sub(failingSince)/20
-	return cameLate && s.group.IsWorthRepeating != nil && s.group.IsWorthRepeating(s.job)
+	return c.arrived.Sub(failingSince) > s.endedAt.Sub(failingSince)/20
 }

@@ -76,9 +76,7 @@ func NewClient(config Config, memory *budget.Budget) *Client {
 		usesLogins:        budget.NewCheapTable[address.Place, struct{}](memory),
 		accepted:          budget.NewCheapTable[accessKey, pullsecret.Login](memory),
 		ambient:           budget.NewCheapTable[address.Place, ambientLogins](memory),
-		tokenFetches: async.Group[tokenFetchKey, *tokenFetch]{
-			MaxAge: config.ShareFor, IsInconclusive: (*tokenFetch).isInconclusive, IsWorthRepeating: (*tokenFetch).isWorthRepeating,
-		},
+		tokenFetches:      async.Group[tokenFetchKey, *tokenFetch]{MaxAge: config.ShareFor, OutcomeOf: (*tokenFetch).outcome},
 	}
 }
 

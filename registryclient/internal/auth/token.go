@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -120,7 +121,12 @@ func (f *tokenFetch) Run(ctx context.Context) {
 	}
 }
 
-func (f *tokenFetch) isInconclusive() bool { return f.err != nil && metadata.Retryable(f.err) }
-
-// isWorthRepeating leaves a Retry-After to each caller's own retries, which wait it out.
-func (f *tokenFetch) isWorthRepeating() bool { return f.err.RetryAfter == 0 }
+func (f *tokenFetch) outcome() async.Outcome {
+	switch {
+	case f.err == nil, !metadata.Retryable(f.err):
+		return async.AnswersAll
+	case f.err.RetryAfter > 0:
+		return async.Failed // Each caller's own retry waits that out.
+	}
+	return async.WorthRepeating
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/layers"
 	"github.com/releasemeta/releasemeta/internal/oci"
@@ -81,6 +82,13 @@ func (s *stat) Run(ctx context.Context) {
 		return struct{}{}, repository.StatBlob(ctx, s.target.Digest, s.size)
 	})
 	s.revokeRefused(s.search.Failures())
+}
+
+func (s *stat) outcome() async.Outcome {
+	if s.found {
+		return async.AnswersAll
+	}
+	return s.search.FailedOutcome()
 }
 
 func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {

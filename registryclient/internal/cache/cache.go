@@ -65,10 +65,7 @@ func New(config Config, memory *budget.Budget) *Cache {
 	}
 	maxAge := config.Failover.Health.ResponseTimeout
 	c.fetches.MaxAge, c.stats.MaxAge = maxAge, maxAge
-	c.fetches.IsInconclusive = func(f *fetch) bool { return f.result == nil && f.search.IsInconclusive() }
-	c.fetches.IsWorthRepeating = func(f *fetch) bool { return !f.hasStale && f.search.MayRecover() }
-	c.stats.IsInconclusive = func(s *stat) bool { return !s.found && s.search.IsInconclusive() }
-	c.stats.IsWorthRepeating = func(s *stat) bool { return s.search.MayRecover() }
+	c.fetches.OutcomeOf, c.stats.OutcomeOf = (*fetch).outcome, (*stat).outcome
 	c.self = func() *Cache { return c }
 	return c
 }

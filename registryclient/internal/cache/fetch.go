@@ -6,6 +6,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -30,7 +31,6 @@ type fetch struct {
 	parent *document
 	// lastDigest is what the target was last time, if that is known.
 	lastDigest digest.Digest
-	hasStale   bool
 	search     *failover.Search
 	listing    remote.TagListing
 
@@ -52,6 +52,11 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 		own := *shared.result
 		own.view, own.parent, own.fetched = v, parent, true
 		return &own, nil
+	}
+	// A fetch that ran beside this one may have succeeded, and so replaced the stale answer.
+	if beside := v.cached(ctx, target, parent); beside != nil {
+		beside.fetched = true
+		return beside, nil
 	}
 	if stale := v.serveStale(ctx, shared.search, ctxErr, target, parent); stale != nil {
 		return stale, nil
@@ -79,7 +84,7 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 		SourceReached: parent.sourceReached(), HasStale: key.hasStale, NoRetry: key.hasStale && last.inOutage,
 	}
 	return v.cache.fetches.Do(ctx, key, func() *fetch {
-		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, hasStale: key.hasStale, search: client.NewSearch(plan)}
+		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, search: client.NewSearch(plan)}
 	})
 }
 
@@ -111,4 +116,14 @@ func (f *fetch) Run(ctx context.Context) {
 		f.result.movedFrom = &sticky
 	}
 	f.result.record(f.target)
+}
+
+func (f *fetch) outcome() async.Outcome {
+	switch {
+	case f.result == nil:
+		return f.search.FailedOutcome()
+	case f.forShortDeadlines:
+		return async.AnswersItsCallers // Those with more time would refuse it, and lose the wait that they have done.
+	}
+	return async.AnswersAll
 }

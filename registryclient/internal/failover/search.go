@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
@@ -70,12 +71,16 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 	return e
 }
 
-// MayRecover reports whether the search has failed in a way that a later one might not.
-func (s *Search) MayRecover() bool { return metadata.Retryable(s.Verdict("", nil)) }
-
-// IsInconclusive reports whether some place has given no final answer, even one that does not count in the verdict.
-func (s *Search) IsInconclusive() bool {
-	return slices.ContainsFunc(s.Failures(), func(f Failure) bool { return metadata.Retryable(f.Err) })
+// FailedOutcome returns what a search that has failed means to the callers who share it, or another like it.
+func (s *Search) FailedOutcome() async.Outcome {
+	switch {
+	case metadata.Retryable(s.Verdict("", nil)) && !s.plan.HasStale:
+		return async.WorthRepeating
+	// Another search may yet hear from such a place, even one that does not count in the verdict.
+	case slices.ContainsFunc(s.Failures(), func(f Failure) bool { return metadata.Retryable(f.Err) }):
+		return async.Failed
+	}
+	return async.AnswersAll
 }
 
 // BlobVerdict is [Search.Verdict] for a blob that the caller asked for, and names it.

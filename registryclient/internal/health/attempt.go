@@ -104,7 +104,7 @@ func (a *Attempt) End(err error) {
 	a.ended = true
 	a.hedgeTimer.Discard()
 	switch f, _ := errors.AsType[*failure.Error](err); {
-	case errors.Is(context.Cause(a.ctx), async.ErrSuperseded): // Another request for the same thing was quicker, perhaps at this place.
+	case errors.Is(context.Cause(a.ctx), async.ErrSuperseded): // Another request was quicker, perhaps here, so its silence proves nothing.
 	case a.ctx.Err() != nil:
 		a.blame(a.unansweredSince(), a.timeLeft() <= 0)
 	case err == nil:
