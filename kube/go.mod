@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261231030744-e8d61d7e0ccd
+	github.com/releasemeta/releasemeta v0.0.0-20261231052047-d6bf0b24131b
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )
