@@ -54,14 +54,14 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 	return left
 }
 
-// MaxPause returns how much of some time left may go on a wait in which nothing happens: a third, which leaves most of
-// it for the work that follows.
-func MaxPause(timeLeft time.Duration) time.Duration { return timeLeft / 3 }
+// MaxPause returns how long the work under ctx can afford to wait with nothing happening. That is a third of its
+// [TimeLeft], which leaves most of it for what follows.
+func MaxPause(ctx context.Context) time.Duration { return TimeLeft(ctx) / 3 }
 
-// MaxPauseOf returns the [MaxPause] of the work under ctx. In a job, the shortest counts among the callers who have a
-// stake in it: those who have been there since it began, or since its last progress.
-func MaxPauseOf(ctx context.Context) time.Duration {
-	pause := MaxPause(TimeLeft(ctx))
+// ShortestMaxPause is the shortest [MaxPause] among the callers of the job under ctx. It leaves out those who have joined
+// since the job's last progress, since they can turn to another job and lose nothing.
+func ShortestMaxPause(ctx context.Context) time.Duration {
+	pause := MaxPause(ctx)
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
 		return pause
@@ -74,7 +74,7 @@ func MaxPauseOf(ctx context.Context) time.Duration {
 	}
 	for _, caller := range counted {
 		if caller.ctx.Err() == nil && !caller.arrived.After(c.progressed) {
-			pause = min(pause, MaxPauseOf(caller.ctx))
+			pause = min(pause, ShortestMaxPause(caller.ctx))
 		}
 	}
 	return pause

@@ -20,7 +20,7 @@ var ErrSuperseded = fmt.Errorf("another job has answered: %w", context.Canceled)
 type Job interface {
 	// Run does the work. Its context has the values of the caller that started it. If the result
 	// is cached, Run must look there first, since another job may have ended a moment ago.
-	// Once its context has ended, Run must not take what it failed to hear for an answer.
+	// Another job's answer may cancel its context, so Run must conclude nothing from a request that was cut short.
 	Run(context.Context)
 }
 
@@ -46,9 +46,9 @@ type Group[K comparable, J Job] struct {
 	// job that is stuck alive for ever, where a new one would succeed.
 	MaxAge time.Duration
 	// OutcomeOf judges a job that has ended. If it is set, a caller whose job is another's, and makes no progress for
-	// the caller's [MaxPauseOf], joins or starts a later one as well. No caller starts more than one.
+	// the caller's [ShortestMaxPause], joins or starts a later one as well. No caller starts more than one.
 	OutcomeOf func(J) Outcome
-	// IgnoreJoinersDeadlines makes [MaxPauseOf] count only the caller that started a job. Set it if jobs use that
+	// IgnoreJoinersDeadlines makes [ShortestMaxPause] count only the caller that started a job. Set it if jobs use that
 	// caller's login, so that another's short deadline cannot hurry it through its tries.
 	IgnoreJoinersDeadlines bool
 

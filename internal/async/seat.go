@@ -42,7 +42,7 @@ func (s seat[K, J]) poll() (hasEnded bool, ends <-chan struct{}) {
 // waitAsJoiner waits for another caller's job, and for a later one too whenever the latest stalls or fails.
 // It returns the seat that answers the caller.
 func (g *Group[K, J]) waitAsJoiner(c caller, first seat[K, J], newJob func() J) (seat[K, J], error) {
-	maxPause := MaxPauseOf(c.ctx)
+	maxPause := ShortestMaxPause(c.ctx)
 	isLive := func(f *flight[K, J]) bool { return f.callers.stalledFor() < maxPause }
 	for latest := first; ; {
 		firstHasEnded, firstEnds := first.poll()

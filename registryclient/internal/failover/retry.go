@@ -64,7 +64,7 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 func (s *retrySchedule) backoff(ctx context.Context, f Failure, r *retry) time.Duration {
 	ordinary := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
 	longer := s.rateLimitBackoff(ctx, f, r)
-	suitsAllCallers := longer <= max(ordinary, async.MaxPauseOf(ctx))
+	suitsAllCallers := longer <= ordinary || longer <= async.ShortestMaxPause(ctx)
 	if suitsAllCallers || r.earlyTries == s.search.client.Tries-1 {
 		return max(ordinary, longer)
 	}
@@ -112,7 +112,7 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 	if s.job != nil {
 		limit = twoQuotaPeriods // A check does not run out of tries, so a longer wait would only slow it.
 	}
-	return min(backoff, min(limit, async.MaxPause(async.TimeLeft(ctx)))-time.Since(r.rateLimitedSince))
+	return min(backoff, min(limit, async.MaxPause(ctx))-time.Since(r.rateLimitedSince))
 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try

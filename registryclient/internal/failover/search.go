@@ -76,7 +76,7 @@ func (s *Search) FailedOutcome() async.Outcome {
 	switch {
 	case metadata.Retryable(s.Verdict("", nil)) && !s.plan.HasStale:
 		return async.WorthRepeating
-	// Another search may yet hear from such a place, even one that does not count in the verdict.
+	// A place that failed for now may yet answer another search, even if it does not count in the verdict.
 	case slices.ContainsFunc(s.Failures(), func(f Failure) bool { return metadata.Retryable(f.Err) }):
 		return async.Failed
 	}
