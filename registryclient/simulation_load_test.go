@@ -225,6 +225,7 @@ func withAllowances(plain, ours loadResult) loadResult {
 // TestSimulationOfLoad compares the client with a plain one, under loads that are drawn from seeds.
 func TestSimulationOfLoad(t *testing.T) {
 	var allOurs, allPlain loadResult
+	var worse []uint64
 	for seed := range simulationSeeds() {
 		inBubble(t, fmt.Sprint("seed ", seed), func(t *testing.T, g *WithT) {
 			l := drawLoad(rand.New(rand.NewPCG(seed, 0)))
@@ -232,6 +233,9 @@ func TestSimulationOfLoad(t *testing.T) {
 			t.Logf("%s: ours %+v, plain %+v", l.name, ours, plain)
 			allOurs.add(ours)
 			allPlain.add(plain)
+			if !ours.isNoWorseThan(plain) {
+				worse = append(worse, seed)
+			}
 			// One run turns on the jitter of retries, which no seed fixes, and on where in a quota's period the load
 			// begins. So any client loses a run now and then, even to itself.
 			for run := 2; run <= 3 && !ours.isNoWorseThan(withAllowances(plain, ours)); run++ {
@@ -242,12 +246,29 @@ func TestSimulationOfLoad(t *testing.T) {
 			g.Expect(ours).To(beNoWorseThan(withAllowances(plain, ours)))
 		})
 	}
-	NewWithT(t).Expect(allOurs).To(beNoWorseThan(allPlain), "the first runs in all, with no allowances")
+	t.Logf("the first runs in all: ours %+v, plain %+v; worse in seeds %v", allOurs, allPlain, worse)
+	g := NewWithT(t)
+	g.Expect(allOurs).To(beNoWorseThan(allPlain), "the first runs in all, with no allowances")
+	g.Expect(len(worse)).To(BeNumerically("<=", 2+simulationSeeds()/25), "the seeds that need an allowance or another run")
 }
 
 func beNoWorseThan(plain loadResult) OmegaMatcher {
 	return gcustom.MakeMatcher(func(ours loadResult) (bool, error) { return ours.isNoWorseThan(plain), nil }).
 		WithMessage(fmt.Sprintf("be no worse than %+v", plain))
+}
+
+// An operator that starts makes all its calls at once, which is a larger burst than any that is drawn.
+func TestABurstIsSpreadUnderARateLimit(t *testing.T) {
+	inBubble(t, "of 100 calls, at 50 a second", func(t *testing.T, g *WithT) {
+		ours, plain := load{
+			limit: func(registry http.RoundTripper) http.RoundTripper {
+				return &testnet.Limiter{Next: registry, Limit: testnet.TokenBucket(50, 10), Status: http.StatusServiceUnavailable, Latency: latency}
+			},
+			calls: slices.Repeat([]loadCall{{after: 10 * time.Microsecond, deadline: 10 * time.Second}}, 100),
+		}.compare(t)
+		g.Expect(ours).To(beNoWorseThan(plain))
+		g.Expect(ours.failed).To(BeNumerically("<=", plain.failed/5))
+	})
 }
 
 func TestABusyRegistryIsNotOverloaded(t *testing.T) {
