@@ -74,6 +74,21 @@ func TestAPageOfTagsThatFailsIsAloneAskedAgain(t *testing.T) {
 	}
 }
 
+func TestATagListIsNotHeldUpByAnotherTenantsRetries(t *testing.T) {
+	inBubble(t, "though every other page is refused once", func(t *testing.T, g *WithT) {
+		const pages = 10
+		s, wait := newSiteWithRetriesWaiting(9)
+		defer wait()
+		for i := range 100*pages - 2 {
+			s.Tag(fmt.Sprint(m1, ":t", i), s.index)
+		}
+		asked := 0
+		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).When(func(fake.Request) bool { asked++; return asked%3 == 2 }))
+		took := timed(func() { g.Expect(s.client.Tags(t.Context(), m1, nil)).To(HaveLen(100 * pages)) })
+		g.Expect(took).To(BeNumerically("<=", pages*latency+pages/2*(latency+2*firstBackoffAtLeast)))
+	})
+}
+
 func TestATricklingAnswerIsNotWaitedForByLaterCalls(t *testing.T) {
 	for _, kind := range []fake.RequestKind{fake.ManifestRequest, fake.BlobRequest, fake.TokenRequest} {
 		inBubble(t, string(kind), func(_ *testing.T, g *WithT) {

@@ -75,7 +75,8 @@ func TestTheWaitForARateLimit(t *testing.T) {
 	}{
 		"is the usual backoff for one refusal":         {0, 1, time.Minute, 100 * time.Millisecond, 200 * time.Millisecond},
 		"outlasts a quota's period after two refusals": {0, 2, time.Minute, 1100 * time.Millisecond, 2200 * time.Millisecond},
-		"doubles for each other that waits":            {3, 1, time.Minute, 800 * time.Millisecond, 1600 * time.Millisecond},
+		"is longer if another waits":                   {1, 1, time.Minute, 500 * time.Millisecond, time.Second},
+		"grows with each other that waits":             {4, 1, time.Minute, 1700 * time.Millisecond, 3400 * time.Millisecond},
 		"is at most five seconds":                      {40, 1, time.Minute, 2500 * time.Millisecond, 5 * time.Second},
 		"is at most five seconds for both retries":     {40, 2, time.Minute, 3500 * time.Millisecond, 5400 * time.Millisecond},
 		"is at most a third of the time that is left":  {40, 1, 3 * time.Second, 500 * time.Millisecond, time.Second},

@@ -19,7 +19,8 @@ const (
 	firstBackoff = 200 * time.Millisecond
 	maxBackoff   = 3200 * time.Millisecond
 	// Rate limits are usually counted over a second. A wait of two outlasts that, even when jitter halves it.
-	twoQuotaPeriods = 2 * time.Second
+	twoQuotaPeriods        = 2 * time.Second
+	backoffPerWaitingRetry = 800 * time.Millisecond
 )
 
 // retrySchedule decides which candidates [Do] asks again, and when.
@@ -102,8 +103,11 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 		return 0
 	}
 	r.rateLimitedSince = cmp.Or(r.rateLimitedSince, time.Now())
-	// It doubles for each request that is waiting already, since retries would crowd each other out.
-	backoff := firstBackoff << min(s.search.client.awaitingRetry.Count(f.Candidate.Endpoint), 8)
+	backoff := firstBackoff
+	// Retries would crowd each other out, so each lets those before it go first. A tag list cannot do that for every page.
+	if !f.Err.AfterProgress {
+		backoff += backoffPerWaitingRetry * time.Duration(s.search.client.awaitingRetry.Count(f.Candidate.Endpoint))
+	}
 	if r.tries > 1 {
 		backoff = max(backoff, twoQuotaPeriods)
 	}
