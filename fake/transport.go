@@ -71,12 +71,12 @@ func (f *activeFault) hold(ctx context.Context, delay time.Duration) error {
 		}
 	}
 	if delay > 0 {
-		return await(ctx, async.After(delay))
+		return async.Sleep(ctx, delay)
 	}
 	return ctx.Err()
 }
 
-func await[T any](ctx context.Context, event <-chan T) error {
+func await(ctx context.Context, event <-chan struct{}) error {
 	select {
 	case <-event:
 		return nil

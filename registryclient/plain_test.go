@@ -44,10 +44,8 @@ func (p *plainClient) get(ctx context.Context, url string) ([]byte, error) {
 		if !p.noJitter {
 			backoff += rand.N(backoff)
 		}
-		select {
-		case <-async.After(max(retryAfter, backoff)):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := async.Sleep(ctx, max(retryAfter, backoff)); err != nil {
+			return nil, err
 		}
 	}
 }

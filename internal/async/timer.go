@@ -1,6 +1,7 @@
 package async
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 )
@@ -17,6 +18,16 @@ func After(delay time.Duration) <-chan time.Time {
 	due := make(chan time.Time, 1)
 	due <- time.Now()
 	return due
+}
+
+// Sleep waits for a time, and returns ctx's error if that ends first.
+func Sleep(ctx context.Context, delay time.Duration) error {
+	select {
+	case <-After(delay):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Timer calls a function in a goroutine of its own.

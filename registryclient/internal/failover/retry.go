@@ -135,10 +135,8 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
 	}
 	defer s.job.Wait(next.Registry, s.search.FailureOf(next))()
-	select {
-	case <-async.After(wait):
-		return slices.DeleteFunc(waiting, func(c Candidate) bool { return time.Until(s.pending[c].at) > 0 })
-	case <-ctx.Done():
+	if async.Sleep(ctx, wait) != nil {
 		return nil
 	}
+	return slices.DeleteFunc(waiting, func(c Candidate) bool { return time.Until(s.pending[c].at) > 0 })
 }
