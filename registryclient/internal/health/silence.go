@@ -82,7 +82,7 @@ func (a *Attempt) unansweredSince() time.Time {
 // slowAnswerTime is how long to allow a registry that has lately been slow, or 0. Without it, an overloaded
 // registry would seem silent to every request, and each would bring a hedge, a canary or a copy.
 func (a *Attempt) slowAnswerTime() time.Duration {
-	return min(2*a.slowest(), a.monitor.ResponseTimeout/2, a.timeLeft()/2)
+	return min(2*a.slowest(), a.monitor.ResponseTimeout/2, a.timeLeft()/3*2)
 }
 
 // expectSilence marks the attempt as one at a failing place, and hedges it in time for another place to answer.
