@@ -102,6 +102,15 @@ func TestTheWaitForARateLimit(t *testing.T) {
 	}
 }
 
+func TestAnotherTenantsRetriesDoNotLengthenTheWait(t *testing.T) {
+	inBubble(t, "for a rate limit", func(_ *testing.T, g *WithT) {
+		s, wait := newSiteWithRetriesWaiting(9, secretFor("elsewhere.example", "other", "password"))
+		defer wait()
+		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).Times(1))
+		g.Expect(timed(func() { must(0, s.getManifest(":v2", time.Minute)) })).To(BeNumerically("<=", 2*firstBackoffAtLeast+2*latency))
+	})
+}
+
 func TestACheckWaitsAtMostTwoSecondsForARateLimit(t *testing.T) {
 	inBubble(t, "however many others wait", func(t *testing.T, g *WithT) {
 		s, wait := newCrowdedSite(fake.Status(http.StatusTooManyRequests))

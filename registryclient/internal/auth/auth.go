@@ -91,6 +91,7 @@ type call struct {
 
 	hostLogin
 	source challengeSource
+	step   failure.LoginStep
 	// sentAnonymously and pinged mark the steps that a call takes at most once.
 	sentAnonymously, pinged bool
 }
@@ -112,11 +113,16 @@ func (c *Client) Do(attempt *health.Attempt, place address.Place, credential *pu
 	if call.source == confirmed {
 		batch.From(ctx).Answered(place.Host)
 	}
-	return call.logIn(ctx)
+	resp, err := call.logIn(ctx)
+	if err != nil && failure.Of(err).Transient {
+		return nil, failure.Of(err).After(call.step)
+	}
+	return resp, err
 }
 
 // logIn takes steps 2 and 3.
 func (c *call) logIn(ctx context.Context) (*http.Response, error) {
+	c.step = failure.Challenged
 	resp, err := c.tryLogins(ctx, c.own)
 	var ambient ambientLogins
 	if len(c.own) == 0 || errors.Is(err, metadata.ErrUnauthorized) {

@@ -51,6 +51,7 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 			return resp, err
 		}
 
+		c.step = failure.Authorized
 		resp, refusal, err := c.send(given.header)
 		if refusal == nil || refusal.kind == withoutChallenge && !c.mayBeAboutLogin(err) {
 			return resp, err

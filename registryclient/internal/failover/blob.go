@@ -88,7 +88,7 @@ func (r *BlobReader) Open() error {
 	}
 	if !ok {
 		cancel()
-		return r.verdict(r.ctx.Err())
+		return r.search.BlobVerdict(r.imageRef, r.ctx.Err())
 	}
 	r.body, r.body.from = opened, served
 	return nil
@@ -124,7 +124,7 @@ func (r *BlobReader) resumeAfter(err error) error {
 	cause := failure.ErrCutShort
 	switch {
 	case r.ctx.Err() != nil:
-		return r.verdict(r.ctx.Err())
+		return r.search.BlobVerdict(r.imageRef, r.ctx.Err())
 	case errors.Is(err, oci.ErrMismatch):
 		return r.blame(ended.from)
 	case errors.Is(err, failure.ErrStalled):
@@ -154,7 +154,7 @@ func (r *BlobReader) blame(last Candidate) error {
 		r.ruleOut(last, cause)
 		// Another place's failure must not hide the corruption: on ErrInvalidContent, package layers opens
 		// the blob again, as [metadata.Blobs] allows, and this place is then left out.
-		e := r.verdict(nil)
+		e := r.search.BlobVerdict(r.imageRef, nil)
 		e.Err, e.RetryAfter = metadata.ErrInvalidContent, 0
 		return e
 	}
@@ -169,10 +169,6 @@ func (r *BlobReader) blame(last Candidate) error {
 func (r *BlobReader) ruleOut(c Candidate, cause *failure.Error) {
 	r.search.fail(c, cause)
 	r.ruledOut[c] = true
-}
-
-func (r *BlobReader) verdict(ctxErr error) *metadata.Error {
-	return r.search.BlobVerdict(r.imageRef, ctxErr)
 }
 
 // Failures returns each candidate's latest failure.
@@ -192,7 +188,7 @@ func (r *BlobReader) Close() error {
 	defer r.mu.Unlock()
 	r.closeBody()
 	if r.err == nil {
-		r.err = r.verdict(context.Canceled)
+		r.err = r.search.BlobVerdict(r.imageRef, context.Canceled)
 	}
 	return nil
 }

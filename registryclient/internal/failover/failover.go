@@ -29,7 +29,7 @@ type Client struct {
 	Tries  int
 	Logger *slog.Logger
 
-	awaitingRetry async.Gauge[address.Endpoint]
+	awaitingRetry async.Gauge[health.TenantKey]
 }
 
 // Candidate is a place where the mirror rules say that an image may be.
@@ -82,14 +82,14 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
 	schedule := retrySchedule{search: search, job: batch.From(ctx), pending: map[Candidate]*retry{}}
-	for candidates, turn := search.plan.Candidates, health.FirstChoice; ; turn = health.Retry {
+	for queue := lineUp(search.plan.Candidates, health.FirstChoice); len(queue) > 0 && ctx.Err() == nil; {
 		started := time.Now()
-		if won, ok := runRace(ctx, search, operation, candidates, turn); ok {
+		won, heldBack, ok := runRace(ctx, search, operation, queue)
+		if ok {
 			return won.value, won.candidate, true
 		}
-		schedule.record(ctx, candidates, started)
-		if candidates = schedule.wait(ctx); len(candidates) == 0 {
-			return value, served, false
-		}
+		schedule.record(ctx, queue, started)
+		queue = append(lineUp(schedule.wait(ctx), health.Retry), heldBack...)
 	}
+	return value, served, false
 }

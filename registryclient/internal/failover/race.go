@@ -47,9 +47,10 @@ type result[T any] struct {
 	panicked *async.Panic
 }
 
-func runRace[T any](ctx context.Context, search *Search, operation Operation[T], candidates []Candidate, turn health.Turn) (won result[T], ok bool) {
+// runRace ends early if a place fails half way through, and holds back the entrants who would have to start again.
+func runRace[T any](ctx context.Context, search *Search, operation Operation[T], entrants []entrant) (won result[T], heldBack []entrant, ok bool) {
 	r := &race[T]{
-		search: search, operation: operation, queue: lineUp(candidates, turn),
+		search: search, operation: operation, queue: slices.Clone(entrants),
 		results: make(chan result[T]), silence: make(chan struct{}, 1),
 	}
 	defer r.abandonRest()
@@ -63,14 +64,19 @@ func runRace[T any](ctx context.Context, search *Search, operation Operation[T],
 		case res := <-r.results:
 			res.panicked.Raise()
 			if ctx.Err() == nil && r.receive(ctx, res) {
-				return res, true
+				return res, nil, true
+			}
+			failedHalfWay := res.err != nil && failure.Of(res.err).AfterProgress
+			onlyFirstTriesLeft := len(r.running) == 0 && !slices.ContainsFunc(r.queue, func(e entrant) bool { return e.turn == health.Retry })
+			if failedHalfWay && onlyFirstTriesLeft {
+				return won, r.queue, false
 			}
 		case <-r.silence:
 			r.readStatuses(ctx)
 		case <-ctx.Done():
 		}
 	}
-	return won, false
+	return won, nil, false
 }
 
 // lineUp gives each candidate its first turn. It is a first choice only for a mirror that has another to

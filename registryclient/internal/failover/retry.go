@@ -34,23 +34,27 @@ type retrySchedule struct {
 
 type retry struct {
 	at time.Time
-	// earlyTries are those among the tries that were added for a caller with less time than the others.
+	// earlyTries are those among the tries that were added, at the ordinary pace, since a long wait could not be afforded.
 	tries, earlyTries int
+	// first is the failure with which the count of tries began.
+	first *failure.Error
 	// rateLimitedSince is when the place was found to have a rate limit, or zero.
 	rateLimitedSince time.Time
 }
 
-// record plans the next try of candidates that have all just failed, in a race that began at started.
-func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, started time.Time) {
+// record plans the next try of the entrants that have just failed, in a race that began at started.
+func (s *retrySchedule) record(ctx context.Context, entrants []entrant, started time.Time) {
 	jitter, now := (1+rand.Float64())/2, time.Now() // One jitter for all candidates, so that they come due in their order.
 	for _, f := range s.search.Failures() {
-		if !slices.Contains(candidates, f.Candidate) {
+		if !slices.ContainsFunc(entrants, func(e entrant) bool { return e.candidate == f.Candidate }) {
 			continue
 		}
-		if s.pending[f.Candidate] == nil || f.Err.AfterProgress {
-			s.pending[f.Candidate] = &retry{}
-		}
 		r := s.pending[f.Candidate]
+		// Each page of a list, and each step of logging in, has tries of its own.
+		if r == nil || f.Err.AfterProgress || f.Err.LoginStep > r.first.LoginStep {
+			r = &retry{first: f.Err}
+			s.pending[f.Candidate] = r
+		}
 		r.tries++
 		if !s.shouldRetry(f, r.tries-r.earlyTries, started) {
 			delete(s.pending, f.Candidate)
@@ -65,12 +69,13 @@ func (s *retrySchedule) record(ctx context.Context, candidates []Candidate, star
 func (s *retrySchedule) backoff(ctx context.Context, f Failure, r *retry) time.Duration {
 	ordinary := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
 	longer := s.rateLimitBackoff(ctx, f, r)
-	suitsAllCallers := longer <= ordinary || longer <= async.ShortestMaxPause(ctx)
-	if suitsAllCallers || r.earlyTries == s.search.client.Tries-1 {
+	// A list cannot afford a long wait for page after page.
+	isAffordable := longer <= async.ShortestMaxPause(ctx) && !r.first.AfterProgress
+	if longer <= ordinary || isAffordable || r.earlyTries == s.search.client.Tries-1 {
 		return max(ordinary, longer)
 	}
-	// One short deadline must not use up the others' tries, unless that only brings them their stale answer sooner.
-	if !s.search.plan.HasStale {
+	// Hurrying must not use up the tries, unless that only brings a short deadline its stale answer sooner.
+	if !s.search.plan.HasStale || r.first.AfterProgress {
 		r.earlyTries++
 	}
 	return ordinary
@@ -103,11 +108,8 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 		return 0
 	}
 	r.rateLimitedSince = cmp.Or(r.rateLimitedSince, time.Now())
-	backoff := firstBackoff
-	// Retries would crowd each other out, so each lets those before it go first. A tag list cannot do that for every page.
-	if !f.Err.AfterProgress {
-		backoff += backoffPerWaitingRetry * time.Duration(s.search.client.awaitingRetry.Count(f.Candidate.Endpoint))
-	}
+	// Retries would crowd each other out, so each lets the tenant's earlier ones go first.
+	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.search.client.awaitingRetry.Count(s.tenantAt(f.Candidate)))
 	if r.tries > 1 {
 		backoff = max(backoff, twoQuotaPeriods)
 	}
@@ -117,6 +119,10 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 		limit = twoQuotaPeriods // A check does not run out of tries, so a longer wait would only slow it.
 	}
 	return min(backoff, min(limit, async.MaxPause(ctx))-time.Since(r.rateLimitedSince))
+}
+
+func (s *retrySchedule) tenantAt(c Candidate) health.TenantKey {
+	return health.TenantKey{Credential: s.search.plan.Credential.ID, Endpoint: c.Endpoint}
 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
@@ -132,7 +138,7 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 		return nil
 	}
 	for _, c := range waiting {
-		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
+		defer s.search.client.awaitingRetry.Track(s.tenantAt(c))()
 	}
 	defer s.job.Wait(next.Registry, s.search.FailureOf(next))()
 	if async.Sleep(ctx, wait) != nil {

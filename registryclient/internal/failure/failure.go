@@ -36,6 +36,16 @@ const (
 	TimedOut
 )
 
+// LoginStep is a step of logging in that has been taken. The zero value is none, as at a registry that needs no login.
+type LoginStep int
+
+const (
+	// Challenged means that the registry's challenge is known.
+	Challenged LoginStep = iota + 1
+	// Authorized means that the request went out with a token or a password.
+	Authorized
+)
+
 // Error is one place's failure. It is immutable, so callers can share it.
 type Error struct {
 	// Class is one of package metadata's classes.
@@ -51,6 +61,8 @@ type Error struct {
 	Transient bool
 	// AfterProgress says that the try had brought a part of what was wanted, which the next need not ask for again.
 	AfterProgress bool
+	// LoginStep is how far the try had got in logging in. It is set only for a transient failure.
+	LoginStep LoginStep
 	// Cached says that no request was sent, and that this repeats an earlier request's failure.
 	Cached bool
 	// Status is the HTTP status, if that was the failure.
@@ -109,6 +121,13 @@ func (e *Error) Because(why error) *Error {
 	explained := *e
 	explained.Cause = why
 	return &explained
+}
+
+// After returns a copy of the failure that has a LoginStep.
+func (e *Error) After(step LoginStep) *Error {
+	later := *e
+	later.LoginStep = step
+	return &later
 }
 
 // WithoutStatus returns a copy of the failure that has no Status.

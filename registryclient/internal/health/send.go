@@ -121,7 +121,10 @@ func (x *exchange) watch(ctx context.Context) *outcome {
 		case c.timedOut:
 			result = &outcome{err: failure.ErrNoAnswer}
 		case x.connection.Reused() && x.mayCopy(ctx):
-			result = x.resend(ctx)
+			// Only a response to the copy shows that the pooled connection has died: a request that hangs would hang on any.
+			if resp, err := m.transport.SendCopy(ctx, x.hop); err == nil {
+				result = &outcome{resp: resp, byCopy: true}
+			}
 		}
 	})
 	return result
@@ -136,23 +139,6 @@ func (x *exchange) mayCopy(ctx context.Context) bool {
 	allowed := overtaken && unusuallySlow && s.copies.take(m.Settings)
 	m.mu.Unlock()
 	return allowed || x.connection.AwaitDrop(ctx)
-}
-
-// resend races the request with a copy on a new connection, in case the pooled one has died without
-// a word. Only a response to the copy shows that: a request that hangs would hang on any connection.
-func (x *exchange) resend(ctx context.Context) *outcome {
-	hop := x.hop
-	hop.Request, hop.NewConnection = hop.Clone(ctx), true
-	if hop.GetBody != nil {
-		var err error
-		if hop.Body, err = hop.GetBody(); err != nil {
-			return nil
-		}
-	}
-	if resp, err := x.attempt.monitor.transport.Send(hop); err == nil {
-		return &outcome{resp: resp, byCopy: true}
-	}
-	return nil
 }
 
 // convictIfTimedOut opens the circuit of each service whose canary has been silent beside a request
@@ -193,7 +179,7 @@ func (x *exchange) record(result *outcome) {
 		if result.resp.StatusCode < http.StatusBadRequest {
 			x.backend.lastSuccess = time.Now()
 		} else {
-			m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
+			m.recordBackoff(TenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 )
@@ -22,7 +23,7 @@ type slots struct {
 
 // share is one credential's part of a registry's slots.
 type share struct {
-	key tenantKey
+	key TenantKey
 	// layers and others have its slots of those kinds.
 	layers, others lane
 	inWaiting      *list.Element
@@ -48,16 +49,23 @@ func half(n int) int { return (n + 1) / 2 }
 func (a *Attempt) acquireSlot() error {
 	m, key := a.monitor, a.tenantKey()
 	m.mu.Lock()
-	host := m.busy[key.endpoint]
+	host := m.busy[key.Endpoint]
 	if host == nil {
 		host = &slots{shares: map[pullsecret.ID]*share{}}
-		m.busy[key.endpoint] = host
+		m.busy[key.Endpoint] = host
 	}
 	s := host.enqueue(key, a.subject.Kind)
 	a.slot = s
 	m.handOutSlots(host)
 	m.mu.Unlock()
 
+	// A throttle only spares the registry some refusals, so it ends before it can cost a call its answer.
+	defer async.AfterFunc(async.TimeToSpare(a.ctx), func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.throttles.Remove(key)
+		m.handOutSlots(host)
+	}).Discard()
 	select {
 	case <-s.granted:
 	case <-a.ctx.Done():
@@ -89,11 +97,11 @@ func (a *Attempt) Release() {
 	}
 }
 
-func (h *slots) enqueue(key tenantKey, kind oci.Kind) *slot {
-	if h.shares[key.credential] == nil {
-		h.shares[key.credential] = &share{key: key}
+func (h *slots) enqueue(key TenantKey, kind oci.Kind) *slot {
+	if h.shares[key.Credential] == nil {
+		h.shares[key.Credential] = &share{key: key}
 	}
-	own := h.shares[key.credential]
+	own := h.shares[key.Credential]
 	s := &slot{host: h, share: own, lane: &own.others, granted: make(chan struct{})}
 	if kind == oci.LayerKind {
 		s.lane = &own.layers
@@ -136,7 +144,7 @@ func (h *slots) tidy(s *share) {
 		s.inWaiting = nil
 	}
 	if s.held() == 0 {
-		delete(h.shares, s.key.credential)
+		delete(h.shares, s.key.Credential)
 	}
 }
 

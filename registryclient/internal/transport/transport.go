@@ -121,6 +121,17 @@ func (t *Transport) Insecure(registry address.Endpoint, host string) bool {
 	return registry.Insecure || t.trust.Load().isInsecure(host) && trustKey(host) != trustKey(registry.Host)
 }
 
+// SendCopy sends a request that is under way once more, on a new connection.
+func (t *Transport) SendCopy(ctx context.Context, hop Hop) (resp *http.Response, err error) {
+	hop.Request, hop.NewConnection = hop.Clone(ctx), true
+	if hop.GetBody != nil {
+		if hop.Body, err = hop.GetBody(); err != nil {
+			return nil, failure.Of(err)
+		}
+	}
+	return t.Send(hop)
+}
+
 // Send sends one request. Every request of every kind comes through here, so this is where hosts are
 // refused, time is limited and the observer is told.
 func (t *Transport) Send(hop Hop) (*http.Response, error) {

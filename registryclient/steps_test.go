@@ -1,0 +1,129 @@
+package registryclient_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/testnet"
+	"github.com/releasemeta/releasemeta/metadata"
+	"github.com/releasemeta/releasemeta/registryclient"
+)
+
+// These tests are of calls that take several requests, each of which a plain client would give its own tries.
+
+func TestEachStepOfLoggingInHasItsOwnTries(t *testing.T) {
+	isChallenge := func(r fake.Request) bool { return r.Kind == fake.ManifestRequest && !r.HasLogin }
+	isToken := func(r fake.Request) bool { return r.Kind == fake.TokenRequest }
+	isManifest := func(r fake.Request) bool { return r.Kind == fake.ManifestRequest && r.HasLogin }
+
+	for name, test := range map[string]struct {
+		challenges, tokens, manifests int
+		want                          OmegaMatcher
+	}{
+		"so each may be refused twice":      {2, 2, 2, Succeed()},
+		"but the challenge not three times": {3, 1, 1, MatchError(metadata.ErrRateLimited)},
+		"nor the token":                     {2, 3, 1, MatchError(metadata.ErrRateLimited)},
+		"nor the manifest":                  {2, 2, 3, MatchError(metadata.ErrRateLimited)},
+	} {
+		inBubble(t, name, func(t *testing.T, g *WithT) {
+			s := newSite()
+			pullSecret := s.RequireLogin(m1Host)
+			refusal := fake.Status(http.StatusTooManyRequests)
+			s.Fail(m1Host, refusal.When(isChallenge).Times(test.challenges))
+			s.Fail(m1Host, refusal.When(isToken).Times(test.tokens))
+			s.Fail(m1Host, refusal.When(isManifest).Times(test.manifests))
+			g.Expect(errorOf(s.client.GetManifest(t.Context(), m1+":v1", pullSecret))).To(test.want)
+		})
+	}
+
+	inBubble(t, "which a token that expires at once does not renew", func(t *testing.T, g *WithT) {
+		f := newFleet(onlyM1())
+		f.tokenLife = time.Second
+		f.Fail(m1Host, fake.RateLimit(2*time.Second).When(isManifest))
+		g.Expect(f.get(tagged, f.tenant(), time.Hour).Err).To(MatchError(metadata.ErrRateLimited))
+		g.Expect(ofKind(fake.TokenRequest, f.Requests())).To(HaveLen(3))
+	})
+}
+
+const listPages = 30
+
+// newSiteWithLongList has as many pages of tags at both mirrors.
+func newSiteWithLongList() *site {
+	s := newSite()
+	for i := range 100*listPages - 1 {
+		s.Tag(fmt.Sprint(m1, ":t", i), s.index)
+		s.Tag(fmt.Sprint(m2, ":t", i), s.index)
+	}
+	s.Delay(m1Host, latency)
+	return s
+}
+
+func TestAListThatFailsHalfWay(t *testing.T) {
+	const pagesServed = 20
+	for name, test := range map[string]struct {
+		fault            fake.Fault
+		atFirst, atOther int
+	}{
+		"goes on at that mirror":                       {fake.Status(http.StatusBadGateway).Times(1), listPages + 1, 0},
+		"goes on there after a short Retry-After":      {fake.RateLimit(time.Second).Times(1), listPages + 1, 0},
+		"starts again at the next if the retry fails":  {fake.Status(http.StatusBadGateway), pagesServed + 2, listPages},
+		"starts there too if the page is silent":       {fake.Hang(), pagesServed + 1, listPages},
+		"does so at once if a retry would not help":    {fake.Status(http.StatusNotFound), pagesServed + 1, listPages},
+		"does so at once after a long Retry-After":     {fake.RateLimit(time.Minute), pagesServed + 1, listPages},
+		"does so if a short one outlasts the deadline": {fake.RateLimit(5 * time.Second), pagesServed + 1, listPages},
+	} {
+		inBubble(t, name, func(t *testing.T, g *WithT) {
+			s, asked := newSiteWithLongList(), 0
+			s.Fail(m1Host, test.fault.When(func(r fake.Request) bool {
+				if r.Kind == fake.TagsRequest {
+					asked++
+				}
+				return r.Kind == fake.TagsRequest && asked > pagesServed
+			}))
+			ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+			defer cancel()
+			g.Expect(s.client.Tags(ctx, source, nil)).To(HaveLen(100 * listPages))
+			requests := map[string]int{m1Host: 0, m2Host: 0}
+			for _, r := range ofKind(fake.TagsRequest, s.Requests()) {
+				requests[r.Host]++
+			}
+			g.Expect(requests).To(Equal(map[string]int{m1Host: test.atFirst, m2Host: test.atOther}))
+		})
+	}
+}
+
+func TestAListKeepsThePaceOfARateLimit(t *testing.T) {
+	inBubble(t, "that refuses most pages twice", func(t *testing.T, g *WithT) {
+		s := newSiteWithLongList()
+		limiter := &testnet.Limiter{Next: s.Transport(), Limit: testnet.TokenBucket(4, 1), Status: http.StatusServiceUnavailable, Latency: latency}
+		client := s.Client(registryclient.WithTransport(limiter))
+		took := timed(func() { g.Expect(client.Tags(t.Context(), m1, nil)).To(HaveLen(100 * listPages)) })
+		const ordinaryBackoffs = 200*time.Millisecond + 400*time.Millisecond
+		g.Expect(took).To(BeNumerically("<=", listPages*(ordinaryBackoffs+3*latency)))
+	})
+
+	inBubble(t, "and gives a page that is always refused two more tries than usual", func(t *testing.T, g *WithT) {
+		s, asked := newSiteWithLongList(), 0
+		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).When(func(fake.Request) bool { asked++; return asked > 1 }))
+		g.Expect(errorOf(s.client.Tags(t.Context(), m1, nil))).To(MatchError(metadata.ErrRateLimited))
+		g.Expect(s.Requests()).To(HaveLen(1 + 5))
+	})
+}
+
+func TestTheLastStepAtASlowMirrorIsNotHedged(t *testing.T) {
+	inBubble(t, "though it takes over half of the time that is left", func(_ *testing.T, g *WithT) {
+		s := newSite()
+		s.AddImage(m1+":v2", fake.Image{})
+		s.Delay(m1Host, 3500*time.Millisecond)
+		must(0, s.getManifest(":v1", time.Minute))
+		s.TakeRequests()
+		g.Expect(s.get(source+":v2", nil, 10*time.Second).Err).To(Succeed())
+		g.Expect(s.Requests()).To(HaveEach(HaveField("Host", m1Host)))
+	})
+}
