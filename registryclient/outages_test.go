@@ -77,7 +77,7 @@ func TestAPageOfTagsThatFailsIsAloneAskedAgain(t *testing.T) {
 func TestATagListIsNotHeldUpByOtherRetries(t *testing.T) {
 	inBubble(t, "though every other page is refused once", func(t *testing.T, g *WithT) {
 		const pages = 10
-		s, wait := newSiteWithRetriesWaiting(9, nil)
+		s, wait := newSiteWithRetriesWaiting(9)
 		defer wait()
 		for i := range 100*pages - 2 {
 			s.Tag(fmt.Sprint(m1, ":t", i), s.index)

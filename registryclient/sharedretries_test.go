@@ -70,11 +70,12 @@ func (s *site) requestsFor(tag string) (n int) {
 	return n
 }
 
-// newSiteWithRetriesWaiting has n requests of a tenant that wait five seconds for a retry.
-func newSiteWithRetriesWaiting(n int, pullSecret []byte) (s *site, wait func()) {
+// newSiteWithRetriesWaiting has n requests of another tenant that wait five seconds for a retry.
+func newSiteWithRetriesWaiting(n int) (s *site, wait func()) {
 	s = newSiteThatRefuses(fake.RateLimit(5*time.Second), latency)
+	otherTenant := secretFor("elsewhere.example", "other", "password")
 	wait = meanwhile(func() {
-		async.For(n, n, func(i int) { _, _ = s.client.GetManifest(context.Background(), fmt.Sprint(m1, ":", i), pullSecret) })
+		async.For(n, n, func(i int) { _, _ = s.client.GetManifest(context.Background(), fmt.Sprint(m1, ":", i), otherTenant) })
 	})
 	time.Sleep(2 * latency)
 	return s, wait
@@ -82,7 +83,7 @@ func newSiteWithRetriesWaiting(n int, pullSecret []byte) (s *site, wait func()) 
 
 // newCrowdedSite has nine requests waiting for a retry, so that v2, which is refused once, backs off for seconds.
 func newCrowdedSite(refusal fake.Fault) (s *site, wait func()) {
-	s, wait = newSiteWithRetriesWaiting(9, nil)
+	s, wait = newSiteWithRetriesWaiting(9)
 	s.Fail(m1Host, refusal.Times(1))
 	return s, wait
 }
@@ -141,7 +142,7 @@ func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
 	})
 
 	inBubble(t, "at each mirror, though another has just been tried", func(_ *testing.T, g *WithT) {
-		s, wait := newSiteWithRetriesWaiting(9, nil)
+		s, wait := newSiteWithRetriesWaiting(9)
 		defer wait()
 		s.Delay(m2Host, latency)
 		g.Expect(s.getManifestOf(m2+":v1", time.Minute)).To(Succeed())
@@ -178,7 +179,7 @@ func TestACallerThatArrivesInABackoffGetsATryInTime(t *testing.T) {
 	})
 
 	inBubble(t, "and fifty who keep coming make fewer requests than one each", func(_ *testing.T, g *WithT) {
-		s, wait := newSiteWithRetriesWaiting(9, nil)
+		s, wait := newSiteWithRetriesWaiting(9)
 		defer wait()
 		s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
 		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
@@ -207,7 +208,7 @@ func TestCallersWithLittleTimeLeaveAnothersTriesAsTheyWere(t *testing.T) {
 	})
 
 	inBubble(t, "so its early try under a rate limit comes before its deadline", func(_ *testing.T, g *WithT) {
-		s, wait := newSiteWithRetriesWaiting(9, nil)
+		s, wait := newSiteWithRetriesWaiting(9)
 		defer wait()
 		s.refuseFor(firstBackoffAtLeast, fake.Status(http.StatusTooManyRequests))
 		defer meanwhile(func() { _ = s.getManifest(":v2", time.Minute) })()
@@ -317,7 +318,7 @@ func TestEarlyTries(t *testing.T) {
 		"end when their caller has left":                              {2 * latency, 1},
 	} {
 		inBubble(t, name, func(_ *testing.T, g *WithT) {
-			s, wait := newSiteWithRetriesWaiting(9, nil)
+			s, wait := newSiteWithRetriesWaiting(9)
 			defer wait()
 			s.refuseFor(time.Minute, fake.Status(http.StatusTooManyRequests))
 			_, patient := s.besidePatientCaller(test.deadline)

@@ -249,43 +249,12 @@ func TestSimulationOfLoad(t *testing.T) {
 	t.Logf("the first runs in all: ours %+v, plain %+v; worse in seeds %v", allOurs, allPlain, worse)
 	g := NewWithT(t)
 	g.Expect(allOurs).To(beNoWorseThan(allPlain), "the first runs in all, with no allowances")
-	g.Expect(len(worse)).To(BeNumerically("<=", 2+simulationSeeds()/20), "the seeds that need an allowance or another run")
+	g.Expect(len(worse)).To(BeNumerically("<=", 2+simulationSeeds()/25), "the seeds that need an allowance or another run")
 }
 
 func beNoWorseThan(plain loadResult) OmegaMatcher {
 	return gcustom.MakeMatcher(func(ours loadResult) (bool, error) { return ours.isNoWorseThan(plain), nil }).
 		WithMessage(fmt.Sprintf("be no worse than %+v", plain))
-}
-
-// An operator that starts makes all its calls at once, which is a larger burst than any that is drawn.
-func TestABurstIsSpreadUnderARateLimit(t *testing.T) {
-	inBubble(t, "of 100 calls, at 50 a second", func(t *testing.T, g *WithT) {
-		ours, plain := load{
-			limit: func(registry http.RoundTripper) http.RoundTripper {
-				return &testnet.Limiter{Next: registry, Limit: testnet.TokenBucket(50, 10), Status: http.StatusServiceUnavailable, Latency: latency}
-			},
-			calls: slices.Repeat([]loadCall{{after: 10 * time.Microsecond, deadline: 10 * time.Second}}, 100),
-		}.compare(t)
-		g.Expect(ours).To(beNoWorseThan(plain))
-		g.Expect(ours.failed).To(BeNumerically("<=", plain.failed/5))
-	})
-}
-
-func TestAnOccasional429DoesNotThrottleCallsPastTheirDeadline(t *testing.T) {
-	for name, retryAfter := range map[string]string{"with no Retry-After": "", "with one": "1"} {
-		inBubble(t, name, func(t *testing.T, g *WithT) {
-			ours, plain := load{
-				limit: func(registry http.RoundTripper) http.RoundTripper {
-					seen := 0
-					oneInAHundred := func(int) bool { seen++; return seen%100 != 0 }
-					ample := newWorkerPool(200, 500*time.Millisecond, registry)
-					return &testnet.Limiter{Next: ample, Limit: oneInAHundred, Status: http.StatusTooManyRequests, RetryAfter: retryAfter}
-				},
-				calls: slices.Repeat([]loadCall{{after: 25 * time.Millisecond, deadline: 10 * time.Second}}, 1200),
-			}.compare(t)
-			g.Expect(ours).To(beNoWorseThan(plain))
-		})
-	}
 }
 
 func TestABusyRegistryIsNotOverloaded(t *testing.T) {

@@ -46,7 +46,7 @@ func drawHiccup(random *rand.Rand) hiccup {
 
 // run returns each caller's error, and the requests that were made for the manifest.
 func (h hiccup) run(t *testing.T, lookUp func(context.Context, *site) error) (errs []error, requests int) {
-	s, wait := newSiteWithRetriesWaiting(h.crowd, nil)
+	s, wait := newSiteWithRetriesWaiting(h.crowd)
 	defer wait()
 	s.refuseFor(h.length, h.fault)
 	s.Delay(m1Host, h.toFail)

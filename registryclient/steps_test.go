@@ -42,7 +42,17 @@ func TestEachStepOfLoggingInHasItsOwnTries(t *testing.T) {
 		})
 	}
 
-	inBubble(t, "which a token that expires at once does not renew", func(t *testing.T, g *WithT) {
+	inBubble(t, "also after a cached token is refused", func(t *testing.T, g *WithT) {
+		s := newSite()
+		pullSecret := s.RequireLogin(m1Host)
+		must(s.client.GetManifest(t.Context(), m1+":v1", pullSecret))
+		s.Fail(m1Host, fake.Status(http.StatusUnauthorized).When(isManifest).Times(1))
+		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).When(isToken).Times(2))
+		s.Fail(m1Host, fake.RateLimit(time.Second).When(isManifest).Times(2))
+		g.Expect(errorOf(s.client.GetManifest(t.Context(), m1+":v1", pullSecret, metadata.Fresh()))).To(Succeed())
+	})
+
+	inBubble(t, "which a token that expires at once does not renew", func(_ *testing.T, g *WithT) {
 		f := newFleet(onlyM1())
 		f.tokenLife = time.Second
 		f.Fail(m1Host, fake.RateLimit(2*time.Second).When(isManifest))
@@ -70,13 +80,11 @@ func TestAListThatFailsHalfWay(t *testing.T) {
 		fault            fake.Fault
 		atFirst, atOther int
 	}{
-		"goes on at that mirror":                       {fake.Status(http.StatusBadGateway).Times(1), listPages + 1, 0},
-		"goes on there after a short Retry-After":      {fake.RateLimit(time.Second).Times(1), listPages + 1, 0},
-		"starts again at the next if the retry fails":  {fake.Status(http.StatusBadGateway), pagesServed + 2, listPages},
-		"starts there too if the page is silent":       {fake.Hang(), pagesServed + 1, listPages},
-		"does so at once if a retry would not help":    {fake.Status(http.StatusNotFound), pagesServed + 1, listPages},
-		"does so at once after a long Retry-After":     {fake.RateLimit(time.Minute), pagesServed + 1, listPages},
-		"does so if a short one outlasts the deadline": {fake.RateLimit(5 * time.Second), pagesServed + 1, listPages},
+		"goes on at that mirror":                      {fake.Status(http.StatusBadGateway).Times(1), listPages + 1, 0},
+		"starts again at the next if the retry fails": {fake.Status(http.StatusBadGateway), pagesServed + 2, listPages},
+		"starts there too if the page is silent":      {fake.Hang(), pagesServed + 1, listPages},
+		"does so at once if a retry would not help":   {fake.Status(http.StatusNotFound), pagesServed + 1, listPages},
+		"does so at once after a Retry-After":         {fake.RateLimit(time.Second), pagesServed + 1, listPages},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {
 			s, asked := newSiteWithLongList(), 0

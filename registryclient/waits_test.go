@@ -102,12 +102,16 @@ func TestTheWaitForARateLimit(t *testing.T) {
 	}
 }
 
-func TestAnotherTenantsRetriesDoNotLengthenTheWait(t *testing.T) {
-	inBubble(t, "for a rate limit", func(_ *testing.T, g *WithT) {
-		s, wait := newSiteWithRetriesWaiting(9, secretFor("elsewhere.example", "other", "password"))
+func TestALayerDoesNotWaitForOtherRetries(t *testing.T) {
+	inBubble(t, "since a call may read many", func(t *testing.T, g *WithT) {
+		s, wait := newSiteWithRetriesWaiting(9)
 		defer wait()
+		layer := s.AddBlob(m1, "application/octet-stream", []byte("layer"))
+		blobs := must(s.client.GetManifest(t.Context(), m1+":v1", nil)).Blobs
+		read := func() { must(0, must(blobs.Open(t.Context(), layer)).Close()) }
+		read()
 		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).Times(1))
-		g.Expect(timed(func() { must(0, s.getManifest(":v2", time.Minute)) })).To(BeNumerically("<=", 2*firstBackoffAtLeast+2*latency))
+		g.Expect(timed(read)).To(BeNumerically("<=", 2*firstBackoffAtLeast+2*latency))
 	})
 }
 

@@ -115,14 +115,13 @@ func (c *Client) Do(attempt *health.Attempt, place address.Place, credential *pu
 	}
 	resp, err := call.logIn(ctx)
 	if err != nil && failure.Of(err).Transient {
-		return nil, failure.Of(err).After(call.step)
+		return nil, failure.Of(err).AtLoginStep(call.step)
 	}
 	return resp, err
 }
 
 // logIn takes steps 2 and 3.
 func (c *call) logIn(ctx context.Context) (*http.Response, error) {
-	c.step = failure.Challenged
 	resp, err := c.tryLogins(ctx, c.own)
 	var ambient ambientLogins
 	if len(c.own) == 0 || errors.Is(err, metadata.ErrUnauthorized) {

@@ -42,6 +42,7 @@ func (c *call) tryLogins(ctx context.Context, logins []pullsecret.Login) (*http.
 func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Response, error) {
 	for isFirstSend := true; ; {
 		used := c.challenge
+		c.step = failure.Challenged
 		given, err := c.authorize(ctx, login)
 		if err != nil {
 			resp, again, err := c.doWithoutToken(ctx, err)

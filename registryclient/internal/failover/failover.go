@@ -29,7 +29,7 @@ type Client struct {
 	Tries  int
 	Logger *slog.Logger
 
-	awaitingRetry async.Gauge[health.TenantKey]
+	awaitingRetry async.Gauge[address.Endpoint]
 }
 
 // Candidate is a place where the mirror rules say that an image may be.

@@ -10,17 +10,18 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 )
 
 const (
-	firstBackoff = 200 * time.Millisecond
-	maxBackoff   = 3200 * time.Millisecond
-	// Rate limits are usually counted over a second. A wait of two outlasts that, even when jitter halves it.
-	twoQuotaPeriods        = 2 * time.Second
+	firstBackoff           = 200 * time.Millisecond
+	maxBackoff             = 3200 * time.Millisecond
 	backoffPerWaitingRetry = 800 * time.Millisecond
+	// Rate limits are usually counted over a second. A wait of two outlasts that, even when jitter halves it.
+	twoQuotaPeriods = 2 * time.Second
 )
 
 // retrySchedule decides which candidates [Do] asks again, and when.
@@ -108,8 +109,11 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 		return 0
 	}
 	r.rateLimitedSince = cmp.Or(r.rateLimitedSince, time.Now())
-	// Retries would crowd each other out, so each lets the tenant's earlier ones go first.
-	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.search.client.awaitingRetry.Count(s.tenantAt(f.Candidate)))
+	backoff := firstBackoff
+	// Retries would crowd each other out, so each lets the earlier ones go first. A call may have too many layers for that.
+	if s.search.plan.Target.Kind != oci.LayerKind {
+		backoff += backoffPerWaitingRetry * time.Duration(s.search.client.awaitingRetry.Count(f.Candidate.Endpoint))
+	}
 	if r.tries > 1 {
 		backoff = max(backoff, twoQuotaPeriods)
 	}
@@ -119,10 +123,6 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 		limit = twoQuotaPeriods // A check does not run out of tries, so a longer wait would only slow it.
 	}
 	return min(backoff, min(limit, async.MaxPause(ctx))-time.Since(r.rateLimitedSince))
-}
-
-func (s *retrySchedule) tenantAt(c Candidate) health.TenantKey {
-	return health.TenantKey{Credential: s.search.plan.Credential.ID, Endpoint: c.Endpoint}
 }
 
 // wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
@@ -138,11 +138,9 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 		return nil
 	}
 	for _, c := range waiting {
-		defer s.search.client.awaitingRetry.Track(s.tenantAt(c))()
+		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
 	}
 	defer s.job.Wait(next.Registry, s.search.FailureOf(next))()
-	if async.Sleep(ctx, wait) != nil {
-		return nil
-	}
-	return slices.DeleteFunc(waiting, func(c Candidate) bool { return time.Until(s.pending[c].at) > 0 })
+	wasCutShort := async.Sleep(ctx, wait) != nil
+	return slices.DeleteFunc(waiting, func(c Candidate) bool { return wasCutShort || time.Until(s.pending[c].at) > 0 })
 }

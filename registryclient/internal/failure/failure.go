@@ -95,6 +95,9 @@ func (e *Error) As(target any) bool { return e.Underlying != nil && errors.As(e.
 // IsFinalAnswer reports whether the place has answered, and would say the same again.
 func (e *Error) IsFinalAnswer() bool { return e.Contact == Answered && !e.Transient }
 
+// CanGoOnSoon reports whether a try after a short backoff may take up the work where it failed.
+func (e *Error) CanGoOnSoon() bool { return e.AfterProgress && e.Transient && e.RetryAfter == 0 }
+
 // MayBeRateLimit reports whether a status is one that rate limits answer with. nginx's is 503.
 func MayBeRateLimit(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
@@ -123,8 +126,8 @@ func (e *Error) Because(why error) *Error {
 	return &explained
 }
 
-// After returns a copy of the failure that has a LoginStep.
-func (e *Error) After(step LoginStep) *Error {
+// AtLoginStep returns a copy of the failure that has a LoginStep.
+func (e *Error) AtLoginStep(step LoginStep) *Error {
 	later := *e
 	later.LoginStep = step
 	return &later

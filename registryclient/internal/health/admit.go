@@ -31,7 +31,7 @@ func (a *Attempt) admit(ctx context.Context, key serviceKey) (*service, error) {
 	m := a.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if cause := m.backoffCause(TenantKey{a.subject.Credential, key.Endpoint}); cause != nil {
+	if cause := m.backoffCause(tenantKey{a.subject.Credential, key.Endpoint}); cause != nil {
 		return nil, cause
 	}
 	s := m.services.GetOrAdd(key)

@@ -37,16 +37,16 @@ type Monitor struct {
 	services     budget.LRU[serviceKey, service]
 	backends     budget.LRU[backendKey, backend]
 	repositories *budget.Table[repositoryKey, *repositoryCircuit]
-	backoffs     *budget.Table[TenantKey, backoff]
-	throttles    *budget.Table[TenantKey, *throttle]
+	backoffs     *budget.Table[tenantKey, backoff]
+	throttles    *budget.Table[tenantKey, *throttle]
 	// busy has the registries that have an attempt in flight or queued.
 	busy map[address.Endpoint]*slots
 }
 
-// TenantKey is one credential at one host.
-type TenantKey struct {
-	Credential pullsecret.ID
-	Endpoint   address.Endpoint
+// tenantKey is one credential at one host.
+type tenantKey struct {
+	credential pullsecret.ID
+	endpoint   address.Endpoint
 }
 
 // NewMonitor returns a monitor that sends through t. Its records of tenants count against a budget.
@@ -56,8 +56,8 @@ func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget
 		services:     budget.NewLRU[serviceKey, service](maxServices),
 		backends:     budget.NewLRU[backendKey, backend](maxServices),
 		repositories: budget.NewTable[repositoryKey, *repositoryCircuit](memory),
-		backoffs:     budget.NewTable[TenantKey, backoff](memory),
-		throttles:    budget.NewTable[TenantKey, *throttle](memory),
+		backoffs:     budget.NewTable[tenantKey, backoff](memory),
+		throttles:    budget.NewTable[tenantKey, *throttle](memory),
 		busy:         map[address.Endpoint]*slots{},
 	}
 }

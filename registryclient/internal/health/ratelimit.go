@@ -21,11 +21,11 @@ type backoff struct {
 	given time.Time
 }
 
-func (m *Monitor) recordBackoff(key TenantKey, resp *http.Response) {
+func (m *Monitor) recordBackoff(key tenantKey, resp *http.Response) {
 	if f := failure.FromResponse(resp); f.RetryAfter > ShortRetryAfter {
 		const causeBytes = 160
 		next := backoff{f, time.Now()}
-		m.backoffs.PutUnless(key.Credential, key, next, len(key.Endpoint.Host)+causeBytes, func(present backoff) bool { return present.left() > next.left() })
+		m.backoffs.PutUnless(key.credential, key, next, len(key.endpoint.Host)+causeBytes, func(present backoff) bool { return present.left() > next.left() })
 	}
 }
 
@@ -35,7 +35,7 @@ func (b backoff) left() time.Duration {
 
 // backoffCause repeats a backoff that still holds, with what is left of the Retry-After that the
 // host sent. Otherwise it returns nil.
-func (m *Monitor) backoffCause(key TenantKey) *failure.Error {
+func (m *Monitor) backoffCause(key tenantKey) *failure.Error {
 	b, ok := m.backoffs.Get(key)
 	if !ok || b.left() <= 0 {
 		return nil
@@ -55,12 +55,12 @@ type throttle struct {
 	growsFrom time.Time
 }
 
-func (a *Attempt) tenantKey() TenantKey {
-	return TenantKey{a.subject.Credential, a.subject.Place.Endpoint}
+func (a *Attempt) tenantKey() tenantKey {
+	return tenantKey{a.subject.Credential, a.subject.Place.Endpoint}
 }
 
 // window returns how many attempts a credential may have in flight, as far as 429s decide that.
-func (m *Monitor) window(key TenantKey) int {
+func (m *Monitor) window(key tenantKey) int {
 	t, ok := m.throttles.Get(key)
 	if !ok || time.Since(t.halved) > m.Cooldown+m.ResponseTimeout {
 		return half(m.MaxPerHost)
@@ -72,7 +72,7 @@ func (a *Attempt) slowDown(retryAfter time.Duration) {
 	const throttleBytes = 64
 	m, key := a.monitor, a.tenantKey()
 	window := m.window(key)
-	t := m.throttles.GetOrPut(key.Credential, key, &throttle{}, len(key.Endpoint.Host)+throttleBytes)
+	t := m.throttles.GetOrPut(key.credential, key, &throttle{}, len(key.endpoint.Host)+throttleBytes)
 	// The attempts that were in flight together are one sign of overload, and not one each.
 	if !a.begun.Before(t.halved) {
 		t.window, t.halved, t.growsFrom = float64(half(window)), time.Now(), time.Now().Add(2*min(retryAfter, maxBackoff))

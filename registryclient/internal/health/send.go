@@ -179,7 +179,7 @@ func (x *exchange) record(result *outcome) {
 		if result.resp.StatusCode < http.StatusBadRequest {
 			x.backend.lastSuccess = time.Now()
 		} else {
-			m.recordBackoff(TenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
+			m.recordBackoff(tenantKey{a.subject.Credential, atSend.key.Endpoint}, result.resp)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"container/list"
 	"time"
 
@@ -23,10 +24,12 @@ type slots struct {
 
 // share is one credential's part of a registry's slots.
 type share struct {
-	key TenantKey
+	key tenantKey
 	// layers and others have its slots of those kinds.
 	layers, others lane
 	inWaiting      *list.Element
+	// overdue has its slots that were queued for too long. Each widens its throttle by one, until it is released.
+	overdue map[*slot]bool
 }
 
 type lane struct {
@@ -49,21 +52,21 @@ func half(n int) int { return (n + 1) / 2 }
 func (a *Attempt) acquireSlot() error {
 	m, key := a.monitor, a.tenantKey()
 	m.mu.Lock()
-	host := m.busy[key.Endpoint]
+	host := m.busy[key.endpoint]
 	if host == nil {
 		host = &slots{shares: map[pullsecret.ID]*share{}}
-		m.busy[key.Endpoint] = host
+		m.busy[key.endpoint] = host
 	}
 	s := host.enqueue(key, a.subject.Kind)
 	a.slot = s
 	m.handOutSlots(host)
 	m.mu.Unlock()
 
-	// A throttle only spares the registry some refusals, so it ends before it can cost a call its answer.
-	defer async.AfterFunc(async.TimeToSpare(a.ctx), func() {
+	// A throttle only spares the registry some refusals, so it gives way to a call that cannot wait longer.
+	defer async.AfterFunc(async.MaxPause(a.ctx), func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.throttles.Remove(key)
+		s.share.overdue[s] = true
 		m.handOutSlots(host)
 	}).Discard()
 	select {
@@ -84,6 +87,7 @@ func (a *Attempt) Release() {
 		return
 	}
 	a.slot = nil
+	delete(s.share.overdue, s)
 	if s.inQueue != nil {
 		s.lane.queue.Remove(s.inQueue)
 	} else {
@@ -97,11 +101,9 @@ func (a *Attempt) Release() {
 	}
 }
 
-func (h *slots) enqueue(key TenantKey, kind oci.Kind) *slot {
-	if h.shares[key.Credential] == nil {
-		h.shares[key.Credential] = &share{key: key}
-	}
-	own := h.shares[key.Credential]
+func (h *slots) enqueue(key tenantKey, kind oci.Kind) *slot {
+	own := cmp.Or(h.shares[key.credential], &share{key: key, overdue: map[*slot]bool{}})
+	h.shares[key.credential] = own
 	s := &slot{host: h, share: own, lane: &own.others, granted: make(chan struct{})}
 	if kind == oci.LayerKind {
 		s.lane = &own.layers
@@ -118,7 +120,7 @@ func (m *Monitor) handOutSlots(h *slots) {
 	for turn := h.waiting.Front(); turn != nil && h.held < m.MaxPerHost; {
 		own := turn.Value.(*share)
 		leftFree := m.MaxPerHost - (h.held - own.held())
-		next := own.next(min(half(leftFree), m.window(own.key)))
+		next := own.next(min(half(leftFree), m.window(own.key)+len(own.overdue)))
 		if next == nil {
 			turn = turn.Next()
 			continue
@@ -144,7 +146,7 @@ func (h *slots) tidy(s *share) {
 		s.inWaiting = nil
 	}
 	if s.held() == 0 {
-		delete(h.shares, s.key.Credential)
+		delete(h.shares, s.key.credential)
 	}
 }
 
