@@ -165,8 +165,9 @@ func WithPassOverFor(period time.Duration) Option {
 }
 
 // WithTries sets how often a place is asked after transient failures, the first time included.
-// The default is 3. Each step of logging in has as many, and so has each page of a tag list. A page, or a request that
-// several calls share, may get more. A check asks for longer, unless this is 1, which turns all retries off.
+// The default is 3. The count begins anew with each further step of logging in, and each page of a tag list.
+// A page, or a request that several calls share, may get more. A check asks for longer, unless this is 1, which
+// turns all retries off.
 func WithTries(tries int) Option {
 	return func(c *config) error { return setAtLeast(&c.tries, tries, 1, "the number of tries") }
 }

@@ -11,14 +11,21 @@ import (
 	"github.com/releasemeta/releasemeta/internal/testnet"
 )
 
-// TestRateLimitsThatAreNotDrawn has loads that the simulation lacks: large bursts, as when an operator starts, and
+// TestBurstsAndSlowRegistriesUnderRateLimits has loads that the simulation lacks: large bursts, as when an operator starts, and
 // limits before a registry that is slow, where fewer requests at once mean fewer answers.
-func TestRateLimitsThatAreNotDrawn(t *testing.T) {
+func TestBurstsAndSlowRegistriesUnderRateLimits(t *testing.T) {
 	const ms = time.Millisecond
 	calls := func(n int, gap time.Duration) []loadCall {
 		return slices.Repeat([]loadCall{{after: gap, deadline: 10 * time.Second}}, n)
 	}
 	burst, fortyASecond := calls(100, ms/100), calls(1200, 25*ms)
+	someInAHurry := calls(800, 25*ms)
+	for i := range someInAHurry {
+		someInAHurry[i].deadline = time.Minute
+		if i%20 == 0 {
+			someInAHurry[i].deadline = 3 * time.Second
+		}
+	}
 	oneInAHundred := func() testnet.Limit {
 		seen := 0
 		return func(int) bool { seen++; return seen%100 != 0 }
@@ -39,6 +46,7 @@ func TestRateLimitsThatAreNotDrawn(t *testing.T) {
 		"a burst keeps within a cap on requests at once": {burst, 200 * ms, eightAtOnce, 429, ""},
 		"an occasional 429 holds no call too long":       {fortyASecond, 500 * ms, oneInAHundred, 429, ""},
 		"nor does one with a Retry-After":                {fortyASecond, 500 * ms, oneInAHundred, 429, "1"},
+		"a call with little time passes those with more": {someInAHurry, 500 * ms, oneInAHundred, 429, "1"},
 		"calls that were held are not all sent at once":  {fortyASecond, 500 * ms, bucket(39, 8), 429, ""},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {

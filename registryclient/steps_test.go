@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -104,6 +105,25 @@ func TestAListThatFailsHalfWay(t *testing.T) {
 			g.Expect(requests).To(Equal(map[string]int{m1Host: test.atFirst, m2Host: test.atOther}))
 		})
 	}
+}
+
+func TestAListLeavesAMirrorThatFailsAgainAndAgain(t *testing.T) {
+	inBubble(t, "though each retry brings a page", func(t *testing.T, g *WithT) {
+		s, asked := newSiteWithLongList(), 0
+		s.Fail(m1Host, fake.Status(http.StatusBadGateway).When(func(fake.Request) bool { asked++; return asked%2 == 0 }))
+		g.Expect(s.client.Tags(t.Context(), source, nil)).To(HaveLen(100 * listPages))
+		g.Expect(asked).To(Equal(4))
+	})
+}
+
+func TestACheckIsPatientWithARegistryThatHasSentPages(t *testing.T) {
+	inBubble(t, "though it has finished no request there", func(t *testing.T, g *WithT) {
+		s, asked := newSiteWithLongList(), 0
+		s.Fail(m1Host, fake.Status(http.StatusBadGateway).Times(6).When(func(fake.Request) bool { asked++; return asked > 2 }))
+		ctx, job := batch.Start(t.Context(), nil)
+		defer job.End()
+		g.Expect(s.client.Tags(ctx, m1, nil)).To(HaveLen(100 * listPages))
+	})
 }
 
 func TestAListKeepsThePaceOfARateLimit(t *testing.T) {

@@ -102,7 +102,7 @@ func TestTheWaitForARateLimit(t *testing.T) {
 	}
 }
 
-func TestALayerDoesNotWaitForOtherRetries(t *testing.T) {
+func TestALayerDoesNotWaitForTheRetriesOfLookUps(t *testing.T) {
 	inBubble(t, "since a call may read many", func(t *testing.T, g *WithT) {
 		s, wait := newSiteWithRetriesWaiting(9)
 		defer wait()
@@ -112,6 +112,21 @@ func TestALayerDoesNotWaitForOtherRetries(t *testing.T) {
 		read()
 		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).Times(1))
 		g.Expect(timed(read)).To(BeNumerically("<=", 2*firstBackoffAtLeast+2*latency))
+	})
+}
+
+func TestLayersThatAreRefusedTogetherWaitForEachOther(t *testing.T) {
+	inBubble(t, "so that their retries are spread out", func(t *testing.T, g *WithT) {
+		s := newServingSite()
+		layer := s.AddBlob(m1, "application/octet-stream", []byte("layer"))
+		blobs := must(s.client.GetManifest(t.Context(), m1+":v1", nil)).Blobs
+		read := func() { must(0, must(blobs.Open(t.Context(), layer)).Close()) }
+		read()
+		s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable).Times(3))
+		took := timed(func() {
+			async.For(3, 3, func(i int) { time.Sleep(time.Duration(i) * time.Millisecond); read() })
+		})
+		g.Expect(took).To(BeNumerically(">=", 900*time.Millisecond))
 	})
 }
 

@@ -83,8 +83,8 @@ func (j *Job) Progress(registry string) {
 type Try struct {
 	Registry string
 	Started  time.Time
-	// AskedToWait says that the registry answered with a request to come back later.
-	AskedToWait bool
+	// Answered says that the registry is alive: it sent a part of what was wanted, or said to come back later.
+	Answered bool
 	// LookupWouldRetry says that a call outside a job would try again.
 	LookupWouldRetry bool
 }
@@ -95,7 +95,7 @@ func (j *Job) ShouldRetry(failed Try) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	h := j.host(failed.Registry)
-	h.answered = h.answered || failed.AskedToWait
+	h.answered = h.answered || failed.Answered
 	if !h.answered {
 		h.triesUsedUp = h.triesUsedUp || !failed.LookupWouldRetry
 		return !h.triesUsedUp

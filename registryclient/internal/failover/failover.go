@@ -29,7 +29,7 @@ type Client struct {
 	Tries  int
 	Logger *slog.Logger
 
-	awaitingRetry async.Gauge[address.Endpoint]
+	awaitingRetry, layersAwaitingRetry async.Gauge[address.Endpoint]
 }
 
 // Candidate is a place where the mirror rules say that an image may be.
@@ -81,7 +81,10 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 //
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
-	schedule := retrySchedule{search: search, job: batch.From(ctx), pending: map[Candidate]*retry{}}
+	schedule := retrySchedule{search: search, job: batch.From(ctx), pending: map[Candidate]*retry{}, crowd: &search.client.awaitingRetry}
+	if search.plan.Target.Kind == oci.LayerKind {
+		schedule.crowd = &search.client.layersAwaitingRetry // A call may read many, and cannot wait behind look-ups for each.
+	}
 	for queue := lineUp(search.plan.Candidates, health.FirstChoice); len(queue) > 0 && ctx.Err() == nil; {
 		started := time.Now()
 		won, heldBack, ok := runRace(ctx, search, operation, queue)

@@ -47,7 +47,7 @@ type result[T any] struct {
 	panicked *async.Panic
 }
 
-// runRace ends early if a place stumbles half way through a tag list, and holds back the entrants who would have to start again.
+// runRace ends early if a first try fails half way through a tag list. It holds back the others, who would start again.
 func runRace[T any](ctx context.Context, search *Search, operation Operation[T], entrants []entrant) (won result[T], heldBack []entrant, ok bool) {
 	r := &race[T]{
 		search: search, operation: operation, queue: slices.Clone(entrants),
@@ -66,9 +66,8 @@ func runRace[T any](ctx context.Context, search *Search, operation Operation[T],
 			if ctx.Err() == nil && r.receive(ctx, res) {
 				return res, nil, true
 			}
-			canGoOnSoon := res.err != nil && failure.Of(res.err).CanGoOnSoon()
-			othersAreUnasked := len(r.running) == 0 && !slices.ContainsFunc(r.queue, func(e entrant) bool { return e.turn == health.Retry })
-			if canGoOnSoon && othersAreUnasked {
+			isLoneFirstTry := res.turn != health.Retry && len(r.running) == 0
+			if isLoneFirstTry && res.err != nil && failure.Of(res.err).CanResumeSoon() {
 				return won, r.queue, false
 			}
 		case <-r.silence:

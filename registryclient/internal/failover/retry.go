@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
@@ -31,14 +31,15 @@ type retrySchedule struct {
 	job *batch.Job
 	// pending has the candidates that may be asked again.
 	pending map[Candidate]*retry
+	// crowd counts the requests that await a retry at each registry.
+	crowd *async.Gauge[address.Endpoint]
 }
 
 type retry struct {
-	at time.Time
+	at           time.Time
+	firstFailure *failure.Error
 	// earlyTries are those among the tries that were added, at the ordinary pace, since a long wait could not be afforded.
 	tries, earlyTries int
-	// first is the failure with which the count of tries began.
-	first *failure.Error
 	// rateLimitedSince is when the place was found to have a rate limit, or zero.
 	rateLimitedSince time.Time
 }
@@ -52,8 +53,8 @@ func (s *retrySchedule) record(ctx context.Context, entrants []entrant, started 
 		}
 		r := s.pending[f.Candidate]
 		// Each page of a list, and each step of logging in, has tries of its own.
-		if r == nil || f.Err.AfterProgress || f.Err.LoginStep > r.first.LoginStep {
-			r = &retry{first: f.Err}
+		if r == nil || f.Err.AfterProgress || f.Err.LoginStep > r.firstFailure.LoginStep {
+			r = &retry{firstFailure: f.Err}
 			s.pending[f.Candidate] = r
 		}
 		r.tries++
@@ -71,12 +72,12 @@ func (s *retrySchedule) backoff(ctx context.Context, f Failure, r *retry) time.D
 	ordinary := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
 	longer := s.rateLimitBackoff(ctx, f, r)
 	// A list cannot afford a long wait for page after page.
-	isAffordable := longer <= async.ShortestMaxPause(ctx) && !r.first.AfterProgress
+	isAffordable := longer <= async.ShortestMaxPause(ctx) && !r.firstFailure.AfterProgress
 	if longer <= ordinary || isAffordable || r.earlyTries == s.search.client.Tries-1 {
 		return max(ordinary, longer)
 	}
 	// Hurrying must not use up the tries, unless that only brings a short deadline its stale answer sooner.
-	if !s.search.plan.HasStale || r.first.AfterProgress {
+	if !s.search.plan.HasStale || r.firstFailure.AfterProgress {
 		r.earlyTries++
 	}
 	return ordinary
@@ -90,8 +91,8 @@ func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) boo
 	case s.job == nil, f.Err.RetryAfter > batch.Patience, !metadata.Retryable(f.Err):
 		return lookupWouldRetry
 	}
-	askedToWait := f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
-	return s.job.ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: started, AskedToWait: askedToWait, LookupWouldRetry: lookupWouldRetry})
+	answered := f.Err.AfterProgress || f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
+	return s.job.ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: started, Answered: answered, LookupWouldRetry: lookupWouldRetry})
 }
 
 func (s *retrySchedule) isWorthRetrying(f Failure) bool {
@@ -109,11 +110,8 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retr
 		return 0
 	}
 	r.rateLimitedSince = cmp.Or(r.rateLimitedSince, time.Now())
-	backoff := firstBackoff
-	// Retries would crowd each other out, so each lets the earlier ones go first. A call may have too many layers for that.
-	if s.search.plan.Target.Kind != oci.LayerKind {
-		backoff += backoffPerWaitingRetry * time.Duration(s.search.client.awaitingRetry.Count(f.Candidate.Endpoint))
-	}
+	// Retries would crowd each other out, so each lets the earlier ones go first.
+	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.crowd.Count(f.Candidate.Endpoint))
 	if r.tries > 1 {
 		backoff = max(backoff, twoQuotaPeriods)
 	}
@@ -138,7 +136,7 @@ func (s *retrySchedule) wait(ctx context.Context) []Candidate {
 		return nil
 	}
 	for _, c := range waiting {
-		defer s.search.client.awaitingRetry.Track(c.Endpoint)()
+		defer s.crowd.Track(c.Endpoint)()
 	}
 	defer s.job.Wait(next.Registry, s.search.FailureOf(next))()
 	wasCutShort := async.Sleep(ctx, wait) != nil

@@ -95,8 +95,8 @@ func (e *Error) As(target any) bool { return e.Underlying != nil && errors.As(e.
 // IsFinalAnswer reports whether the place has answered, and would say the same again.
 func (e *Error) IsFinalAnswer() bool { return e.Contact == Answered && !e.Transient }
 
-// CanGoOnSoon reports whether a try after a short backoff may take up the work where it failed.
-func (e *Error) CanGoOnSoon() bool { return e.AfterProgress && e.Transient && e.RetryAfter == 0 }
+// CanResumeSoon reports whether a try after a short backoff may take up the work where it failed.
+func (e *Error) CanResumeSoon() bool { return e.AfterProgress && e.Transient && e.RetryAfter == 0 }
 
 // MayBeRateLimit reports whether a status is one that rate limits answer with. nginx's is 503.
 func MayBeRateLimit(status int) bool {

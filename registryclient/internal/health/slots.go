@@ -52,22 +52,22 @@ func half(n int) int { return (n + 1) / 2 }
 func (a *Attempt) acquireSlot() error {
 	m, key := a.monitor, a.tenantKey()
 	m.mu.Lock()
-	host := m.busy[key.endpoint]
-	if host == nil {
-		host = &slots{shares: map[pullsecret.ID]*share{}}
-		m.busy[key.endpoint] = host
-	}
+	host := cmp.Or(m.busy[key.endpoint], &slots{shares: map[pullsecret.ID]*share{}})
+	m.busy[key.endpoint] = host
 	s := host.enqueue(key, a.subject.Kind)
 	a.slot = s
 	m.handOutSlots(host)
 	m.mu.Unlock()
 
-	// A throttle only spares the registry some refusals, so it gives way to a call that cannot wait longer.
-	defer async.AfterFunc(async.MaxPause(a.ctx), func() {
+	// A throttle only spares the registry some refusals, so it gives way early enough for a call of several requests.
+	defer async.AfterFunc(async.MaxPause(a.ctx)/2, func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		s.share.overdue[s] = true
-		m.handOutSlots(host)
+		if a.slot == s && s.inQueue != nil {
+			s.share.overdue[s] = true
+			s.lane.queue.MoveToFront(s.inQueue)
+			m.handOutSlots(host)
+		}
 	}).Discard()
 	select {
 	case <-s.granted:
