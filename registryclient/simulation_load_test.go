@@ -264,6 +264,7 @@ func TestABusyRegistryIsNotOverloaded(t *testing.T) {
 	for _, l := range []load{
 		{"8 workers that take 1.5 s, at 4 calls a second", workers(8, 1500*time.Millisecond, 0), steady(4)},
 		{"4 workers that take 0.5 s and stall for 5 s, at 6 calls a second", workers(4, 500*time.Millisecond, 5*time.Second), steady(6)},
+		{"8 workers that stall until more calls wait than a tenant has slots", workers(8, 1500*time.Millisecond, 15*time.Second), steady(7)[:180]},
 	} {
 		inBubble(t, l.name, func(t *testing.T, g *WithT) {
 			ours, plain := l.compare(t)

@@ -64,8 +64,11 @@ func (a *Attempt) acquireSlot() error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if a.slot == s && s.inQueue != nil {
+			// An overdue slot at the front keeps its place, or a queue that stays full would serve the oldest last.
+			if !s.share.overdue[s.lane.queue.Front().Value.(*slot)] {
+				s.lane.queue.MoveToFront(s.inQueue)
+			}
 			s.share.overdue[s] = true
-			s.lane.queue.MoveToFront(s.inQueue)
 			m.handOutSlots(host)
 		}
 	}).Discard()
@@ -83,9 +86,6 @@ func (a *Attempt) Release() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := a.slot
-	if s == nil {
-		return
-	}
 	a.slot = nil
 	delete(s.share.overdue, s)
 	if s.inQueue != nil {
