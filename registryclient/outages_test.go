@@ -169,3 +169,17 @@ func TestARestartIsOverWhenTheRegistryIsBack(t *testing.T) {
 		})
 	}
 }
+
+func TestOneFailureAtTheMirrorDoesNotWaitForAPlaceThatHangs(t *testing.T) {
+	for _, hanging := range []string{m2Host, sourceHost} {
+		for _, deadline := range []time.Duration{time.Second, 10 * time.Second} {
+			inBubble(t, fmt.Sprintf("%s, with %v for the call", hanging, deadline), func(_ *testing.T, g *WithT) {
+				s := newSite()
+				s.Tag(m1+":v2", s.index)
+				s.Fail(m1Host, fake.Status(http.StatusBadGateway).Times(2))
+				s.Fail(hanging, fake.Hang())
+				g.Expect(s.get(source+":v2", nil, deadline).Host()).To(Equal(m1Host))
+			})
+		}
+	}
+}

@@ -26,9 +26,11 @@ func TestBurstsAndSlowRegistriesUnderRateLimits(t *testing.T) {
 			someInAHurry[i].deadline = 3 * time.Second
 		}
 	}
-	oneInAHundred := func() testnet.Limit {
-		seen := 0
-		return func(int) bool { seen++; return seen%100 != 0 }
+	oneIn := func(n int) func() testnet.Limit {
+		return func() testnet.Limit {
+			seen := 0
+			return func(int) bool { seen++; return seen%n != 0 }
+		}
 	}
 	eightAtOnce := func() testnet.Limit { return func(serving int) bool { return serving < 8 } }
 	bucket := func(perSecond, size float64) func() testnet.Limit {
@@ -44,9 +46,10 @@ func TestBurstsAndSlowRegistriesUnderRateLimits(t *testing.T) {
 	}{
 		"a burst is spread out":                          {burst, 0, bucket(50, 10), 503, ""},
 		"a burst keeps within a cap on requests at once": {burst, 200 * ms, eightAtOnce, 429, ""},
-		"an occasional 429 holds no call too long":       {fortyASecond, 500 * ms, oneInAHundred, 429, ""},
-		"nor does one with a Retry-After":                {fortyASecond, 500 * ms, oneInAHundred, 429, "1"},
-		"a call with little time passes those with more": {someInAHurry, 500 * ms, oneInAHundred, 429, "1"},
+		"an occasional 429 holds no call too long":       {fortyASecond, 500 * ms, oneIn(100), 429, ""},
+		"nor does one with a Retry-After":                {fortyASecond, 500 * ms, oneIn(100), 429, "1"},
+		"a call with little time passes those with more": {someInAHurry, 500 * ms, oneIn(100), 429, "1"},
+		"also when some of those are overdue":            {someInAHurry, 500 * ms, oneIn(25), 429, ""},
 		"calls that were held are not all sent at once":  {fortyASecond, 500 * ms, bucket(39, 8), 429, ""},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {

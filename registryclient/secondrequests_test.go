@@ -36,7 +36,7 @@ func TestASecondRequest(t *testing.T) {
 		g.Expect(s.getTwice(6 * time.Second)).To(Succeed())
 	})
 
-	inBubble(t, "whose answer is only for short deadlines does not make a patient caller begin again", func(_ *testing.T, g *WithT) {
+	inBubble(t, "that a circuit lets past the first mirror does not make a patient caller begin again", func(_ *testing.T, g *WithT) {
 		s := newServingSite()
 		s.Copy(m1, source)
 		s.Fail(m1, fake.Hang())

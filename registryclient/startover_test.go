@@ -2,6 +2,7 @@ package registryclient_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -136,22 +137,24 @@ func TestACallerThatJoinsLate(t *testing.T) {
 		g.Expect(s.requestsFor("v1")).To(Equal(6), "a HEAD and a GET in each try")
 	})
 
-	inBubble(t, "is not turned away by a circuit that is open only for the callers around it", func(_ *testing.T, g *WithT) {
-		s := newSite()
-		s.Tag(m1+":v2", s.index)
-		s.Delay(m1Host, 800*time.Millisecond)
-		every(time.Second, timeout+2*time.Second, func() { s.get(source+":v2", nil, 500*time.Millisecond) })
-		s.Delay(m2Host, 100*time.Millisecond)
-		defer meanwhile(func() {
-			g.Expect(s.get(source+":v2", nil, 500*time.Millisecond).Err).To(MatchError(metadata.ErrUnavailable))
-		})()
-		defer meanwhile(func() {
-			time.Sleep(2 * time.Millisecond)
-			s.get(source+":v2", nil, 500*time.Millisecond)
-		})()
-		time.Sleep(time.Millisecond)
-		g.Expect(s.get(source+":v2", nil, time.Minute).Err).To(Succeed())
-	})
+	for _, short := range []time.Duration{500 * time.Millisecond, 5 * time.Second} {
+		inBubble(t, fmt.Sprint("is not turned away by a circuit that is open only for the callers around it, who have ", short), func(_ *testing.T, g *WithT) {
+			s := newSite()
+			s.Tag(m1+":v2", s.index)
+			s.Delay(m1Host, short*8/5)
+			every(2*short, timeout+4*short, func() { s.get(source+":v2", nil, short) })
+			s.Delay(m2Host, 100*time.Millisecond)
+			defer meanwhile(func() {
+				g.Expect(s.get(source+":v2", nil, short).Err).To(MatchError(metadata.ErrUnavailable))
+			})()
+			defer meanwhile(func() {
+				time.Sleep(2 * time.Millisecond)
+				s.get(source+":v2", nil, short)
+			})()
+			time.Sleep(time.Millisecond)
+			g.Expect(s.get(source+":v2", nil, time.Minute).Err).To(Succeed())
+		})
+	}
 }
 
 func TestCallersWhoKeepComingFillTheCache(t *testing.T) {

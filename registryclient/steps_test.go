@@ -2,6 +2,7 @@ package registryclient_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -53,6 +55,46 @@ func TestEachStepOfLoggingInHasItsOwnTries(t *testing.T) {
 		g.Expect(errorOf(s.client.GetManifest(t.Context(), m1+":v1", pullSecret, metadata.Fresh()))).To(Succeed())
 	})
 
+	inBubble(t, "also if a step back follows a refused manifest", func(t *testing.T, g *WithT) {
+		s := newSite()
+		pullSecret := s.RequireLogin(m1Host)
+		must(s.client.GetManifest(t.Context(), m1+":v1", pullSecret))
+		s.Fail(m1Host, fake.RateLimit(time.Second).When(isManifest).Times(1))
+		time.AfterFunc(latency, func() { s.Fail(m1Host, fake.Status(http.StatusUnauthorized).When(isManifest).Times(1)) })
+		s.Fail(m1Host, fake.RateLimit(time.Second).When(isToken).Times(2))
+		g.Expect(errorOf(s.client.GetManifest(t.Context(), m1+":v1", pullSecret, metadata.Fresh()))).To(Succeed())
+		g.Expect(summaryOf(ofKind(fake.TokenRequest, s.Requests()))).To(HaveExactElements("GET token 200", "GET token 429", "GET token 429", "GET token 200"))
+	})
+
+	inBubble(t, "and so has each login, of which one that was refused is not sent again", func(t *testing.T, g *WithT) {
+		sent := map[string]int{}
+		client := intercepting(newSite().Registry, func(w http.ResponseWriter, req *http.Request) bool {
+			user, _, _ := req.BasicAuth()
+			sent[user]++
+			w.Header().Set("WWW-Authenticate", `Basic realm="m1"`)
+			switch {
+			case user != "" && sent[user] < 3:
+				w.WriteHeader(http.StatusBadGateway)
+			case user != "valid":
+				w.WriteHeader(http.StatusUnauthorized)
+			default:
+				return bare(req)
+			}
+			return true
+		})
+		pullSecret := fmt.Appendf(nil, `{"auths":{%q:{"username":"revoked","password":"p"},%q:{"username":"valid","password":"p"}}}`, m1, m1Host)
+		g.Expect(errorOf(client.GetManifest(t.Context(), m1+":v1", pullSecret))).To(Succeed())
+		g.Expect(sent).To(And(HaveKeyWithValue("revoked", 3), HaveKeyWithValue("valid", 3)))
+	})
+
+	inBubble(t, "and a body that is cut short counts against its own step", func(t *testing.T, g *WithT) {
+		s := newSite()
+		pullSecret := s.RequireLogin(m1Host)
+		s.Fail(m1Host, fake.Status(http.StatusBadGateway).When(isChallenge).Times(2))
+		s.Fail(m1Host, fake.CutBodyAfter(10).When(isManifest).Times(2))
+		g.Expect(errorOf(s.client.GetManifest(t.Context(), m1+":v1", pullSecret))).To(Succeed())
+	})
+
 	inBubble(t, "which a token that expires at once does not renew", func(_ *testing.T, g *WithT) {
 		f := newFleet(onlyM1())
 		f.tokenLife = time.Second
@@ -81,11 +123,11 @@ func TestAListThatFailsHalfWay(t *testing.T) {
 		fault            fake.Fault
 		atFirst, atOther int
 	}{
-		"goes on at that mirror":                      {fake.Status(http.StatusBadGateway).Times(1), listPages + 1, 0},
-		"starts again at the next if the retry fails": {fake.Status(http.StatusBadGateway), pagesServed + 2, listPages},
-		"starts there too if the page is silent":      {fake.Hang(), pagesServed + 1, listPages},
-		"does so at once if a retry would not help":   {fake.Status(http.StatusNotFound), pagesServed + 1, listPages},
-		"does so at once after a Retry-After":         {fake.RateLimit(time.Second), pagesServed + 1, listPages},
+		"goes on at that mirror":                       {fake.Status(http.StatusBadGateway).Times(1), listPages + 1, 0},
+		"starts again at the next if the retries fail": {fake.Status(http.StatusBadGateway), pagesServed + 3, listPages},
+		"starts there too if the page is silent":       {fake.Hang(), pagesServed + 1, listPages},
+		"does so at once if a retry would not help":    {fake.Status(http.StatusNotFound), pagesServed + 1, listPages},
+		"does so at once after a Retry-After":          {fake.RateLimit(time.Second), pagesServed + 1, listPages},
 	} {
 		inBubble(t, name, func(t *testing.T, g *WithT) {
 			s, asked := newSiteWithLongList(), 0
@@ -107,23 +149,89 @@ func TestAListThatFailsHalfWay(t *testing.T) {
 	}
 }
 
-func TestAListLeavesAMirrorThatFailsAgainAndAgain(t *testing.T) {
-	inBubble(t, "though each retry brings a page", func(t *testing.T, g *WithT) {
-		s, asked := newSiteWithLongList(), 0
-		s.Fail(m1Host, fake.Status(http.StatusBadGateway).When(func(fake.Request) bool { asked++; return asked%2 == 0 }))
-		g.Expect(s.client.Tags(t.Context(), source, nil)).To(HaveLen(100 * listPages))
-		g.Expect(asked).To(Equal(4))
-	})
+// everyNth lets a fault hit one request in n.
+func everyNth(n int, fault fake.Fault) fake.Fault {
+	asked := 0
+	return fault.When(func(fake.Request) bool { asked++; return asked%n == 0 })
 }
 
-func TestACheckIsPatientWithARegistryThatHasSentPages(t *testing.T) {
-	inBubble(t, "though it has finished no request there", func(t *testing.T, g *WithT) {
-		s, asked := newSiteWithLongList(), 0
-		s.Fail(m1Host, fake.Status(http.StatusBadGateway).Times(6).When(func(fake.Request) bool { asked++; return asked > 2 }))
-		ctx, job := batch.Start(t.Context(), nil)
-		defer job.End()
-		g.Expect(s.client.Tags(ctx, m1, nil)).To(HaveLen(100 * listPages))
+func TestAListThatFailsAgainAndAgain(t *testing.T) {
+	inBubble(t, "is also read at the next mirror, once its waits add up to the hedge delay", func(t *testing.T, g *WithT) {
+		s := newSiteWithLongList()
+		s.Fail(m1Host, everyNth(2, fake.Status(http.StatusBadGateway)))
+		took := timed(func() { g.Expect(s.client.Tags(t.Context(), source, nil)).To(HaveLen(100 * listPages)) })
+		g.Expect(took).To(BeNumerically("<", 1500*time.Millisecond))
 	})
+
+	const perPage = 400 * time.Millisecond
+	for name, test := range map[string]struct {
+		atFirst, atOther fake.Fault
+		longestWait      time.Duration
+	}{
+		"fails too":                 {fake.Status(http.StatusBadGateway), everyNth(4, fake.Status(http.StatusBadGateway)), 200 * time.Millisecond},
+		"has a Retry-After too":     {fake.RateLimit(time.Second), everyNth(4, fake.RateLimit(time.Second)), time.Second},
+		"hangs half way":            {fake.RateLimit(time.Second), everyNth(10, fake.Hang()), time.Second},
+		"hangs from the first page": {fake.Status(http.StatusBadGateway), fake.Hang(), 200 * time.Millisecond},
+	} {
+		inBubble(t, "keeps its pace at the first mirror if the next "+name, func(t *testing.T, g *WithT) {
+			s := newSiteWithLongList()
+			s.Delay(m1Host, perPage)
+			s.Delay(m2Host, perPage)
+			s.Fail(m1Host, everyNth(4, test.atFirst))
+			s.Fail(m2Host, test.atOther)
+			const failures = listPages / 3
+			ctx, cancel := context.WithTimeout(t.Context(), listPages*perPage+failures*(perPage+test.longestWait))
+			defer cancel()
+			g.Expect(s.client.Tags(ctx, source, nil)).To(HaveLen(100 * listPages))
+		})
+	}
+}
+
+func TestACheckIsPatientWithARegistryThatSendsPages(t *testing.T) {
+	for name, fault := range map[string]fake.Fault{
+		"though it has finished no request there": fake.Status(http.StatusBadGateway),
+		"for longer than a minute in all":         fake.RateLimit(10 * time.Second),
+	} {
+		inBubble(t, name, func(t *testing.T, g *WithT) {
+			s, asked := newSiteWithLongList(), 0
+			s.Fail(m1Host, fault.When(func(fake.Request) bool { asked++; return asked%5 != 1 }))
+			ctx, job := batch.Start(t.Context(), nil)
+			defer job.End()
+			g.Expect(s.client.Tags(ctx, m1, nil)).To(HaveLen(100 * listPages))
+		})
+	}
+}
+
+func TestTheWaitsOfManyRequestsUnderOneDeadlineAreLimited(t *testing.T) {
+	for name, test := range map[string]struct {
+		status     int
+		repository string
+	}{
+		"a 429":                            {http.StatusTooManyRequests, m1},
+		"a 503":                            {http.StatusServiceUnavailable, m1},
+		"a 502, and the next mirror hangs": {http.StatusBadGateway, source},
+	} {
+		inBubble(t, "when one request in five gets "+name, func(t *testing.T, g *WithT) {
+			const workers, images = 16, 800
+			s, refused := newSite(), map[string]bool{}
+			for i := range images {
+				s.Tag(fmt.Sprint(m1, ":", i), s.index)
+				refused[fmt.Sprint(i)] = i%5 == 0
+			}
+			s.Delay(m1Host, latency)
+			s.Fail(m1Host, fake.Status(test.status).When(func(r fake.Request) bool {
+				defer delete(refused, r.Name)
+				return refused[r.Name]
+			}))
+			s.Fail(m2Host, fake.Hang())
+			// The ordinary backoff takes about 3 s in all.
+			ctx, cancel := context.WithTimeout(t.Context(), 7*time.Second)
+			defer cancel()
+			errs := make([]error, images)
+			async.For(images, workers, func(i int) { errs[i] = errorOf(s.client.GetManifest(ctx, fmt.Sprint(test.repository, ":", i), nil)) })
+			g.Expect(errors.Join(errs...)).To(Succeed())
+		})
+	}
 }
 
 func TestAListKeepsThePaceOfARateLimit(t *testing.T) {

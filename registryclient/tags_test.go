@@ -43,7 +43,7 @@ func TestAMirrorThatLags(t *testing.T) {
 		}
 	})
 
-	inBubble(t, "may serve a caller whose deadline is too short for the first, but no other caller on its account", func(t *testing.T, g *WithT) {
+	inBubble(t, "may serve a caller whose deadline is too short for the first, but no other tenant on its account", func(t *testing.T, g *WithT) {
 		f, newest, _ := lagging(t)
 		tenant := f.tenant()
 		f.Delay(m1Host, 800*time.Millisecond)
@@ -51,8 +51,10 @@ func TestAMirrorThatLags(t *testing.T) {
 			f.get(tagged, tenant, 500*time.Millisecond)
 			synctest.Wait()
 		}
-		g.Expect(f.get(tagged, tenant, 500*time.Millisecond)).To(And(HaveField("Host()", m2Host), HaveField("Took", BeZero())))
-		g.Expect(metadata.Pin(t.Context(), f.client, tagged, tenant)).To(HaveField("Digest", newest))
+		g.Expect(f.get(tagged, tenant, 500*time.Millisecond).Host()).To(Equal(m2Host))
+		g.Expect(metadata.Pin(t.Context(), f.client, tagged, f.tenant())).To(HaveField("Digest", newest))
+		time.Sleep(ttl)
+		g.Expect(metadata.Pin(t.Context(), f.client, tagged, tenant)).To(HaveField("Digest", newest), "nor the same one after the TTL")
 	})
 
 	for name, fault := range map[string]fake.Fault{"hangs": fake.Hang(), "refuses connections": fake.Refuse(), "answers 503": fake.Status(503)} {

@@ -58,13 +58,22 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 // [TimeLeft], which leaves most of it for what follows.
 func MaxPause(ctx context.Context) time.Duration { return TimeLeft(ctx) / 3 }
 
-// ShortestMaxPause is the shortest [MaxPause] among the callers of the job under ctx. It leaves out those who have joined
-// since the job's last progress, since they can turn to another job and lose nothing.
+// ShortestMaxPause is the shortest [MaxPause] among the callers who depend on the work under ctx.
 func ShortestMaxPause(ctx context.Context) time.Duration {
-	pause := MaxPause(ctx)
+	pause := Forever
+	for _, dependent := range dependents(ctx) {
+		pause = min(pause, MaxPause(dependent))
+	}
+	return pause
+}
+
+// dependents returns ctx and, in a job, its callers' contexts and theirs. It leaves out those who have joined
+// since the job's last progress, since they can turn to another job and lose nothing.
+func dependents(ctx context.Context) []context.Context {
+	found := []context.Context{ctx}
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
-		return pause
+		return found
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -74,10 +83,10 @@ func ShortestMaxPause(ctx context.Context) time.Duration {
 	}
 	for _, caller := range counted {
 		if caller.ctx.Err() == nil && !caller.arrived.After(c.progressed) {
-			pause = min(pause, ShortestMaxPause(caller.ctx))
+			found = append(found, dependents(caller.ctx)...)
 		}
 	}
-	return pause
+	return found
 }
 
 // TimeToSpare returns how long the work under ctx can afford to wait for another's, only to save a request.

@@ -4,6 +4,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -24,7 +25,7 @@ type host struct {
 	// answered says that the registry is known to be there.
 	answered     bool
 	lastProgress time.Time
-	// failingSince is zero unless a try has failed since the last progress.
+	// failingSince is zero unless a retry has failed since the last progress.
 	failingSince time.Time
 	// triesUsedUp says that a call has used up its tries here.
 	triesUsedUp bool
@@ -67,7 +68,7 @@ func (j *Job) Answered(registry string) {
 	j.host(registry).answered = true
 }
 
-// Progress records that a registry has settled a question, even if with "no", or sent more of a blob.
+// Progress records that a registry has settled a question, even if with "no", or sent more of a blob or a list.
 // The job may be nil.
 func (j *Job) Progress(registry string) {
 	if j == nil {
@@ -82,8 +83,11 @@ func (j *Job) Progress(registry string) {
 // Try is a try that has ended in a failure that may pass.
 type Try struct {
 	Registry string
-	Started  time.Time
-	// Answered says that the registry is alive: it sent a part of what was wanted, or said to come back later.
+	// Started is when the request was first tried.
+	Started time.Time
+	// IsRetry says that it has failed before.
+	IsRetry bool
+	// Answered says that the registry is alive: it said to come back later.
 	Answered bool
 	// LookupWouldRetry says that a call outside a job would try again.
 	LookupWouldRetry bool
@@ -100,11 +104,10 @@ func (j *Job) ShouldRetry(failed Try) bool {
 		h.triesUsedUp = h.triesUsedUp || !failed.LookupWouldRetry
 		return !h.triesUsedUp
 	}
-	if h.failingSince.IsZero() {
-		h.failingSince = failed.Started
-		if h.lastProgress.After(failed.Started) {
-			h.failingSince = h.lastProgress
-		}
+	failingFor := min(time.Since(cmp.Or(h.failingSince, failed.Started)), time.Since(h.lastProgress))
+	// After a first try another place may answer, and then nobody finds out how soon this one recovers.
+	if failed.IsRetry {
+		h.failingSince = time.Now().Add(-failingFor)
 	}
-	return time.Since(h.failingSince) < Patience
+	return failingFor < Patience
 }

@@ -84,29 +84,32 @@ func NewClient(config Config, memory *budget.Budget) *Client {
 type call struct {
 	client  *Client
 	attempt *health.Attempt
+	session *Session
 	accessKey
 	hop transport.Hop
 	// own are the logins of the caller's pull secret.
 	own []pullsecret.Login
+	// refused has the logins that have been turned down, and how.
+	refused map[pullsecret.Login]error
 
 	hostLogin
 	source challengeSource
-	step   failure.LoginStep
 	// sentAnonymously and pinged mark the steps that a call takes at most once.
 	sentAnonymously, pinged bool
 }
 
-// Do sends a request to a place at the attempt's registry, with whichever of the credential's logins it takes,
+// Do sends a request to the attempt's place, with whichever of the credential's logins it takes,
 // and follows redirects. The response's status is 200, or 206 if the request has a Range.
-func (c *Client) Do(attempt *health.Attempt, place address.Place, credential *pullsecret.Credential, hop transport.Hop) (*http.Response, error) {
-	ctx := hop.Context()
+func (c *Client) Do(attempt *health.Attempt, session *Session, credential *pullsecret.Credential, hop transport.Hop) (*http.Response, error) {
+	ctx, place := hop.Context(), attempt.Place()
 	place.Endpoint = c.config.Transport.WithTrust(place.Endpoint)
 	hop.Registry = place.Endpoint
 	logins, err := credential.Logins(place.Host, place.Repository)
 	if err != nil {
 		return nil, &failure.Error{Class: metadata.ErrInvalidPullSecret, Text: err.Error(), Contact: failure.NotAsked}
 	}
-	call := &call{client: c, attempt: attempt, accessKey: accessKey{credential.ID, place}, hop: hop, own: logins}
+	call := &call{client: c, attempt: attempt, session: session, accessKey: accessKey{credential.ID, place}, hop: hop, own: logins}
+	session.Step = Step{}
 	if resp, err := call.findChallenge(ctx); call.source == unchallenged {
 		return resp, err
 	}
@@ -114,14 +117,16 @@ func (c *Client) Do(attempt *health.Attempt, place address.Place, credential *pu
 		batch.From(ctx).Answered(place.Host)
 	}
 	resp, err := call.logIn(ctx)
-	if err != nil && failure.Of(err).Transient {
-		return nil, failure.Of(err).AtLoginStep(call.step)
+	session.refused = nil
+	if metadata.Retryable(err) {
+		session.refused = call.refused
 	}
 	return resp, err
 }
 
 // logIn takes steps 2 and 3.
 func (c *call) logIn(ctx context.Context) (*http.Response, error) {
+	c.refused = map[pullsecret.Login]error{}
 	resp, err := c.tryLogins(ctx, c.own)
 	var ambient ambientLogins
 	if len(c.own) == 0 || errors.Is(err, metadata.ErrUnauthorized) {

@@ -21,7 +21,11 @@ func (c *call) tryLogins(ctx context.Context, logins []pullsecret.Login) (*http.
 	}
 	var verdict error
 	for _, login := range logins {
-		resp, err := c.tryLogin(ctx, login)
+		var resp *http.Response
+		err, wasRefused := c.session.refused[login]
+		if !wasRefused {
+			resp, err = c.tryLogin(ctx, login)
+		}
 		switch {
 		case err == nil && len(logins) > 1:
 			c.client.accepted.Put(c.accessKey, login, c.place.Size()+login.Size())
@@ -33,6 +37,7 @@ func (c *call) tryLogins(ctx context.Context, logins []pullsecret.Login) (*http.
 		case verdict == nil:
 			verdict = err
 		}
+		c.refused[login] = err
 	}
 	return nil, verdict
 }
@@ -42,7 +47,7 @@ func (c *call) tryLogins(ctx context.Context, logins []pullsecret.Login) (*http.
 func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Response, error) {
 	for isFirstSend := true; ; {
 		used := c.challenge
-		c.step = failure.Challenged
+		c.enter(gettingToken)
 		given, err := c.authorize(ctx, login)
 		if err != nil {
 			resp, again, err := c.doWithoutToken(ctx, err)
@@ -52,7 +57,7 @@ func (c *call) tryLogin(ctx context.Context, login pullsecret.Login) (*http.Resp
 			return resp, err
 		}
 
-		c.step = failure.Authorized
+		c.enter(sendingLogin)
 		resp, refusal, err := c.send(given.header)
 		if refusal == nil || refusal.kind == withoutChallenge && !c.mayBeAboutLogin(err) {
 			return resp, err

@@ -84,12 +84,7 @@ func (s *stat) Run(ctx context.Context) {
 	s.revokeRefused(s.search.Failures())
 }
 
-func (s *stat) outcome() async.Outcome {
-	if s.found {
-		return async.AnswersAll
-	}
-	return s.search.FailedOutcome()
-}
+func (s *stat) outcome() async.Outcome { return s.search.Outcome(s.found) }
 
 func (b *blobs) Open(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
 	if d.Digest == b.config && d.Size <= oci.MaxConfigSize {

@@ -6,7 +6,6 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -29,31 +28,25 @@ type document struct {
 
 // get returns a target: from the cache if a grant allows that, and otherwise from a registry.
 func (v view) get(ctx context.Context, target failover.Target, parent *document) (resolve.Document, *metadata.Error) {
-	if cached := v.cached(ctx, target, parent); cached != nil {
+	if cached := v.cached(target, parent); cached != nil {
 		return cached, nil
 	}
 	return v.fetch(ctx, target, parent)
 }
 
 // cached returns a target that may be served without a request, or nil.
-func (v *view) cached(ctx context.Context, target failover.Target, parent *document) *document {
+func (v *view) cached(target failover.Target, parent *document) *document {
 	if v.fresh {
 		return nil
 	}
 	last, content, _ := v.recall(target)
-	hasMoreTime := last.forShortDeadlines && !v.hasShortDeadline(ctx)
-	if content != nil && time.Since(last.asked) < v.cache.TTL && !hasMoreTime {
+	if content != nil && time.Since(last.asked) < v.cache.TTL {
 		return &document{view: *v, parent: parent, content: content, grant: last}
 	}
 	if parent == nil {
 		return nil
 	}
 	return v.inherit(target, parent)
-}
-
-// hasShortDeadline reports whether a caller has so little time that a circuit may stop it, and not others.
-func (v *view) hasShortDeadline(ctx context.Context) bool {
-	return async.TimeLeft(ctx) < 2*v.cache.Failover.Health.HedgeDelay
 }
 
 // inherit returns a target under its parent's grant, or nil. The right to read a manifest covers
@@ -70,7 +63,7 @@ func (v *view) inherit(target failover.Target, parent *document) *document {
 	}
 	v.cache.contents.Share(key, v.credential.ID)
 	child := &document{view: *v, parent: parent, content: content, grant: parent.grant}
-	child.grant.digest, child.grant.forShortDeadlines = content.Digest, false
+	child.grant.digest = content.Digest
 	child.record(target)
 	return child
 }

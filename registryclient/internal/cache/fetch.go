@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/resolve"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failover"
-	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
 )
 
 type fetchKey struct {
@@ -32,12 +32,10 @@ type fetch struct {
 	// lastDigest is what the target was last time, if that is known.
 	lastDigest digest.Digest
 	search     *failover.Search
-	listing    remote.TagListing
+	timeGiven  time.Duration
 
 	// result is nil if the fetch has failed.
 	result *document
-	// forShortDeadlines says that its callers had little time, and that more might have changed the outcome.
-	forShortDeadlines bool
 }
 
 // fetch gets a target from the registries, or failing that returns it stale.
@@ -54,7 +52,7 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 		return &own, nil
 	}
 	// A fetch that ran beside this one may have succeeded, and so replaced the stale answer.
-	if beside := v.cached(ctx, target, parent); beside != nil {
+	if beside := v.cached(target, parent); beside != nil {
 		beside.fetched = true
 		return beside, nil
 	}
@@ -66,9 +64,12 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 
 // canUse reports whether a fetch that others may have started is good enough for this caller.
 func (v *view) canUse(ctx context.Context, shared *fetch) bool {
-	hasMoreTime := shared.forShortDeadlines && !v.hasShortDeadline(ctx)
-	wantsNewer := v.fresh && shared.result != nil && !shared.result.fetched
-	return !hasMoreTime && !wantsNewer
+	if shared.result == nil {
+		// A circuit that has stopped callers with less time may let this one through.
+		hasMoreTime := async.TimeLeft(ctx)/10*9 > shared.timeGiven
+		return !hasMoreTime || !slices.ContainsFunc(shared.search.Failures(), func(f failover.Failure) bool { return f.Err.Cached })
+	}
+	return shared.result.fetched || !v.fresh
 }
 
 // join waits for the fetch that is under way for key, and starts one if there is none.
@@ -84,24 +85,20 @@ func (v *view) join(ctx context.Context, key fetchKey, parent *document) (*fetch
 		SourceReached: parent.sourceReached(), HasStale: key.hasStale, NoRetry: key.hasStale && last.inOutage,
 	}
 	return v.cache.fetches.Do(ctx, key, func() *fetch {
-		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, search: client.NewSearch(plan)}
+		return &fetch{view: *v, target: target, parent: parent, lastDigest: last.digest, search: client.NewSearch(plan), timeGiven: async.TimeLeft(ctx)}
 	})
 }
 
 // Run implements [async.Job].
 func (f *fetch) Run(ctx context.Context) {
-	shortDeadline := f.hasShortDeadline(ctx)
-	if f.result = f.cached(ctx, f.target, f.parent); f.result != nil {
-		f.forShortDeadlines = f.result.grant.forShortDeadlines
+	if f.result = f.cached(f.target, f.parent); f.result != nil {
 		return // Another fetch has just ended.
 	}
 	sticky, isSticky := f.sticky(f.target, f.parent)
 	got, from, ok := f.runSearch(ctx, f.search)
 	if !ok {
-		f.forShortDeadlines = shortDeadline && slices.ContainsFunc(f.search.Failures(), func(other failover.Failure) bool { return other.Err.Cached })
 		return
 	}
-	f.forShortDeadlines = shortDeadline && f.target.Digest == "" && from.Rank > 0
 	// If the mirror that served the tag last time has the same digest, the location stays there.
 	if isSticky && f.target.Tag != "" && sticky.Rank > from.Rank && got.content.Digest == f.lastDigest {
 		if confirmed, ok := f.confirmAt(ctx, sticky); ok {
@@ -111,19 +108,10 @@ func (f *fetch) Run(ctx context.Context) {
 		}
 	}
 	f.result = &document{view: f.view, parent: f.parent, content: got.content, grant: f.keep(from, f.target.Kind, got.content, got.asked), fetched: true}
-	f.result.grant.forShortDeadlines = f.forShortDeadlines
 	if isSticky && from != sticky {
 		f.result.movedFrom = &sticky
 	}
 	f.result.record(f.target)
 }
 
-func (f *fetch) outcome() async.Outcome {
-	switch {
-	case f.result == nil:
-		return f.search.FailedOutcome()
-	case f.forShortDeadlines:
-		return async.AnswersItsCallers // Those with more time would refuse it, and lose the wait that they have done.
-	}
-	return async.AnswersAll
-}
+func (f *fetch) outcome() async.Outcome { return f.search.Outcome(f.result != nil) }

@@ -37,9 +37,6 @@ type grant struct {
 	generation uint64
 	// inOutage says that it has been served stale, so the next caller gets it after one failed try.
 	inOutage bool
-	// forShortDeadlines keeps it from callers with more time. One with little got this tag from a later place,
-	// where they might have waited for the first.
-	forShortDeadlines bool
 }
 
 type missingKey struct {

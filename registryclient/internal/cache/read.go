@@ -33,7 +33,7 @@ func (f *fetch) readAt(ctx context.Context, repository *remote.Repository) (got 
 	got = answer{held, time.Now()}
 	switch {
 	case t.Kind == oci.TagListKind:
-		got.content, got.asked, err = f.listing.Read(ctx, repository)
+		got.content, got.asked, err = repository.Tags(ctx)
 		return got, err
 	case t.Kind == oci.BlobKind && held != nil:
 		return got, repository.StatConfig(ctx, t.Digest, int64(len(held.Raw)))

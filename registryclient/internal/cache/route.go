@@ -98,11 +98,6 @@ func (r *route) isUnmoved() bool {
 
 // startingWith returns all the candidates: the preferred ones, and then the rest in the rules' order.
 func (r *route) startingWith(preferred ...failover.Candidate) []failover.Candidate {
-	order := slices.Compact(slices.Clone(preferred))
-	for _, c := range r.candidates {
-		if !slices.Contains(preferred, c) {
-			order = append(order, c)
-		}
-	}
-	return order
+	rest := slices.DeleteFunc(slices.Clone(r.candidates), func(c failover.Candidate) bool { return slices.Contains(preferred, c) })
+	return append(slices.Compact(slices.Clone(preferred)), rest...)
 }

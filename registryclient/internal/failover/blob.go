@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -59,8 +61,10 @@ func (c *Client) NewBlobReader(ctx context.Context, imageRef string, plan Plan, 
 		verifier: oci.NewVerifier(plan.Target.Digest, size), fruitless: map[Candidate]int{}, ruledOut: map[Candidate]bool{},
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	for _, known := range history.corruptCopies(plan.Target.Digest) {
-		r.ruleOut(known.Candidate, known.Err)
+	for _, candidate := range plan.Candidates {
+		if slices.Contains(history.of(candidate.Place).corrupt, plan.Target.Digest) {
+			r.ruleOutAsCorrupt(candidate)
+		}
 	}
 	return r
 }
@@ -75,14 +79,14 @@ func (r *BlobReader) Open() error {
 	search := r.search.client.NewSearch(plan)
 	opened, served, ok := Do(ctx, search, func(ctx context.Context, repository *remote.Repository) (body, error) {
 		minRate := minLayerRate
-		if r.history.hasStalled(repository.Place()) {
+		if r.history.of(repository.Place()).stalled {
 			minRate = 0 // It is asked last, and by then slow is better than nothing.
 		}
 		rest, err := repository.OpenBlob(ctx, plan.Target.Digest, r.size, offset, minRate)
 		return body{ReadCloser: rest, offset: offset, minRate: minRate, cancel: cancel}, err
 	})
 	for _, f := range search.Failures() {
-		r.search.fail(f.Candidate, f.Err)
+		r.search.record(f.Candidate, f.Err)
 		// A place that has said no is not asked each time that another's body is cut.
 		r.ruledOut[f.Candidate] = f.Candidate != served && !metadata.Retryable(f.Err)
 	}
@@ -130,11 +134,10 @@ func (r *BlobReader) resumeAfter(err error) error {
 	case errors.Is(err, failure.ErrStalled):
 		cause = failure.ErrStalled
 	}
-	r.search.Log(r.ctx, "failed", ended.from, cause)
-	r.search.fail(ended.from, cause)
+	r.search.fail(r.ctx, "failed", ended.from, cause)
 
 	stalled, fruitless := cause == failure.ErrStalled, r.verifier.Offset() == ended.offset
-	r.history.noteBreak(ended.from.Place, stalled)
+	r.history.add(ended.from.Place, placeHistory{breaks: 1, stalled: stalled})
 	// Only a body that brought no new bytes uses up a try. A place that has stalled before, and now
 	// times out with nothing, gets no more.
 	if fruitless {
@@ -149,9 +152,8 @@ func (r *BlobReader) resumeAfter(err error) error {
 func (r *BlobReader) blame(last Candidate) error {
 	d := r.search.plan.Target.Digest
 	if len(r.suppliers) <= 1 {
-		cause := failure.Mismatch("blob", d)
-		r.history.noteCorrupt(d, last, cause)
-		r.ruleOut(last, cause)
+		r.history.add(last.Place, placeHistory{corrupt: []digest.Digest{d}})
+		r.ruleOutAsCorrupt(last)
 		// Another place's failure must not hide the corruption: on ErrInvalidContent, package layers opens
 		// the blob again, as [metadata.Blobs] allows, and this place is then left out.
 		e := r.search.BlobVerdict(r.imageRef, nil)
@@ -166,8 +168,8 @@ func (r *BlobReader) blame(last Candidate) error {
 	return &metadata.Error{Ref: r.imageRef, Err: metadata.ErrInvalidContent, Detail: detail}
 }
 
-func (r *BlobReader) ruleOut(c Candidate, cause *failure.Error) {
-	r.search.fail(c, cause)
+func (r *BlobReader) ruleOutAsCorrupt(c Candidate) {
+	r.search.record(c, failure.Mismatch("blob", r.search.plan.Target.Digest))
 	r.ruledOut[c] = true
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/address"
-	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
 
 // BlobHistory is how places have behaved in reading one image's blobs, so that the next blob, or the
@@ -16,44 +15,31 @@ import (
 type BlobHistory struct {
 	mu     sync.Mutex
 	places map[address.Place]placeHistory
-	// corrupt has, for each blob, the candidates that sent all of it, and sent it wrong.
-	corrupt map[digest.Digest][]Failure
 }
 
 type placeHistory struct {
 	// breaks counts its bodies that broke off, and stalled says that one came too slowly.
 	breaks  int
 	stalled bool
+	// corrupt has the blobs of which it sent all, and sent them wrong.
+	corrupt []digest.Digest
 }
 
-func (h *BlobHistory) corruptCopies(d digest.Digest) []Failure {
+func (h *BlobHistory) of(at address.Place) placeHistory {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.Clone(h.corrupt[d])
+	return h.places[at]
 }
 
-func (h *BlobHistory) noteCorrupt(d digest.Digest, c Candidate, cause *failure.Error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.corrupt == nil {
-		h.corrupt = map[digest.Digest][]Failure{}
-	}
-	h.corrupt[d] = append(h.corrupt[d], Failure{c, cause})
-}
-
-func (h *BlobHistory) noteBreak(at address.Place, stalled bool) {
+// add adds some events to a place's history.
+func (h *BlobHistory) add(at address.Place, more placeHistory) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.places == nil {
 		h.places = map[address.Place]placeHistory{}
 	}
-	h.places[at] = placeHistory{breaks: h.places[at].breaks + 1, stalled: h.places[at].stalled || stalled}
-}
-
-func (h *BlobHistory) hasStalled(at address.Place) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.places[at].stalled
+	past := h.places[at]
+	h.places[at] = placeHistory{past.breaks + more.breaks, past.stalled || more.stalled, append(past.corrupt, more.corrupt...)}
 }
 
 // sort puts the mirrors first, then the source, and then all that have stalled. Within each group,

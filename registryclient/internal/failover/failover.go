@@ -6,13 +6,12 @@ package failover
 import (
 	"context"
 	"log/slog"
-	"time"
+	"math/rand/v2"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/async"
-	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -29,7 +28,7 @@ type Client struct {
 	Tries  int
 	Logger *slog.Logger
 
-	awaitingRetry, layersAwaitingRetry async.Gauge[address.Endpoint]
+	awaitingRetry async.Gauge[crowd]
 }
 
 // Candidate is a place where the mirror rules say that an image may be.
@@ -81,18 +80,27 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 //
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
-	schedule := retrySchedule{search: search, job: batch.From(ctx), pending: map[Candidate]*retry{}, crowd: &search.client.awaitingRetry}
-	if search.plan.Target.Kind == oci.LayerKind {
-		schedule.crowd = &search.client.layersAwaitingRetry // A call may read many, and cannot wait behind look-ups for each.
+	r := &race[T]{
+		search: search, operation: operation, queue: lineUp(search.plan.Candidates), retries: retrySchedule{search: search, seed: rand.Uint64()},
+		results: make(chan result[T]), silence: make(chan struct{}, 1),
 	}
-	for queue := lineUp(search.plan.Candidates, health.FirstChoice); len(queue) > 0 && ctx.Err() == nil; {
-		started := time.Now()
-		won, heldBack, ok := runRace(ctx, search, operation, queue)
-		if ok {
-			return won.value, won.candidate, true
+	defer r.abandonRest()
+	for ctx.Err() == nil {
+		retry, untilDue := r.nextRetry(ctx)
+		switch {
+		case r.mayStartNext():
+			r.start(ctx, r.queue[0])
+		case untilDue <= 0:
+			r.start(ctx, retry)
+		case !r.isWorthWaitingFor() && (retry == nil || async.GiveUpIfTooLong(ctx, untilDue)):
+			return value, served, false
+		case len(r.running) == 0:
+			r.retries.sleep(ctx, retry)
+		default:
+			if res, won := r.await(ctx, untilDue); won {
+				return res.value, res.candidate, true
+			}
 		}
-		schedule.record(ctx, queue, started)
-		queue = append(lineUp(schedule.wait(ctx), health.Retry), heldBack...)
 	}
 	return value, served, false
 }

@@ -107,7 +107,23 @@ func TestWhichPlacesAreAsked(t *testing.T) {
 			asked: "m1 m2 source m1", took: [2]time.Duration{100 * ms, 200 * ms},
 		},
 		{
-			name: "it gets three tries, and decides the verdict", script: script{"m1": {unavailable}, "m2": {notFound}, "source": {notFound}},
+			name: "or once the latest has had the hedge delay", script: script{"m1": {unavailable, nil}, "m2": {notFound}, "source": {hangs}},
+			asked: "m1 m2 source m1", took: [2]time.Duration{s, s},
+		},
+		{
+			name: "which a short deadline shortens", script: script{"m1": {unavailable, nil}, "m2": {hangs}}, deadline: 900 * ms,
+			asked: "m1 m2 m1", took: [2]time.Duration{300 * ms, 300 * ms},
+		},
+		{
+			name: "a retry that hangs holds back nobody", script: script{"m1": {unavailable, hangs}, "m2": {hangs}},
+			asked: "m1 m2 m1 source", took: [2]time.Duration{60 * s, 60 * s},
+		},
+		{
+			name: "places that fail together are tried again in their order", script: script{"m1": {unavailable}, "m2": {unavailable}, "source": {notFound}},
+			asked: "m1 m2 source m1 m2 m1 m2", took: [2]time.Duration{300 * ms, 600 * ms}, want: metadata.ErrUnavailable,
+		},
+		{
+			name: "a place gets three tries, and decides the verdict", script: script{"m1": {unavailable}, "m2": {notFound}, "source": {notFound}},
 			asked: "m1 m2 source m1 m1", took: [2]time.Duration{300 * ms, 600 * ms}, want: metadata.ErrUnavailable,
 		},
 		{

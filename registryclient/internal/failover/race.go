@@ -3,6 +3,7 @@ package failover
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
@@ -11,120 +12,108 @@ import (
 	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
 )
 
-// race is one pass over some candidates. It asks them one at a time, and asks the next as well when
-// all that are running have fallen silent. Only runRace's goroutine touches it.
+// race is one run of [Do]. It asks the candidates one at a time, and asks the next as well when all that are running
+// have fallen silent. Only Do's goroutine touches it.
 type race[T any] struct {
 	search    *Search
 	operation Operation[T]
 
-	queue   []entrant
-	running []*runner
+	// queue has the entrants that await their turn.
+	queue   []*entrant
+	retries retrySchedule
+	running []*entrant
 	results chan result[T]
 	// silence is signalled when a running attempt is found silent.
 	silence chan struct{}
-	// endWaits tell a check that the silent attempts are no longer waited for.
-	endWaits []func()
 }
 
-// entrant is a candidate that is waiting to be asked.
+// entrant is a candidate's part in a race.
 type entrant struct {
 	candidate Candidate
 	turn      health.Turn
-}
+	progress  remote.Progress
+	retryState
 
-// runner is a candidate that is being asked.
-type runner struct {
-	entrant
+	// The rest is about its latest attempt.
 	attempt *health.Attempt
 	cancel  context.CancelFunc
 	status  health.Status
+	started time.Time
+	// endWait tells a check that the attempt, if silent, is no longer waited for.
+	endWait func()
 }
 
 type result[T any] struct {
-	*runner
+	*entrant
 	value    T
 	err      error
 	panicked *async.Panic
 }
 
-// runRace ends early if a first try fails half way through a tag list. It holds back the others, who would start again.
-func runRace[T any](ctx context.Context, search *Search, operation Operation[T], entrants []entrant) (won result[T], heldBack []entrant, ok bool) {
-	r := &race[T]{
-		search: search, operation: operation, queue: slices.Clone(entrants),
-		results: make(chan result[T]), silence: make(chan struct{}, 1),
-	}
-	defer r.abandonRest()
-	for ctx.Err() == nil {
-		if r.mayStartNext() {
-			r.startNext(ctx)
-		} else if r.isLost() {
-			break
-		}
-		select {
-		case res := <-r.results:
-			res.panicked.Raise()
-			if ctx.Err() == nil && r.receive(ctx, res) {
-				return res, nil, true
-			}
-			isLoneFirstTry := res.turn != health.Retry && len(r.running) == 0
-			if isLoneFirstTry && res.err != nil && failure.Of(res.err).CanResumeSoon() {
-				return won, r.queue, false
-			}
-		case <-r.silence:
-			r.readStatuses(ctx)
-		case <-ctx.Done():
-		}
-	}
-	return won, nil, false
-}
-
 // lineUp gives each candidate its first turn. It is a first choice only for a mirror that has another to
 // stand in for it.
-func lineUp(candidates []Candidate, turn health.Turn) []entrant {
-	queue := make([]entrant, len(candidates))
+func lineUp(candidates []Candidate) []*entrant {
+	queue := make([]*entrant, len(candidates))
 	for i, c := range candidates {
-		queue[i] = entrant{c, turn}
-		hasStandIn := c.Mirror && slices.ContainsFunc(candidates, func(other Candidate) bool { return other.Mirror && other != c })
-		if !hasStandIn {
-			queue[i].turn = max(turn, health.AfterMirrors)
+		queue[i] = &entrant{candidate: c, turn: health.AfterMirrors, retryState: retryState{tries: map[remote.Step]tries{}}}
+		if c.Mirror && slices.ContainsFunc(candidates, func(other Candidate) bool { return other.Mirror && other != c }) {
+			queue[i].turn = health.FirstChoice
 		}
 	}
 	return queue
 }
 
-// mayStartNext reports whether all that are running have had their chance.
+// mayStartNext reports whether all that come before the first in the queue have had their chance.
 func (r *race[T]) mayStartNext() bool {
-	holdsBack := func(other *runner) bool { return !other.status.AllowsHedge(r.queue[0].candidate.Mirror) }
-	return len(r.queue) > 0 && !slices.ContainsFunc(r.running, holdsBack)
+	keepsTurn := func(e *entrant) bool { return !e.lostTurn }
+	holdsBack := func(e *entrant) bool { return keepsTurn(e) && !e.status.AllowsHedge(r.queue[0].candidate.Mirror) }
+	return len(r.queue) > 0 && !slices.ContainsFunc(r.running, holdsBack) && !slices.ContainsFunc(r.retries.planned, keepsTurn)
 }
 
-// isLost reports whether there is nothing left that is worth waiting for.
-func (r *race[T]) isLost() bool {
-	allSilent := !slices.ContainsFunc(r.running, func(other *runner) bool { return !other.status.Silent })
-	anyBackendDown := slices.ContainsFunc(r.running, func(other *runner) bool { return other.status.BackendDown })
+// nextRetry returns the planned retry that may start first, or nil and [async.Forever]. A retry leaves the latest attempt
+// its head start, and no more, since that one may hang. A half-read list cannot afford to, for page after page.
+func (r *race[T]) nextRetry(ctx context.Context) (next *entrant, wait time.Duration) {
+	wait = async.Forever
+	for _, e := range r.retries.planned {
+		own := time.Until(e.due)
+		if len(r.running) > 0 && !e.progress.HasPages() {
+			own = max(own, r.search.client.headStart(ctx)-time.Since(r.running[len(r.running)-1].started))
+		}
+		if own < wait {
+			next, wait = e, own
+		}
+	}
+	return next, wait
+}
+
+// isWorthWaitingFor reports whether an attempt is running, and a stale answer is not the better hope.
+func (r *race[T]) isWorthWaitingFor() bool {
+	allSilent := !slices.ContainsFunc(r.running, func(other *entrant) bool { return !other.status.Silent })
+	anyBackendDown := slices.ContainsFunc(r.running, func(other *entrant) bool { return other.status.BackendDown })
 	staleIsBetter := r.search.plan.HasStale && allSilent && anyBackendDown
-	return len(r.running) == 0 || staleIsBetter
+	return len(r.running) > 0 && !staleIsBetter
 }
 
-func (r *race[T]) startNext(ctx context.Context) {
-	next, plan, client := &runner{entrant: r.queue[0]}, &r.search.plan, r.search.client
-	r.queue = r.queue[1:]
-	r.search.Log(ctx, "asking", next.candidate, nil)
+func (r *race[T]) start(ctx context.Context, e *entrant) {
+	plan, client := &r.search.plan, r.search.client
+	isStarting := func(other *entrant) bool { return other == e }
+	r.queue, r.retries.planned = slices.DeleteFunc(r.queue, isStarting), slices.DeleteFunc(r.retries.planned, isStarting)
+	r.search.Log(ctx, "asking", e.candidate, nil)
 
-	subject := health.Subject{Credential: plan.Credential.ID, Place: next.candidate.Place, Kind: plan.Target.Kind, Name: plan.Target.Name()}
-	ctx, next.cancel = context.WithCancel(ctx)
-	next.attempt = client.Health.NewAttempt(ctx, subject, next.turn, r.silence)
-	r.running = append(r.running, next)
-	failedBefore := next.turn == health.Retry || plan.NoRetry
+	subject := health.Subject{Credential: plan.Credential.ID, Place: e.candidate.Place, Kind: plan.Target.Kind, Name: plan.Target.Name()}
+	ctx, e.cancel = context.WithCancel(ctx)
+	e.attempt, e.status, e.started, e.endWait = client.Health.NewAttempt(ctx, subject, e.turn, r.silence), health.Status{}, time.Now(), func() {}
+	r.running = append(r.running, e)
+	failedBefore := e.turn == health.Retry || plan.NoRetry
 	go func() {
-		res := result[T]{runner: next}
+		res := result[T]{entrant: e}
 		res.panicked = async.Catch(func() {
-			defer next.attempt.Release()
-			res.err = next.attempt.Begin()
+			defer e.attempt.Release()
+			res.err = e.attempt.Begin()
 			if res.err == nil {
-				res.value, res.err = r.operation(ctx, remote.NewRepository(client.Auth, next.attempt, plan.Credential, failedBefore))
+				res.value, res.err = r.operation(ctx, remote.NewRepository(client.Auth, e.attempt, plan.Credential, failedBefore, &e.progress))
 			}
-			next.attempt.End(res.err)
+			e.attempt.End(res.err)
 		})
 		select {
 		case r.results <- res:
@@ -133,9 +122,27 @@ func (r *race[T]) startNext(ctx context.Context) {
 	}()
 }
 
+// await waits, up to a limit, for a running attempt to end or to fall silent.
+func (r *race[T]) await(ctx context.Context, limit time.Duration) (res result[T], won bool) {
+	if len(r.retries.planned) > 0 {
+		defer r.search.client.Health.Pauses.Track(ctx)()
+	}
+	select {
+	case res = <-r.results:
+		res.panicked.Raise()
+		return res, ctx.Err() == nil && r.receive(ctx, res)
+	case <-r.silence:
+		r.readStatuses(ctx)
+	case <-async.After(limit):
+	case <-ctx.Done():
+	}
+	return res, false
+}
+
 // receive takes an attempt's result, and reports whether it succeeded.
 func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
-	r.running = slices.DeleteFunc(r.running, func(other *runner) bool { return other == res.runner })
+	r.running = slices.DeleteFunc(r.running, func(other *entrant) bool { return other == res.entrant })
+	res.endWait()
 	if res.err == nil || failure.Of(res.err).IsFinalAnswer() {
 		batch.From(ctx).Progress(res.candidate.Host)
 	}
@@ -147,18 +154,18 @@ func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
 	f, later := failure.Of(res.err), res.attempt.Status().PostponedTo
 	switch {
 	case !f.Cached:
-		r.search.Log(ctx, "failed", res.candidate, f)
+		r.search.fail(ctx, "failed", res.candidate, f)
+		r.retries.plan(ctx, res.entrant, f)
 	case later <= res.turn:
-		r.search.Log(ctx, "skipped", res.candidate, f)
-	case later == health.AfterMirrors:
+		r.search.fail(ctx, "skipped", res.candidate, f)
+		r.retries.plan(ctx, res.entrant, f)
+	case later == health.AfterMirrors: // A suspect has not failed yet.
 		r.search.Log(ctx, "put behind the other mirrors", res.candidate, nil)
-		r.queue = slices.Insert(r.queue, r.afterMirrors(), entrant{res.candidate, later})
-		return false // A suspect has not failed yet.
+		res.turn, r.queue = later, slices.Insert(r.queue, r.afterMirrors(), res.entrant)
 	default:
-		r.search.Log(ctx, "left as a last resort", res.candidate, f)
-		r.queue = append(r.queue, entrant{res.candidate, later})
+		r.search.fail(ctx, "left as a last resort", res.candidate, f)
+		res.turn, r.queue = later, append(r.queue, res.entrant)
 	}
-	r.search.fail(res.candidate, f)
 	return false
 }
 
@@ -177,9 +184,8 @@ func (r *race[T]) readStatuses(ctx context.Context) {
 		wasSilent := other.status.Silent
 		other.status = other.attempt.Status()
 		if other.status.Silent && !wasSilent {
-			r.search.Log(ctx, "silent", other.candidate, nil)
-			r.search.fail(other.candidate, failure.ErrNoAnswer)
-			r.endWaits = append(r.endWaits, batch.From(ctx).Wait(other.candidate.Registry, failure.ErrNoAnswer))
+			r.search.fail(ctx, "silent", other.candidate, failure.ErrNoAnswer)
+			other.endWait = batch.From(ctx).Wait(other.candidate.Registry, failure.ErrNoAnswer)
 		}
 	}
 }
@@ -187,10 +193,8 @@ func (r *race[T]) readStatuses(ctx context.Context) {
 // abandonRest ends the attempts that are still running. It does not wait for their goroutines, since
 // a caller's own transport may be slow to notice.
 func (r *race[T]) abandonRest() {
-	for _, end := range r.endWaits {
-		end()
-	}
 	for _, other := range r.running {
+		other.endWait()
 		other.cancel()
 		other.attempt.End(nil)
 	}

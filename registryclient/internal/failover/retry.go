@@ -5,15 +5,16 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
+	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
 )
 
 const (
@@ -27,72 +28,88 @@ const (
 // retrySchedule decides which candidates [Do] asks again, and when.
 type retrySchedule struct {
 	search *Search
-	// job is nil for a look-up.
-	job *batch.Job
-	// pending has the candidates that may be asked again.
-	pending map[Candidate]*retry
-	// crowd counts the requests that await a retry at each registry.
-	crowd *async.Gauge[address.Endpoint]
+	// planned has the entrants that are to be asked again.
+	planned []*entrant
+	// seed gives all candidates the same jitter, so that they come due in their order.
+	seed uint64
 }
 
-type retry struct {
-	at           time.Time
-	firstFailure *failure.Error
-	// earlyTries are those among the tries that were added, at the ordinary pace, since a long wait could not be afforded.
-	tries, earlyTries int
-	// rateLimitedSince is when the place was found to have a rate limit, or zero.
-	rateLimitedSince time.Time
+// retryState is one candidate's retries so far.
+type retryState struct {
+	due time.Time
+	// waited is the sum of the waits before its retries.
+	waited time.Duration
+	// lostTurn says that the places after it no longer wait for it.
+	lostTurn bool
+	// tries are counted for each request, as a plain client's are: a page of a list, or a step of logging in.
+	tries map[remote.Step]tries
 }
 
-// record plans the next try of the entrants that have just failed, in a race that began at started.
-func (s *retrySchedule) record(ctx context.Context, entrants []entrant, started time.Time) {
-	jitter, now := (1+rand.Float64())/2, time.Now() // One jitter for all candidates, so that they come due in their order.
-	for _, f := range s.search.Failures() {
-		if !slices.ContainsFunc(entrants, func(e entrant) bool { return e.candidate == f.Candidate }) {
-			continue
-		}
-		r := s.pending[f.Candidate]
-		// Each page of a list, and each step of logging in, has tries of its own.
-		if r == nil || f.Err.AfterProgress || f.Err.LoginStep > r.firstFailure.LoginStep {
-			r = &retry{firstFailure: f.Err}
-			s.pending[f.Candidate] = r
-		}
-		r.tries++
-		if !s.shouldRetry(f, r.tries-r.earlyTries, started) {
-			delete(s.pending, f.Candidate)
-			continue
-		}
-		backoff := time.Duration(float64(s.backoff(ctx, f, r)) * jitter)
-		r.at = now.Add(max(backoff, f.Err.RetryAfter))
+type tries struct {
+	// early are those that were added, at the ordinary pace, since a long wait could not be afforded.
+	all, early int
+	// rateLimitedSince is zero unless the place has been found to have a rate limit.
+	firstStarted, rateLimitedSince time.Time
+}
+
+// crowd is those who take turns at retrying. Layers are apart: a call may read many, and cannot wait behind look-ups for each.
+type crowd struct {
+	registry address.Endpoint
+	ofLayers bool
+}
+
+func (s *retrySchedule) crowdAt(c Candidate) crowd {
+	return crowd{c.Endpoint, s.search.plan.Target.Kind == oci.LayerKind}
+}
+
+// plan plans another try after an attempt's failure, if it gets one.
+func (s *retrySchedule) plan(ctx context.Context, e *entrant, cause *failure.Error) {
+	f, step := Failure{e.candidate, cause}, e.progress.Step()
+	t := e.tries[step]
+	t.all, t.firstStarted = t.all+1, cmp.Or(t.firstStarted, e.started)
+	if !s.shouldRetry(ctx, f, t) {
+		return
 	}
+	jitter := (1 + rand.New(rand.NewPCG(s.seed, uint64(e.waited))).Float64()) / 2 //nolint:gosec // Any number will do for a seed.
+	wait := max(time.Duration(float64(s.backoff(ctx, f, &t, e.progress.HasPages()))*jitter), cause.RetryAfter)
+	e.tries[step] = t
+	e.turn, e.due, e.waited = health.Retry, time.Now().Add(wait), e.waited+wait
+	// A list would start again at the next place, so it gets a head start for its retries.
+	e.lostTurn = e.lostTurn || !e.progress.HasPages() || e.status.Silent || e.waited >= s.search.client.headStart(ctx)
+	s.planned = append(s.planned, e)
 }
 
-// backoff returns the wait before a candidate's next try, without jitter.
-func (s *retrySchedule) backoff(ctx context.Context, f Failure, r *retry) time.Duration {
-	ordinary := min(firstBackoff<<min(r.tries-1, 8), maxBackoff)
-	longer := s.rateLimitBackoff(ctx, f, r)
+// headStart is how long one place is left to answer alone: the hedge delay, if the callers can afford that.
+func (c *Client) headStart(ctx context.Context) time.Duration {
+	return min(c.Health.HedgeDelay, c.Health.Pauses.Left(ctx))
+}
+
+// backoff returns the wait before a request's next try, without jitter.
+func (s *retrySchedule) backoff(ctx context.Context, f Failure, t *tries, isLaterPage bool) time.Duration {
+	ordinary := min(firstBackoff<<min(t.all-1, 8), maxBackoff)
+	longer := s.rateLimitBackoff(ctx, f, t)
 	// A list cannot afford a long wait for page after page.
-	isAffordable := longer <= async.ShortestMaxPause(ctx) && !r.firstFailure.AfterProgress
-	if longer <= ordinary || isAffordable || r.earlyTries == s.search.client.Tries-1 {
+	isAffordable := longer <= s.search.client.Health.Pauses.Left(ctx) && !isLaterPage
+	if longer <= ordinary || isAffordable || t.early == s.search.client.Tries-1 {
 		return max(ordinary, longer)
 	}
 	// Hurrying must not use up the tries, unless that only brings a short deadline its stale answer sooner.
-	if !s.search.plan.HasStale || r.firstFailure.AfterProgress {
-		r.earlyTries++
+	if !s.search.plan.HasStale || isLaterPage {
+		t.early++
 	}
 	return ordinary
 }
 
-func (s *retrySchedule) shouldRetry(f Failure, tries int, started time.Time) bool {
-	lookupWouldRetry := tries < s.search.client.Tries && s.isWorthRetrying(f)
+func (s *retrySchedule) shouldRetry(ctx context.Context, f Failure, t tries) bool {
+	lookupWouldRetry := t.all-t.early < s.search.client.Tries && s.isWorthRetrying(f)
 	switch {
 	case s.search.plan.NoRetry, s.search.client.Tries == 1:
 		return false
-	case s.job == nil, f.Err.RetryAfter > batch.Patience, !metadata.Retryable(f.Err):
+	case batch.From(ctx) == nil, f.Err.RetryAfter > batch.Patience, !metadata.Retryable(f.Err):
 		return lookupWouldRetry
 	}
-	answered := f.Err.AfterProgress || f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
-	return s.job.ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: started, Answered: answered, LookupWouldRetry: lookupWouldRetry})
+	answered := f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
+	return batch.From(ctx).ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: t.firstStarted, IsRetry: t.all > 1, Answered: answered, LookupWouldRetry: lookupWouldRetry})
 }
 
 func (s *retrySchedule) isWorthRetrying(f Failure) bool {
@@ -103,42 +120,32 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 }
 
 // rateLimitBackoff returns the wait that a rate limit calls for, or none if the failure shows no rate limit.
-func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, r *retry) time.Duration {
+func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, t *tries) time.Duration {
 	// A place that was serving others when it began to refuse has a rate limit, and is not down.
 	wasServing := time.Since(s.search.client.Health.LastSuccess(f.Candidate.Endpoint, s.search.plan.Target.Kind)) < twoQuotaPeriods
-	if !failure.MayBeRateLimit(f.Err.Status) || !wasServing && r.rateLimitedSince.IsZero() {
+	if !failure.MayBeRateLimit(f.Err.Status) || !wasServing && t.rateLimitedSince.IsZero() {
 		return 0
 	}
-	r.rateLimitedSince = cmp.Or(r.rateLimitedSince, time.Now())
+	t.rateLimitedSince = cmp.Or(t.rateLimitedSince, time.Now())
 	// Retries would crowd each other out, so each lets the earlier ones go first.
-	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.crowd.Count(f.Candidate.Endpoint))
-	if r.tries > 1 {
+	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.search.client.awaitingRetry.Count(s.crowdAt(f.Candidate)))
+	if t.all > 1 {
 		backoff = max(backoff, twoQuotaPeriods)
 	}
 	// The limit is on all the waits together. Under a lasting overload, a second long one would only add requests.
 	limit := health.ShortRetryAfter
-	if s.job != nil {
+	if batch.From(ctx) != nil {
 		limit = twoQuotaPeriods // A check does not run out of tries, so a longer wait would only slow it.
 	}
-	return min(backoff, min(limit, async.MaxPause(ctx))-time.Since(r.rateLimitedSince))
+	return min(backoff, min(limit, async.MaxPause(ctx))-time.Since(t.rateLimitedSince))
 }
 
-// wait sleeps until a candidate is due, and returns all that are. It returns none if there is no try
-// left, if ctx ends, or at once if the callers' deadline would come first.
-func (s *retrySchedule) wait(ctx context.Context) []Candidate {
-	waiting := slices.DeleteFunc(slices.Clone(s.search.plan.Candidates), func(c Candidate) bool { return s.pending[c] == nil })
-	if len(waiting) == 0 {
-		return nil
+// sleep waits until a retry is due, or ctx ends.
+func (s *retrySchedule) sleep(ctx context.Context, next *entrant) {
+	for _, e := range s.planned {
+		defer s.search.client.awaitingRetry.Track(s.crowdAt(e.candidate))()
 	}
-	next := slices.MinFunc(waiting, func(a, b Candidate) int { return s.pending[a].at.Compare(s.pending[b].at) })
-	wait := time.Until(s.pending[next].at)
-	if ctx.Err() != nil || async.GiveUpIfTooLong(ctx, wait) {
-		return nil
-	}
-	for _, c := range waiting {
-		defer s.crowd.Track(c.Endpoint)()
-	}
-	defer s.job.Wait(next.Registry, s.search.FailureOf(next))()
-	wasCutShort := async.Sleep(ctx, wait) != nil
-	return slices.DeleteFunc(waiting, func(c Candidate) bool { return wasCutShort || time.Until(s.pending[c].at) > 0 })
+	defer s.search.client.Health.Pauses.Track(ctx)()
+	defer batch.From(ctx).Wait(next.candidate.Registry, s.search.FailureOf(next.candidate))()
+	_ = async.Sleep(ctx, time.Until(next.due)) // The race sees that ctx has ended.
 }

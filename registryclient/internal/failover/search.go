@@ -50,7 +50,13 @@ func (s *Search) FailureOf(c Candidate) *failure.Error {
 	return s.failures[c].Err
 }
 
-func (s *Search) fail(c Candidate, err *failure.Error) {
+// fail records a failure, and logs it under a choice: see [Search.Log].
+func (s *Search) fail(ctx context.Context, choice string, c Candidate, err *failure.Error) {
+	s.Log(ctx, choice, c, err)
+	s.record(c, err)
+}
+
+func (s *Search) record(c Candidate, err *failure.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failures[c] = Failure{c, err}
@@ -71,9 +77,10 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 	return e
 }
 
-// FailedOutcome returns what a search that has failed means to the callers who share it, or another like it.
-func (s *Search) FailedOutcome() async.Outcome {
+// Outcome returns what a search that has ended means to the callers who share it, or another like it.
+func (s *Search) Outcome(succeeded bool) async.Outcome {
 	switch {
+	case succeeded:
 	case metadata.Retryable(s.Verdict("", nil)) && !s.plan.HasStale:
 		return async.WorthRepeating
 	// A place that failed for now may yet answer another search, even if it does not count in the verdict.

@@ -36,16 +36,6 @@ const (
 	TimedOut
 )
 
-// LoginStep is a step of logging in that has been taken. The zero value is none, as at a registry that needs no login.
-type LoginStep int
-
-const (
-	// Challenged means that the registry's challenge is known.
-	Challenged LoginStep = iota + 1
-	// Authorized means that the request went out with a token or a password.
-	Authorized
-)
-
 // Error is one place's failure. It is immutable, so callers can share it.
 type Error struct {
 	// Class is one of package metadata's classes.
@@ -59,10 +49,6 @@ type Error struct {
 	PastRegistry bool
 	// Transient says that another try soon may succeed.
 	Transient bool
-	// AfterProgress says that the try had brought a part of what was wanted, which the next need not ask for again.
-	AfterProgress bool
-	// LoginStep is how far the try had got in logging in. It is set only for a transient failure.
-	LoginStep LoginStep
 	// Cached says that no request was sent, and that this repeats an earlier request's failure.
 	Cached bool
 	// Status is the HTTP status, if that was the failure.
@@ -95,9 +81,6 @@ func (e *Error) As(target any) bool { return e.Underlying != nil && errors.As(e.
 // IsFinalAnswer reports whether the place has answered, and would say the same again.
 func (e *Error) IsFinalAnswer() bool { return e.Contact == Answered && !e.Transient }
 
-// CanResumeSoon reports whether a try after a short backoff may take up the work where it failed.
-func (e *Error) CanResumeSoon() bool { return e.AfterProgress && e.Transient && e.RetryAfter == 0 }
-
 // MayBeRateLimit reports whether a status is one that rate limits answer with. nginx's is 503.
 func MayBeRateLimit(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
@@ -124,13 +107,6 @@ func (e *Error) Because(why error) *Error {
 	explained := *e
 	explained.Cause = why
 	return &explained
-}
-
-// AtLoginStep returns a copy of the failure that has a LoginStep.
-func (e *Error) AtLoginStep(step LoginStep) *Error {
-	later := *e
-	later.LoginStep = step
-	return &later
 }
 
 // WithoutStatus returns a copy of the failure that has no Status.

@@ -29,6 +29,8 @@ type Settings struct {
 // Monitor remembers how places have behaved. It is safe for concurrent use.
 type Monitor struct {
 	Settings
+	// Pauses limits the time that a call spends in queues and backoffs.
+	Pauses    *async.PauseBudget
 	transport *transport.Transport
 	canaries  async.Group[checkpoint, *canary]
 
@@ -52,7 +54,7 @@ type tenantKey struct {
 // NewMonitor returns a monitor that sends through t. Its records of tenants count against a budget.
 func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget) *Monitor {
 	return &Monitor{
-		Settings: settings, transport: t,
+		Settings: settings, Pauses: async.NewPauseBudget(), transport: t,
 		services:     budget.NewLRU[serviceKey, service](maxServices),
 		backends:     budget.NewLRU[backendKey, backend](maxServices),
 		repositories: budget.NewTable[repositoryKey, *repositoryCircuit](memory),

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"container/list"
 	"time"
 
@@ -28,8 +27,8 @@ type share struct {
 	// layers and others have its slots of those kinds.
 	layers, others lane
 	inWaiting      *list.Element
-	// overdue has its slots that were queued for too long. Each widens its throttle by one, until it is released.
-	overdue map[*slot]bool
+	// overdue counts its slots that are overdue. They take no room under its throttle.
+	overdue int
 }
 
 type lane struct {
@@ -45,38 +44,45 @@ type slot struct {
 	// inQueue is nil, and granted is closed, once the slot is held.
 	inQueue *list.Element
 	granted chan struct{}
+	// isOverdue says that it was queued for too long to heed a throttle.
+	isOverdue bool
 }
 
 func half(n int) int { return (n + 1) / 2 }
 
 func (a *Attempt) acquireSlot() error {
-	m, key := a.monitor, a.tenantKey()
+	m := a.monitor
 	m.mu.Lock()
-	host := cmp.Or(m.busy[key.endpoint], &slots{shares: map[pullsecret.ID]*share{}})
-	m.busy[key.endpoint] = host
-	s := host.enqueue(key, a.subject.Kind)
-	a.slot = s
-	m.handOutSlots(host)
+	a.slot = m.enqueue(a.tenantKey(), a.subject.Kind)
+	m.handOutSlots(a.slot.host)
+	mustWait := a.slot.inQueue != nil
 	m.mu.Unlock()
-
-	// A throttle only spares the registry some refusals, so it gives way early enough for a call of several requests.
-	defer async.AfterFunc(async.MaxPause(a.ctx)/2, func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if a.slot == s && s.inQueue != nil {
-			// An overdue slot at the front keeps its place, or a queue that stays full would serve the oldest last.
-			if !s.share.overdue[s.lane.queue.Front().Value.(*slot)] {
-				s.lane.queue.MoveToFront(s.inQueue)
-			}
-			s.share.overdue[s] = true
-			m.handOutSlots(host)
-		}
-	}).Discard()
+	if mustWait {
+		defer m.Pauses.Track(a.ctx)()
+		// A throttle only spares the registry some refusals, so it gives way while there is still time for a backoff.
+		defer async.AfterFunc(m.Pauses.Left(a.ctx)/2, a.markOverdue).Discard()
+	}
 	select {
-	case <-s.granted:
+	case <-a.slot.granted:
 	case <-a.ctx.Done():
 	}
 	return a.ctx.Err()
+}
+
+// markOverdue moves the attempt's slot, if it is still queued, ahead of all that are not overdue.
+func (a *Attempt) markOverdue() {
+	a.monitor.mu.Lock()
+	defer a.monitor.mu.Unlock()
+	s := a.slot
+	if s == nil || s.inQueue == nil {
+		return
+	}
+	for ahead := s.inQueue.Prev(); ahead != nil && !ahead.Value.(*slot).isOverdue; ahead = s.inQueue.Prev() {
+		s.lane.queue.MoveBefore(s.inQueue, ahead)
+	}
+	s.isOverdue = true
+	s.share.overdue++
+	a.monitor.handOutSlots(s.host)
 }
 
 // Release frees the attempt's slot. It comes after End, so that the next attempt sees what this one
@@ -87,7 +93,9 @@ func (a *Attempt) Release() {
 	defer m.mu.Unlock()
 	s := a.slot
 	a.slot = nil
-	delete(s.share.overdue, s)
+	if s.isOverdue {
+		s.share.overdue--
+	}
 	if s.inQueue != nil {
 		s.lane.queue.Remove(s.inQueue)
 	} else {
@@ -101,9 +109,15 @@ func (a *Attempt) Release() {
 	}
 }
 
-func (h *slots) enqueue(key tenantKey, kind oci.Kind) *slot {
-	own := cmp.Or(h.shares[key.credential], &share{key: key, overdue: map[*slot]bool{}})
-	h.shares[key.credential] = own
+func (m *Monitor) enqueue(key tenantKey, kind oci.Kind) *slot {
+	if m.busy[key.endpoint] == nil {
+		m.busy[key.endpoint] = &slots{shares: map[pullsecret.ID]*share{}}
+	}
+	h := m.busy[key.endpoint]
+	if h.shares[key.credential] == nil {
+		h.shares[key.credential] = &share{key: key}
+	}
+	own := h.shares[key.credential]
 	s := &slot{host: h, share: own, lane: &own.others, granted: make(chan struct{})}
 	if kind == oci.LayerKind {
 		s.lane = &own.layers
@@ -120,7 +134,7 @@ func (m *Monitor) handOutSlots(h *slots) {
 	for turn := h.waiting.Front(); turn != nil && h.held < m.MaxPerHost; {
 		own := turn.Value.(*share)
 		leftFree := m.MaxPerHost - (h.held - own.held())
-		next := own.next(min(half(leftFree), m.window(own.key)+len(own.overdue)))
+		next := own.next(half(leftFree), m.window(own.key))
 		if next == nil {
 			turn = turn.Next()
 			continue
@@ -152,15 +166,19 @@ func (h *slots) tidy(s *share) {
 
 func (s *share) held() int { return s.layers.held + s.others.held }
 
-// next returns the queued slot that the share may have, if it may hold limit in all.
-func (s *share) next(limit int) *slot {
-	switch {
-	case s.held() >= limit:
-		return nil
-	case s.layers.queue.Len() > 0 && s.layers.held < half(limit):
-		return s.layers.queue.Front().Value.(*slot)
-	case s.others.queue.Len() > 0:
-		return s.others.queue.Front().Value.(*slot)
+// next returns the queued slot that the share may have, if it may hold fair in all, and its throttle allows window.
+func (s *share) next(fair, window int) *slot {
+	for _, l := range []*lane{&s.layers, &s.others} {
+		if l.queue.Len() == 0 {
+			continue
+		}
+		first, limit := l.queue.Front().Value.(*slot), min(fair, window+s.overdue)
+		if first.isOverdue {
+			limit = fair
+		}
+		if s.held() < limit && (l != &s.layers || l.held < half(limit)) {
+			return first
+		}
 	}
 	return nil
 }

@@ -29,11 +29,12 @@ type Repository struct {
 	place      address.Place
 	// failedBefore says that this is a retry, or that the caller already takes the place to be down.
 	failedBefore bool
+	progress     *Progress
 }
 
-// NewRepository returns the repository at the attempt's place.
-func NewRepository(client *auth.Client, attempt *health.Attempt, credential *pullsecret.Credential, failedBefore bool) *Repository {
-	return &Repository{client, attempt, credential, attempt.Place(), failedBefore}
+// NewRepository returns the repository at the attempt's place. It goes on from progress, and adds to it.
+func NewRepository(client *auth.Client, attempt *health.Attempt, credential *pullsecret.Credential, failedBefore bool, progress *Progress) *Repository {
+	return &Repository{client, attempt, credential, attempt.Place(), failedBefore, progress}
 }
 
 // Place returns where the repository is.
@@ -55,7 +56,7 @@ func (r *Repository) send(ctx context.Context, request request) (*http.Response,
 		return nil, err
 	}
 	maps.Copy(req.Header, request.header)
-	return r.auth.Do(r.attempt, place, r.credential, transport.Hop{Request: req, Purpose: request.purpose, MinRate: request.minRate})
+	return r.auth.Do(r.attempt, &r.progress.session, r.credential, transport.Hop{Request: req, Purpose: request.purpose, MinRate: request.minRate})
 }
 
 // needsGet reports whether the failure of a HEAD must be confirmed with a GET. Nodes never send a HEAD,

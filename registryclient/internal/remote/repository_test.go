@@ -45,7 +45,7 @@ func servedBy(t *testing.T, handler http.HandlerFunc) *remote.Repository {
 	attempt := monitor.NewAttempt(t.Context(), health.Subject{Place: place}, health.FirstChoice, nil)
 	t.Cleanup(func() { attempt.End(nil) })
 	anonymous := &pullsecret.Credential{Logins: func(string, string) ([]pullsecret.Login, error) { return nil, nil }}
-	return remote.NewRepository(auth.NewClient(auth.Config{Transport: base}, memory), attempt, anonymous, false)
+	return remote.NewRepository(auth.NewClient(auth.Config{Transport: base}, memory), attempt, anonymous, false, &remote.Progress{})
 }
 
 func TestAManifestIsVerified(t *testing.T) {

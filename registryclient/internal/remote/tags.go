@@ -9,10 +9,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
@@ -35,13 +35,6 @@ var (
 	relIsNext = regexp.MustCompile(`(?i);\s*rel\s*=\s*(next\b|"([^"]*\s)?next(\s[^"]*)?")`)
 )
 
-// TagListing reads a repository's tags. It keeps the pages that each place has sent, so that another try there
-// goes on from the page that failed. The zero value is ready, and it is safe for concurrent use.
-type TagListing struct {
-	// unfinished maps a [address.Place] to its *tagPages.
-	unfinished sync.Map
-}
-
 // tagPages is the start of a tag list.
 type tagPages struct {
 	tags []string
@@ -53,15 +46,14 @@ type tagPages struct {
 	asked time.Time
 }
 
-// Read returns all of the repository's tags, sorted and each once, or an error: never some of its pages.
-// The list is as old as its first page, which may be from an earlier try. Read asks for no page size, since
+// Tags returns all of the repository's tags, sorted and each once, or an error: never some of its pages.
+// The list is as old as its first page, which may be from an earlier try. Tags asks for no page size, since
 // registries cut or refuse large ones.
-func (l *TagListing) Read(ctx context.Context, r *Repository) (list *oci.Content, asked time.Time, err error) {
-	pages := &tagPages{tags: []string{}, read: map[string]bool{}, asked: time.Now()}
-	if earlier, ok := l.unfinished.LoadAndDelete(r.Place()); ok {
-		pages = earlier.(*tagPages)
+func (r *Repository) Tags(ctx context.Context) (list *oci.Content, asked time.Time, err error) {
+	pages := &r.progress.pages
+	if len(pages.read) == 0 {
+		*pages = tagPages{tags: []string{}, read: map[string]bool{}, asked: time.Now()}
 	}
-	pagesBefore := len(pages.read)
 	// A link that repeats would lead round the same pages for ever.
 	for !pages.read[pages.next] {
 		if len(pages.read) == maxTagPages {
@@ -70,8 +62,7 @@ func (l *TagListing) Read(ctx context.Context, r *Repository) (list *oci.Content
 		page, err := r.tagPage(ctx, pages.next)
 		switch {
 		case err != nil && len(pages.read) > 0:
-			l.unfinished.Store(r.Place(), pages)
-			return nil, pages.asked, onLaterPage(failure.Of(err), len(pages.read) > pagesBefore)
+			return nil, pages.asked, onLaterPage(failure.Of(err))
 		case err != nil:
 			return nil, pages.asked, err
 		}
@@ -79,6 +70,7 @@ func (l *TagListing) Read(ctx context.Context, r *Repository) (list *oci.Content
 			return nil, pages.asked, err
 		}
 		async.RecordProgress(ctx)
+		batch.From(ctx).Progress(r.place.Host)
 	}
 	return oci.NewTagList(pages.tags), pages.asked, nil
 }
@@ -98,9 +90,8 @@ func (p *tagPages) add(page tagPage) error {
 }
 
 // onLaterPage keeps a 404 after the first page from meaning that the repository is not there.
-func onLaterPage(f *failure.Error, afterProgress bool) *failure.Error {
+func onLaterPage(f *failure.Error) *failure.Error {
 	later := f.At("a later page of the tag list")
-	later.AfterProgress = afterProgress
 	if f.Status == http.StatusNotFound {
 		later.Class = metadata.ErrInvalidContent
 	}

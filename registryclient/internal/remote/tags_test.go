@@ -10,14 +10,13 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/metadata"
-	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
 )
 
 // tagPage is a registry's answer to one query.
 type tagPage struct{ body, link string }
 
 func listPages(t *testing.T, pageFor func(query string) (tagPage, bool)) ([]string, error) {
-	list, _, err := new(remote.TagListing).Read(t.Context(), servedBy(t, func(w http.ResponseWriter, req *http.Request) {
+	list, _, err := servedBy(t, func(w http.ResponseWriter, req *http.Request) {
 		page, ok := pageFor(req.URL.RawQuery)
 		if !ok || req.URL.Host != host || req.URL.Path != "/v2/mirror/release/tags/list" {
 			w.WriteHeader(http.StatusNotFound)
@@ -25,7 +24,7 @@ func listPages(t *testing.T, pageFor func(query string) (tagPage, bool)) ([]stri
 		}
 		w.Header().Set("Link", page.link)
 		fmt.Fprint(w, page.body)
-	}))
+	}).Tags(t.Context())
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,83 @@
+package async
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/releasemeta/releasemeta/internal/budget"
+)
+
+// maxDeadlines bounds what a PauseBudget remembers. A deadline that is forgotten starts afresh.
+const maxDeadlines = 4096
+
+// PauseBudget limits the sum of a call's pauses, each of which may be within [MaxPause] and still add up to a missed
+// deadline. It knows a call by its deadline, so a user's own loop over one context counts as one call too.
+type PauseBudget struct {
+	mu         sync.Mutex
+	byDeadline budget.LRU[int64, pauseAccount]
+}
+
+// pauseAccount runs down while any of a call's requests pauses, so those that pause together count once.
+type pauseAccount struct {
+	left    time.Duration
+	asOf    time.Time
+	pausing int
+}
+
+// NewPauseBudget returns a budget that is safe for concurrent use.
+func NewPauseBudget() *PauseBudget {
+	return &PauseBudget{byDeadline: budget.NewLRU[int64, pauseAccount](maxDeadlines)}
+}
+
+// Left returns how long the work under ctx can afford to pause now. That is at most its [ShortestMaxPause].
+func (b *PauseBudget) Left(ctx context.Context) time.Duration {
+	left := ShortestMaxPause(ctx)
+	for _, account := range b.accounts(ctx) {
+		left = min(left, b.update(account, 0))
+	}
+	return left
+}
+
+// Track counts the time until done is called against the callers who depend on the work under ctx.
+func (b *PauseBudget) Track(ctx context.Context) (done func()) {
+	accounts := b.accounts(ctx)
+	for _, account := range accounts {
+		b.update(account, 1)
+	}
+	return func() {
+		for _, account := range accounts {
+			b.update(account, -1)
+		}
+	}
+}
+
+func (b *PauseBudget) accounts(ctx context.Context) (accounts []*pauseAccount) {
+	for _, dependent := range dependents(ctx) {
+		if deadline, ok := dependent.Deadline(); ok {
+			accounts = append(accounts, b.account(deadline))
+		}
+	}
+	return accounts
+}
+
+func (b *PauseBudget) account(deadline time.Time) *pauseAccount {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	account := b.byDeadline.GetOrAdd(deadline.UnixNano())
+	if account.asOf.IsZero() {
+		account.left, account.asOf = time.Until(deadline)/2, time.Now()
+	}
+	return account
+}
+
+// update brings an account up to date, adds to its requests that are pausing, and returns what it has left.
+func (b *PauseBudget) update(account *pauseAccount, pausing int) time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if account.pausing > 0 {
+		account.left -= time.Since(account.asOf)
+	}
+	account.asOf, account.pausing = time.Now(), account.pausing+pausing
+	return max(account.left, 0)
+}
