@@ -15,6 +15,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/fake"
 	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient"
@@ -182,4 +183,33 @@ func TestOneFailureAtTheMirrorDoesNotWaitForAPlaceThatHangs(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAMirrorThatIsDownIsAskedOnceBesideOneThatIsSlow(t *testing.T) {
+	inBubble(t, "after the first calls have shown how slow", func(_ *testing.T, g *WithT) {
+		s := newSite()
+		s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable))
+		s.Delay(m2Host, 1500*time.Millisecond)
+		s.Tag(m2+":v2", s.index)
+		must(0, s.getManifestOf(tagged, time.Minute))
+		s.TakeRequests()
+		must(0, s.getManifestOf(source+":v2", time.Minute))
+		g.Expect(hostsOf(s.Requests())).To(HaveExactElements(m1Host, m2Host))
+	})
+}
+
+func TestACheckCountsOnlyTheTimeInWhichItAsked(t *testing.T) {
+	inBubble(t, "so a mirror that failed long ago is waited for again", func(t *testing.T, g *WithT) {
+		s := newSite()
+		s.Tag(m1+":v2", s.index)
+		ctx, job := batch.Start(t.Context(), nil)
+		defer job.End()
+		must(s.client.GetManifest(ctx, tagged, nil))
+		s.Fail(m1Host, fake.Refuse())
+		s.Delay(m2Host, 1200*time.Millisecond)
+		must(s.client.GetManifest(ctx, tagged, nil, metadata.Fresh()))
+		time.Sleep(2 * batch.Patience)
+		time.AfterFunc(batch.Patience/2, func() { s.Heal(m1Host) })
+		g.Expect(errorOf(s.client.GetManifest(ctx, source+":v2", nil))).To(Succeed())
+	})
 }

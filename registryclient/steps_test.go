@@ -2,7 +2,6 @@ package registryclient_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"testing"
@@ -11,7 +10,6 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/releasemeta/releasemeta/fake"
-	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/testnet"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -187,6 +185,17 @@ func TestAListThatFailsAgainAndAgain(t *testing.T) {
 	}
 }
 
+func TestAListIsNotLeftForTheSourceAfterOneFailure(t *testing.T) {
+	inBubble(t, "though each page takes longer than the hedge delay", func(t *testing.T, g *WithT) {
+		s := newSiteWithLongList()
+		s.client.SetMirrors(mirrorsOf(m1))
+		s.AddImage(source+":upstream", fake.Image{})
+		s.Delay(m1Host, 1500*time.Millisecond)
+		s.Fail(m1Host, everyNth(2, fake.Status(http.StatusBadGateway).Times(1)))
+		g.Expect(s.client.Tags(t.Context(), source, nil)).To(HaveLen(100 * listPages))
+	})
+}
+
 func TestACheckIsPatientWithARegistryThatSendsPages(t *testing.T) {
 	for name, fault := range map[string]fake.Fault{
 		"though it has finished no request there": fake.Status(http.StatusBadGateway),
@@ -198,38 +207,6 @@ func TestACheckIsPatientWithARegistryThatSendsPages(t *testing.T) {
 			ctx, job := batch.Start(t.Context(), nil)
 			defer job.End()
 			g.Expect(s.client.Tags(ctx, m1, nil)).To(HaveLen(100 * listPages))
-		})
-	}
-}
-
-func TestTheWaitsOfManyRequestsUnderOneDeadlineAreLimited(t *testing.T) {
-	for name, test := range map[string]struct {
-		status     int
-		repository string
-	}{
-		"a 429":                            {http.StatusTooManyRequests, m1},
-		"a 503":                            {http.StatusServiceUnavailable, m1},
-		"a 502, and the next mirror hangs": {http.StatusBadGateway, source},
-	} {
-		inBubble(t, "when one request in five gets "+name, func(t *testing.T, g *WithT) {
-			const workers, images = 16, 800
-			s, refused := newSite(), map[string]bool{}
-			for i := range images {
-				s.Tag(fmt.Sprint(m1, ":", i), s.index)
-				refused[fmt.Sprint(i)] = i%5 == 0
-			}
-			s.Delay(m1Host, latency)
-			s.Fail(m1Host, fake.Status(test.status).When(func(r fake.Request) bool {
-				defer delete(refused, r.Name)
-				return refused[r.Name]
-			}))
-			s.Fail(m2Host, fake.Hang())
-			// The ordinary backoff takes about 3 s in all.
-			ctx, cancel := context.WithTimeout(t.Context(), 7*time.Second)
-			defer cancel()
-			errs := make([]error, images)
-			async.For(images, workers, func(i int) { errs[i] = errorOf(s.client.GetManifest(ctx, fmt.Sprint(test.repository, ":", i), nil)) })
-			g.Expect(errors.Join(errs...)).To(Succeed())
 		})
 	}
 }

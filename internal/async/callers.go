@@ -58,18 +58,22 @@ func TimeLeft(ctx context.Context) (left time.Duration) {
 // [TimeLeft], which leaves most of it for what follows.
 func MaxPause(ctx context.Context) time.Duration { return TimeLeft(ctx) / 3 }
 
-// ShortestMaxPause is the shortest [MaxPause] among the callers who depend on the work under ctx.
+// ShortestMaxPause is the shortest [MaxPause] among the callers of the job under ctx. It leaves out those who have joined
+// since the job's last progress, since they can turn to another job and lose nothing.
 func ShortestMaxPause(ctx context.Context) time.Duration {
 	pause := Forever
-	for _, dependent := range dependents(ctx) {
-		pause = min(pause, MaxPause(dependent))
+	for _, waiter := range waiters(ctx, cameBeforeLastProgress) {
+		pause = min(pause, MaxPause(waiter))
 	}
 	return pause
 }
 
-// dependents returns ctx and, in a job, its callers' contexts and theirs. It leaves out those who have joined
-// since the job's last progress, since they can turn to another job and lose nothing.
-func dependents(ctx context.Context) []context.Context {
+func everyCaller(*callers, caller) bool { return true }
+
+func cameBeforeLastProgress(job *callers, c caller) bool { return !c.arrived.After(job.progressed) }
+
+// waiters returns ctx and, in a job, the contexts of its callers who meet a condition, and of theirs.
+func waiters(ctx context.Context, counts func(*callers, caller) bool) []context.Context {
 	found := []context.Context{ctx}
 	c, inJob := ctx.Value(callersKey{}).(*callers)
 	if _, hasDeadline := ctx.Deadline(); hasDeadline || !inJob {
@@ -82,8 +86,8 @@ func dependents(ctx context.Context) []context.Context {
 		counted = counted[:1]
 	}
 	for _, caller := range counted {
-		if caller.ctx.Err() == nil && !caller.arrived.After(c.progressed) {
-			found = append(found, dependents(caller.ctx)...)
+		if caller.ctx.Err() == nil && counts(c, caller) {
+			found = append(found, waiters(caller.ctx, counts)...)
 		}
 	}
 	return found

@@ -33,15 +33,21 @@ func NewPauseBudget() *PauseBudget {
 // Left returns how long the work under ctx can afford to pause now. That is at most its [ShortestMaxPause].
 func (b *PauseBudget) Left(ctx context.Context) time.Duration {
 	left := ShortestMaxPause(ctx)
-	for _, account := range b.accounts(ctx) {
+	for _, account := range b.accounts(ctx, cameBeforeLastProgress) {
 		left = min(left, b.update(account, 0))
+	}
+	// A caller who has joined late can turn to another job, but not wait that long in request after request.
+	for _, account := range b.accounts(ctx, everyCaller) {
+		if b.update(account, 0) == 0 {
+			return 0
+		}
 	}
 	return left
 }
 
-// Track counts the time until done is called against the callers who depend on the work under ctx.
+// Track counts the time until done is called against all who wait for the work under ctx.
 func (b *PauseBudget) Track(ctx context.Context) (done func()) {
-	accounts := b.accounts(ctx)
+	accounts := b.accounts(ctx, everyCaller)
 	for _, account := range accounts {
 		b.update(account, 1)
 	}
@@ -52,9 +58,19 @@ func (b *PauseBudget) Track(ctx context.Context) (done func()) {
 	}
 }
 
-func (b *PauseBudget) accounts(ctx context.Context) (accounts []*pauseAccount) {
-	for _, dependent := range dependents(ctx) {
-		if deadline, ok := dependent.Deadline(); ok {
+// Lift removes the limit on the sum, for calls that have been found to need their pauses.
+func (b *PauseBudget) Lift(ctx context.Context) {
+	accounts := b.accounts(ctx, everyCaller)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, account := range accounts {
+		account.left = Forever
+	}
+}
+
+func (b *PauseBudget) accounts(ctx context.Context, counts func(*callers, caller) bool) (accounts []*pauseAccount) {
+	for _, waiter := range waiters(ctx, counts) {
+		if deadline, ok := waiter.Deadline(); ok {
 			accounts = append(accounts, b.account(deadline))
 		}
 	}

@@ -4,7 +4,6 @@
 package batch
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -23,10 +22,11 @@ type Job struct {
 
 type host struct {
 	// answered says that the registry is known to be there.
-	answered     bool
-	lastProgress time.Time
-	// failingSince is zero unless a retry has failed since the last progress.
-	failingSince time.Time
+	answered bool
+	// failingFor is how long requests have been failing since the last progress, up to countedTo. It leaves out the
+	// time in which nobody asked, as when another mirror was serving.
+	failingFor time.Duration
+	countedTo  time.Time
 	// triesUsedUp says that a call has used up its tries here.
 	triesUsedUp bool
 
@@ -77,7 +77,7 @@ func (j *Job) Progress(registry string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	h := j.host(registry)
-	h.answered, h.lastProgress, h.failingSince = true, time.Now(), time.Time{}
+	h.answered, h.failingFor, h.countedTo = true, 0, time.Now()
 }
 
 // Try is a try that has ended in a failure that may pass.
@@ -85,8 +85,6 @@ type Try struct {
 	Registry string
 	// Started is when the request was first tried.
 	Started time.Time
-	// IsRetry says that it has failed before.
-	IsRetry bool
 	// Answered says that the registry is alive: it said to come back later.
 	Answered bool
 	// LookupWouldRetry says that a call outside a job would try again.
@@ -104,10 +102,7 @@ func (j *Job) ShouldRetry(failed Try) bool {
 		h.triesUsedUp = h.triesUsedUp || !failed.LookupWouldRetry
 		return !h.triesUsedUp
 	}
-	failingFor := min(time.Since(cmp.Or(h.failingSince, failed.Started)), time.Since(h.lastProgress))
-	// After a first try another place may answer, and then nobody finds out how soon this one recovers.
-	if failed.IsRetry {
-		h.failingSince = time.Now().Add(-failingFor)
-	}
-	return failingFor < Patience
+	h.failingFor += min(time.Since(failed.Started), time.Since(h.countedTo))
+	h.countedTo = time.Now()
+	return h.failingFor < Patience
 }

@@ -123,9 +123,8 @@ func (r *BlobReader) Read(p []byte) (int, error) {
 
 // resumeAfter returns nil if reading can go on from a new body.
 func (r *BlobReader) resumeAfter(err error) error {
-	ended := r.body
+	ended, cause := r.body, failure.ErrCutShort
 	r.closeBody()
-	cause := failure.ErrCutShort
 	switch {
 	case r.ctx.Err() != nil:
 		return r.search.BlobVerdict(r.imageRef, r.ctx.Err())

@@ -45,11 +45,9 @@ func (h *BlobHistory) add(at address.Place, more placeHistory) {
 // sort puts the mirrors first, then the source, and then all that have stalled. Within each group,
 // those whose bodies have broken off least come first. The manifest's location counts as a mirror.
 func (h *BlobHistory) sort(candidates []Candidate, location Candidate) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	group := func(c Candidate) int {
 		switch {
-		case h.places[c.Place].stalled:
+		case h.of(c.Place).stalled:
 			return 2
 		case !c.Mirror && c != location:
 			return 1
@@ -57,6 +55,6 @@ func (h *BlobHistory) sort(candidates []Candidate, location Candidate) {
 		return 0
 	}
 	slices.SortStableFunc(candidates, func(a, b Candidate) int {
-		return cmp.Or(cmp.Compare(group(a), group(b)), cmp.Compare(h.places[a.Place].breaks, h.places[b.Place].breaks))
+		return cmp.Or(cmp.Compare(group(a), group(b)), cmp.Compare(h.of(a.Place).breaks, h.of(b.Place).breaks))
 	})
 }

@@ -107,12 +107,20 @@ func TestWhichPlacesAreAsked(t *testing.T) {
 			asked: "m1 m2 source m1", took: [2]time.Duration{100 * ms, 200 * ms},
 		},
 		{
-			name: "or once the latest has had the hedge delay", script: script{"m1": {unavailable, nil}, "m2": {notFound}, "source": {hangs}},
+			name: "or once the others are silent", script: script{"m1": {unavailable, nil}, "m2": {notFound}, "source": {hangs}},
 			asked: "m1 m2 source m1", took: [2]time.Duration{s, s},
 		},
 		{
-			name: "which a short deadline shortens", script: script{"m1": {unavailable, nil}, "m2": {hangs}}, deadline: 900 * ms,
+			name: "or have had a third of a short deadline", script: script{"m1": {unavailable, nil}, "m2": {hangs}}, deadline: 900 * ms,
 			asked: "m1 m2 m1", took: [2]time.Duration{300 * ms, 300 * ms},
+		},
+		{
+			name: "the source's retry does not hedge a mirror", script: script{"m1": {unavailable, hangs}, "m2": {notFound}, "source": {unavailable, nil}},
+			asked: "m1 m2 source m1 source", took: [2]time.Duration{60 * s, 61 * s},
+		},
+		{
+			name: "tries that were used up beside a silent place are followed by one more", script: script{"m1": {unavailable}, "m2": {notFound}, "source": {hangs}},
+			asked: "m1 m2 source m1 m1 m1", took: [2]time.Duration{60 * s, 60 * s}, want: metadata.ErrUnavailable,
 		},
 		{
 			name: "a retry that hangs holds back nobody", script: script{"m1": {unavailable, hangs}, "m2": {hangs}},

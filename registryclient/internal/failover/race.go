@@ -55,7 +55,7 @@ type result[T any] struct {
 func lineUp(candidates []Candidate) []*entrant {
 	queue := make([]*entrant, len(candidates))
 	for i, c := range candidates {
-		queue[i] = &entrant{candidate: c, turn: health.AfterMirrors, retryState: retryState{tries: map[remote.Step]tries{}}}
+		queue[i] = &entrant{candidate: c, turn: health.AfterMirrors, retryState: retryState{requests: map[remote.Step]requestTries{}}}
 		if c.Mirror && slices.ContainsFunc(candidates, func(other Candidate) bool { return other.Mirror && other != c }) {
 			queue[i].turn = health.FirstChoice
 		}
@@ -65,25 +65,32 @@ func lineUp(candidates []Candidate) []*entrant {
 
 // mayStartNext reports whether all that come before the first in the queue have had their chance.
 func (r *race[T]) mayStartNext() bool {
-	keepsTurn := func(e *entrant) bool { return !e.lostTurn }
-	holdsBack := func(e *entrant) bool { return keepsTurn(e) && !e.status.AllowsHedge(r.queue[0].candidate.Mirror) }
-	return len(r.queue) > 0 && !slices.ContainsFunc(r.running, holdsBack) && !slices.ContainsFunc(r.retries.planned, keepsTurn)
+	isAwaited := func(e *entrant) bool { return !e.isPassedOver }
+	holdsBack := func(e *entrant) bool { return isAwaited(e) && !e.status.AllowsHedge(r.queue[0].candidate.Mirror) }
+	return len(r.queue) > 0 && !slices.ContainsFunc(r.running, holdsBack) && !slices.ContainsFunc(r.retries.planned, isAwaited)
 }
 
-// nextRetry returns the planned retry that may start first, or nil and [async.Forever]. A retry leaves the latest attempt
-// its head start, and no more, since that one may hang. A half-read list cannot afford to, for page after page.
+// nextRetry returns the planned retry that may start first, or nil and [async.Forever].
 func (r *race[T]) nextRetry(ctx context.Context) (next *entrant, wait time.Duration) {
 	wait = async.Forever
 	for _, e := range r.retries.planned {
-		own := time.Until(e.due)
-		if len(r.running) > 0 && !e.progress.HasPages() {
-			own = max(own, r.search.client.headStart(ctx)-time.Since(r.running[len(r.running)-1].started))
-		}
-		if own < wait {
+		if own := max(time.Until(e.due), r.waitForOthers(ctx, e)); own < wait {
 			next, wait = e, own
 		}
 	}
 	return next, wait
+}
+
+// waitForOthers returns how long a retry waits for the running attempts. Like a hedge, it goes once they are silent.
+func (r *race[T]) waitForOthers(ctx context.Context, e *entrant) time.Duration {
+	holdsBack := func(other *entrant) bool { return !other.status.AllowsHedge(e.candidate.Mirror) }
+	switch {
+	case len(r.running) > 0 && e.requests[e.progress.Step()].failed >= r.search.client.Tries:
+		return async.Forever
+	case e.progress.HasPages(), !slices.ContainsFunc(r.running, holdsBack): // A list would have to wait for page after page.
+		return 0
+	}
+	return r.search.client.Health.PauseBudget.Left(ctx) - time.Since(r.running[0].started)
 }
 
 // isWorthWaitingFor reports whether an attempt is running, and a stale answer is not the better hope.
@@ -125,7 +132,7 @@ func (r *race[T]) start(ctx context.Context, e *entrant) {
 // await waits, up to a limit, for a running attempt to end or to fall silent.
 func (r *race[T]) await(ctx context.Context, limit time.Duration) (res result[T], won bool) {
 	if len(r.retries.planned) > 0 {
-		defer r.search.client.Health.Pauses.Track(ctx)()
+		defer r.search.client.Health.PauseBudget.Track(ctx)()
 	}
 	select {
 	case res = <-r.results:
@@ -155,10 +162,10 @@ func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
 	switch {
 	case !f.Cached:
 		r.search.fail(ctx, "failed", res.candidate, f)
-		r.retries.plan(ctx, res.entrant, f)
+		r.retries.plan(ctx, res.entrant, f, len(r.running) > 0)
 	case later <= res.turn:
 		r.search.fail(ctx, "skipped", res.candidate, f)
-		r.retries.plan(ctx, res.entrant, f)
+		r.retries.plan(ctx, res.entrant, f, len(r.running) > 0)
 	case later == health.AfterMirrors: // A suspect has not failed yet.
 		r.search.Log(ctx, "put behind the other mirrors", res.candidate, nil)
 		res.turn, r.queue = later, slices.Insert(r.queue, r.afterMirrors(), res.entrant)

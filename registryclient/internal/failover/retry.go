@@ -39,15 +39,15 @@ type retryState struct {
 	due time.Time
 	// waited is the sum of the waits before its retries.
 	waited time.Duration
-	// lostTurn says that the places after it no longer wait for it.
-	lostTurn bool
-	// tries are counted for each request, as a plain client's are: a page of a list, or a step of logging in.
-	tries map[remote.Step]tries
+	// isPassedOver says that the places after it no longer wait for it.
+	isPassedOver bool
+	// requests has the tries of each page of a list, and each step of logging in. A plain client counts them apart too.
+	requests map[remote.Step]requestTries
 }
 
-type tries struct {
-	// early are those that were added, at the ordinary pace, since a long wait could not be afforded.
-	all, early int
+type requestTries struct {
+	// early counts the retries that were added, at the ordinary pace, since a long wait could not be afforded.
+	failed, early int
 	// rateLimitedSince is zero unless the place has been found to have a rate limit.
 	firstStarted, rateLimitedSince time.Time
 }
@@ -58,50 +58,46 @@ type crowd struct {
 	ofLayers bool
 }
 
-func (s *retrySchedule) crowdAt(c Candidate) crowd {
-	return crowd{c.Endpoint, s.search.plan.Target.Kind == oci.LayerKind}
-}
+func crowdAt(c Candidate, t Target) crowd { return crowd{c.Endpoint, t.Kind == oci.LayerKind} }
 
 // plan plans another try after an attempt's failure, if it gets one.
-func (s *retrySchedule) plan(ctx context.Context, e *entrant, cause *failure.Error) {
+func (s *retrySchedule) plan(ctx context.Context, e *entrant, cause *failure.Error, othersAreRunning bool) {
 	f, step := Failure{e.candidate, cause}, e.progress.Step()
-	t := e.tries[step]
-	t.all, t.firstStarted = t.all+1, cmp.Or(t.firstStarted, e.started)
-	if !s.shouldRetry(ctx, f, t) {
+	t := e.requests[step]
+	t.failed, t.firstStarted = t.failed+1, cmp.Or(t.firstStarted, e.started)
+	// By the time that the others have failed, it may be back.
+	if hasTriesLeft := t.failed-t.early < s.search.client.Tries || othersAreRunning; !s.shouldRetry(ctx, f, t, hasTriesLeft) {
 		return
 	}
 	jitter := (1 + rand.New(rand.NewPCG(s.seed, uint64(e.waited))).Float64()) / 2 //nolint:gosec // Any number will do for a seed.
 	wait := max(time.Duration(float64(s.backoff(ctx, f, &t, e.progress.HasPages()))*jitter), cause.RetryAfter)
-	e.tries[step] = t
+	e.requests[step] = t
 	e.turn, e.due, e.waited = health.Retry, time.Now().Add(wait), e.waited+wait
-	// A list would start again at the next place, so it gets a head start for its retries.
-	e.lostTurn = e.lostTurn || !e.progress.HasPages() || e.status.Silent || e.waited >= s.search.client.headStart(ctx)
+	// The next place would have to start a list again, so it waits for a few quick retries of a page.
+	resumesSoon := e.progress.HasPages() && cause.Transient && e.waited < min(s.search.client.Health.HedgeDelay, async.ShortestMaxPause(ctx))
+	e.isPassedOver = e.isPassedOver || !resumesSoon
 	s.planned = append(s.planned, e)
 }
 
-// headStart is how long one place is left to answer alone: the hedge delay, if the callers can afford that.
-func (c *Client) headStart(ctx context.Context) time.Duration {
-	return min(c.Health.HedgeDelay, c.Health.Pauses.Left(ctx))
-}
-
 // backoff returns the wait before a request's next try, without jitter.
-func (s *retrySchedule) backoff(ctx context.Context, f Failure, t *tries, isLaterPage bool) time.Duration {
-	ordinary := min(firstBackoff<<min(t.all-1, 8), maxBackoff)
-	longer := s.rateLimitBackoff(ctx, f, t)
-	// A list cannot afford a long wait for page after page.
-	isAffordable := longer <= s.search.client.Health.Pauses.Left(ctx) && !isLaterPage
-	if longer <= ordinary || isAffordable || t.early == s.search.client.Tries-1 {
-		return max(ordinary, longer)
-	}
-	// Hurrying must not use up the tries, unless that only brings a short deadline its stale answer sooner.
-	if !s.search.plan.HasStale || isLaterPage {
+func (s *retrySchedule) backoff(ctx context.Context, f Failure, t *requestTries, isLaterPage bool) time.Duration {
+	ordinary, longer := min(firstBackoff<<min(t.failed-1, 8), maxBackoff), s.rateLimitBackoff(ctx, f, t)
+	switch pauses := s.search.client.Health.PauseBudget; {
+	case longer <= ordinary:
+		return ordinary
+	case longer <= pauses.Left(ctx) && !isLaterPage: // A list cannot afford a long wait for page after page.
+		return longer
+	case t.early == s.search.client.Tries-1: // A plain client would have failed by now, so hurrying has not helped.
+		pauses.Lift(ctx)
+		return longer
+	case !s.search.plan.HasStale || isLaterPage: // Hurrying must not use up the tries, unless that only brings a stale answer sooner.
 		t.early++
 	}
 	return ordinary
 }
 
-func (s *retrySchedule) shouldRetry(ctx context.Context, f Failure, t tries) bool {
-	lookupWouldRetry := t.all-t.early < s.search.client.Tries && s.isWorthRetrying(f)
+func (s *retrySchedule) shouldRetry(ctx context.Context, f Failure, t requestTries, hasTriesLeft bool) bool {
+	lookupWouldRetry := hasTriesLeft && s.isWorthRetrying(f)
 	switch {
 	case s.search.plan.NoRetry, s.search.client.Tries == 1:
 		return false
@@ -109,7 +105,7 @@ func (s *retrySchedule) shouldRetry(ctx context.Context, f Failure, t tries) boo
 		return lookupWouldRetry
 	}
 	answered := f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
-	return batch.From(ctx).ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: t.firstStarted, IsRetry: t.all > 1, Answered: answered, LookupWouldRetry: lookupWouldRetry})
+	return batch.From(ctx).ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: t.firstStarted, Answered: answered, LookupWouldRetry: lookupWouldRetry})
 }
 
 func (s *retrySchedule) isWorthRetrying(f Failure) bool {
@@ -120,7 +116,7 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 }
 
 // rateLimitBackoff returns the wait that a rate limit calls for, or none if the failure shows no rate limit.
-func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, t *tries) time.Duration {
+func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, t *requestTries) time.Duration {
 	// A place that was serving others when it began to refuse has a rate limit, and is not down.
 	wasServing := time.Since(s.search.client.Health.LastSuccess(f.Candidate.Endpoint, s.search.plan.Target.Kind)) < twoQuotaPeriods
 	if !failure.MayBeRateLimit(f.Err.Status) || !wasServing && t.rateLimitedSince.IsZero() {
@@ -128,8 +124,8 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, t *trie
 	}
 	t.rateLimitedSince = cmp.Or(t.rateLimitedSince, time.Now())
 	// Retries would crowd each other out, so each lets the earlier ones go first.
-	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.search.client.awaitingRetry.Count(s.crowdAt(f.Candidate)))
-	if t.all > 1 {
+	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.search.client.awaitingRetry.Count(crowdAt(f.Candidate, s.search.plan.Target)))
+	if t.failed > 1 {
 		backoff = max(backoff, twoQuotaPeriods)
 	}
 	// The limit is on all the waits together. Under a lasting overload, a second long one would only add requests.
@@ -143,9 +139,9 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, t *trie
 // sleep waits until a retry is due, or ctx ends.
 func (s *retrySchedule) sleep(ctx context.Context, next *entrant) {
 	for _, e := range s.planned {
-		defer s.search.client.awaitingRetry.Track(s.crowdAt(e.candidate))()
+		defer s.search.client.awaitingRetry.Track(crowdAt(e.candidate, s.search.plan.Target))()
 	}
-	defer s.search.client.Health.Pauses.Track(ctx)()
+	defer s.search.client.Health.PauseBudget.Track(ctx)()
 	defer batch.From(ctx).Wait(next.candidate.Registry, s.search.FailureOf(next.candidate))()
 	_ = async.Sleep(ctx, time.Until(next.due)) // The race sees that ctx has ended.
 }

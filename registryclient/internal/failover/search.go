@@ -50,7 +50,7 @@ func (s *Search) FailureOf(c Candidate) *failure.Error {
 	return s.failures[c].Err
 }
 
-// fail records a failure, and logs it under a choice: see [Search.Log].
+// fail records a failure, and logs what was done about it.
 func (s *Search) fail(ctx context.Context, choice string, c Candidate, err *failure.Error) {
 	s.Log(ctx, choice, c, err)
 	s.record(c, err)

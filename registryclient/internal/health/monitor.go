@@ -29,10 +29,10 @@ type Settings struct {
 // Monitor remembers how places have behaved. It is safe for concurrent use.
 type Monitor struct {
 	Settings
-	// Pauses limits the time that a call spends in queues and backoffs.
-	Pauses    *async.PauseBudget
-	transport *transport.Transport
-	canaries  async.Group[checkpoint, *canary]
+	// PauseBudget limits the time that a call spends in queues and backoffs.
+	PauseBudget *async.PauseBudget
+	transport   *transport.Transport
+	canaries    async.Group[checkpoint, *canary]
 
 	// mu guards these tables, all that they point to, and the state of every Attempt.
 	mu           sync.Mutex
@@ -54,7 +54,7 @@ type tenantKey struct {
 // NewMonitor returns a monitor that sends through t. Its records of tenants count against a budget.
 func NewMonitor(settings Settings, t *transport.Transport, memory *budget.Budget) *Monitor {
 	return &Monitor{
-		Settings: settings, Pauses: async.NewPauseBudget(), transport: t,
+		Settings: settings, PauseBudget: async.NewPauseBudget(), transport: t,
 		services:     budget.NewLRU[serviceKey, service](maxServices),
 		backends:     budget.NewLRU[backendKey, backend](maxServices),
 		repositories: budget.NewTable[repositoryKey, *repositoryCircuit](memory),

@@ -55,9 +55,7 @@ type throttle struct {
 	growsFrom time.Time
 }
 
-func (a *Attempt) tenantKey() tenantKey {
-	return tenantKey{a.subject.Credential, a.subject.Place.Endpoint}
-}
+func (a *Attempt) tenantKey() tenantKey { return tenantKey{a.subject.Credential, a.Place().Endpoint} }
 
 // window returns how many attempts a credential may have in flight, as far as 429s decide that.
 func (m *Monitor) window(key tenantKey) int {

@@ -55,12 +55,14 @@ func (a *Attempt) acquireSlot() error {
 	m.mu.Lock()
 	a.slot = m.enqueue(a.tenantKey(), a.subject.Kind)
 	m.handOutSlots(a.slot.host)
-	mustWait := a.slot.inQueue != nil
+	isQueued, isThrottled := a.slot.inQueue != nil, m.window(a.tenantKey()) < half(m.MaxPerHost)
 	m.mu.Unlock()
-	if mustWait {
-		defer m.Pauses.Track(a.ctx)()
-		// A throttle only spares the registry some refusals, so it gives way while there is still time for a backoff.
-		defer async.AfterFunc(m.Pauses.Left(a.ctx)/2, a.markOverdue).Discard()
+	// A throttle only spares the registry some refusals, so it gives way while there is still time for a backoff.
+	if isQueued && isThrottled {
+		defer m.PauseBudget.Track(a.ctx)()
+		defer async.AfterFunc(m.PauseBudget.Left(a.ctx)/2, a.markOverdue).Discard()
+	} else if isQueued { // One may yet begin.
+		defer async.AfterFunc(async.ShortestMaxPause(a.ctx)/2, a.markOverdue).Discard()
 	}
 	select {
 	case <-a.slot.granted:
@@ -166,7 +168,7 @@ func (h *slots) tidy(s *share) {
 
 func (s *share) held() int { return s.layers.held + s.others.held }
 
-// next returns the queued slot that the share may have, if it may hold fair in all, and its throttle allows window.
+// next returns the queued slot that the share may have, given its fair share of the slots and its throttle's window.
 func (s *share) next(fair, window int) *slot {
 	for _, l := range []*lane{&s.layers, &s.others} {
 		if l.queue.Len() == 0 {

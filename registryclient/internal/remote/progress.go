@@ -15,7 +15,7 @@ type Step struct {
 	login auth.Step
 }
 
-// Step returns that of the latest request.
+// Step returns the step that the latest request belongs to.
 func (p *Progress) Step() Step { return Step{len(p.pages.read), p.session.Step} }
 
 // HasPages reports whether a part of a tag list has been read, which another place would have to send again.
