@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,6 +68,15 @@ func TestTheWaitsUnderOneDeadlineAreLimited(t *testing.T) {
 			g.Expect(errors.Join(s.readTags(test.repository, tags, 16, 7*time.Second)...)).To(Succeed())
 		})
 	}
+
+	inBubble(t, "also if a few images are always refused", func(_ *testing.T, g *WithT) {
+		const tags = 800
+		s := newSiteWithTags(tags)
+		s.failOnce(tags, http.StatusTooManyRequests)
+		s.Fail(m1Host, fake.Status(http.StatusTooManyRequests).When(func(r fake.Request) bool { return strings.HasSuffix(r.Name, "01") }))
+		failures := slices.DeleteFunc(s.readTags(m1, tags, 16, 9*time.Second), func(err error) bool { return err == nil })
+		g.Expect(failures).To(HaveLen(7), "101 to 701")
+	})
 
 	inBubble(t, "also for a caller who joins a more patient one's request each time", func(_ *testing.T, g *WithT) {
 		const tags = 100 // With the ordinary backoff they take about 6 s.

@@ -43,3 +43,15 @@ func TestStaleAnswers(t *testing.T) {
 		})
 	}
 }
+
+func TestRetriesThatOverlapEarnNoFurtherTry(t *testing.T) {
+	inBubble(t, "so two mirrors with a Retry-After delay a stale answer by two of them", func(_ *testing.T, g *WithT) {
+		s := newServingSite()
+		must(0, s.getManifestOf(tagged, time.Minute))
+		time.Sleep(ttl)
+		s.Delay(m2Host, latency)
+		s.Fail(m1Host, fake.RateLimit(3*time.Second))
+		s.Fail(m2Host, fake.RateLimit(3*time.Second))
+		g.Expect(timed(func() { g.Expect(s.getManifestOf(tagged, 10*time.Second)).To(Succeed()) })).To(BeNumerically("<", 7*time.Second))
+	})
+}

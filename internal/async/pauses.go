@@ -34,11 +34,11 @@ func NewPauseBudget() *PauseBudget {
 func (b *PauseBudget) Left(ctx context.Context) time.Duration {
 	left := ShortestMaxPause(ctx)
 	for _, account := range b.accounts(ctx, cameBeforeLastProgress) {
-		left = min(left, b.update(account, 0))
+		left = min(left, b.left(account))
 	}
 	// A caller who has joined late can turn to another job, but not wait that long in request after request.
 	for _, account := range b.accounts(ctx, everyCaller) {
-		if b.update(account, 0) == 0 {
+		if b.left(account) == 0 {
 			return 0
 		}
 	}
@@ -48,18 +48,12 @@ func (b *PauseBudget) Left(ctx context.Context) time.Duration {
 // Track counts the time until done is called against all who wait for the work under ctx.
 func (b *PauseBudget) Track(ctx context.Context) (done func()) {
 	accounts := b.accounts(ctx, everyCaller)
-	for _, account := range accounts {
-		b.update(account, 1)
-	}
-	return func() {
-		for _, account := range accounts {
-			b.update(account, -1)
-		}
-	}
+	b.addPausing(accounts, 1)
+	return func() { b.addPausing(accounts, -1) }
 }
 
-// Lift removes the limit on the sum, for calls that have been found to need their pauses.
-func (b *PauseBudget) Lift(ctx context.Context) {
+// RemoveLimit ends the limit on the sum, for calls that have met a real rate limit.
+func (b *PauseBudget) RemoveLimit(ctx context.Context) {
 	accounts := b.accounts(ctx, everyCaller)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -87,13 +81,26 @@ func (b *PauseBudget) account(deadline time.Time) *pauseAccount {
 	return account
 }
 
-// update brings an account up to date, adds to its requests that are pausing, and returns what it has left.
-func (b *PauseBudget) update(account *pauseAccount, pausing int) time.Duration {
+func (b *PauseBudget) left(account *pauseAccount) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if account.pausing > 0 {
-		account.left -= time.Since(account.asOf)
-	}
-	account.asOf, account.pausing = time.Now(), account.pausing+pausing
+	account.settle()
 	return max(account.left, 0)
+}
+
+func (b *PauseBudget) addPausing(accounts []*pauseAccount, requests int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, account := range accounts {
+		account.settle()
+		account.pausing += requests
+	}
+}
+
+// settle brings the account up to date.
+func (a *pauseAccount) settle() {
+	if a.pausing > 0 {
+		a.left -= time.Since(a.asOf)
+	}
+	a.asOf = time.Now()
 }

@@ -26,10 +26,10 @@ func TestWhatIsLeftOfAPauseBudget(t *testing.T) {
 		before func(context.Context, *async.PauseBudget)
 		want   time.Duration
 	}{
-		"one pause may take a third of the time":          {func(context.Context, *async.PauseBudget) {}, 20 * time.Second},
-		"all together may take half":                      {pause, 6 * time.Second},
-		"and never less than nothing":                     {func(ctx context.Context, b *async.PauseBudget) { pause(ctx, b); pause(ctx, b) }, 0},
-		"a limit that is lifted leaves that on one pause": {func(ctx context.Context, b *async.PauseBudget) { pause(ctx, b); b.Lift(ctx) }, 12 * time.Second},
+		"one pause may take a third of the time":           {func(context.Context, *async.PauseBudget) {}, 20 * time.Second},
+		"all together may take half":                       {pause, 6 * time.Second},
+		"and never less than nothing":                      {func(ctx context.Context, b *async.PauseBudget) { pause(ctx, b); pause(ctx, b) }, 0},
+		"a limit that is removed leaves that on one pause": {func(ctx context.Context, b *async.PauseBudget) { pause(ctx, b); b.RemoveLimit(ctx) }, 12 * time.Second},
 		"pauses at the same time count once": {func(ctx context.Context, b *async.PauseBudget) {
 			async.For(3, 3, func(int) { pause(ctx, b) })
 		}, 6 * time.Second},

@@ -23,10 +23,10 @@ type Job struct {
 type host struct {
 	// answered says that the registry is known to be there.
 	answered bool
-	// failingFor is how long requests have been failing since the last progress, up to countedTo. It leaves out the
-	// time in which nobody asked, as when another mirror was serving.
-	failingFor time.Duration
-	countedTo  time.Time
+	// failingFor is how long requests have been failing since the last progress, up to countedUntil. It leaves out the
+	// time in which no request was waiting for it, as when another mirror was serving.
+	failingFor   time.Duration
+	countedUntil time.Time
 	// triesUsedUp says that a call has used up its tries here.
 	triesUsedUp bool
 
@@ -77,7 +77,7 @@ func (j *Job) Progress(registry string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	h := j.host(registry)
-	h.answered, h.failingFor, h.countedTo = true, 0, time.Now()
+	h.answered, h.failingFor, h.countedUntil = true, 0, time.Now()
 }
 
 // Try is a try that has ended in a failure that may pass.
@@ -102,7 +102,7 @@ func (j *Job) ShouldRetry(failed Try) bool {
 		h.triesUsedUp = h.triesUsedUp || !failed.LookupWouldRetry
 		return !h.triesUsedUp
 	}
-	h.failingFor += min(time.Since(failed.Started), time.Since(h.countedTo))
-	h.countedTo = time.Now()
+	h.failingFor += min(time.Since(failed.Started), time.Since(h.countedUntil))
+	h.countedUntil = time.Now()
 	return h.failingFor < Patience
 }

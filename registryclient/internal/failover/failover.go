@@ -28,7 +28,7 @@ type Client struct {
 	Tries  int
 	Logger *slog.Logger
 
-	awaitingRetry async.Gauge[crowd]
+	awaitingRetry async.Gauge[retryGroup]
 }
 
 // Candidate is a place where the mirror rules say that an image may be.
@@ -81,8 +81,8 @@ type Operation[T any] func(context.Context, *remote.Repository) (T, error)
 // The winner's context stays alive, since the value may be a body: the caller must end ctx.
 func Do[T any](ctx context.Context, search *Search, operation Operation[T]) (value T, served Candidate, ok bool) {
 	r := &race[T]{
-		search: search, operation: operation, queue: lineUp(search.plan.Candidates), retries: retrySchedule{search: search, seed: rand.Uint64()},
-		results: make(chan result[T]), silence: make(chan struct{}, 1),
+		search: search, operation: operation, queue: lineUp(search.plan.Candidates, search.plan.Target.Kind),
+		retries: retrySchedule{search: search, seed: rand.Uint64()}, results: make(chan result[T]), silence: make(chan struct{}, 1),
 	}
 	defer r.abandonRest()
 	for ctx.Err() == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
 	"github.com/releasemeta/releasemeta/registryclient/internal/remote"
@@ -52,10 +53,11 @@ type result[T any] struct {
 
 // lineUp gives each candidate its first turn. It is a first choice only for a mirror that has another to
 // stand in for it.
-func lineUp(candidates []Candidate) []*entrant {
+func lineUp(candidates []Candidate, kind oci.Kind) []*entrant {
 	queue := make([]*entrant, len(candidates))
 	for i, c := range candidates {
-		queue[i] = &entrant{candidate: c, turn: health.AfterMirrors, retryState: retryState{requests: map[remote.Step]requestTries{}}}
+		queue[i] = &entrant{candidate: c, turn: health.AfterMirrors}
+		queue[i].group, queue[i].requests = retryGroup{c.Endpoint, kind == oci.LayerKind}, map[remote.Step]requestTries{}
 		if c.Mirror && slices.ContainsFunc(candidates, func(other Candidate) bool { return other.Mirror && other != c }) {
 			queue[i].turn = health.FirstChoice
 		}
@@ -65,7 +67,7 @@ func lineUp(candidates []Candidate) []*entrant {
 
 // mayStartNext reports whether all that come before the first in the queue have had their chance.
 func (r *race[T]) mayStartNext() bool {
-	isAwaited := func(e *entrant) bool { return !e.isPassedOver }
+	isAwaited := func(e *entrant) bool { return !e.letsNextStart }
 	holdsBack := func(e *entrant) bool { return isAwaited(e) && !e.status.AllowsHedge(r.queue[0].candidate.Mirror) }
 	return len(r.queue) > 0 && !slices.ContainsFunc(r.running, holdsBack) && !slices.ContainsFunc(r.retries.planned, isAwaited)
 }
@@ -85,9 +87,9 @@ func (r *race[T]) nextRetry(ctx context.Context) (next *entrant, wait time.Durat
 func (r *race[T]) waitForOthers(ctx context.Context, e *entrant) time.Duration {
 	holdsBack := func(other *entrant) bool { return !other.status.AllowsHedge(e.candidate.Mirror) }
 	switch {
-	case len(r.running) > 0 && e.requests[e.progress.Step()].failed >= r.search.client.Tries:
-		return async.Forever
-	case e.progress.HasPages(), !slices.ContainsFunc(r.running, holdsBack): // A list would have to wait for page after page.
+	case len(r.running) > 0 && batch.From(ctx) == nil && e.requests[e.progress.Step()].failed >= r.search.client.Tries:
+		return async.Forever // A look-up keeps its last tries until the others have ended.
+	case e.progress.HasPages(), !slices.ContainsFunc(r.running, holdsBack): // Over many pages the waits would add up.
 		return 0
 	}
 	return r.search.client.Health.PauseBudget.Left(ctx) - time.Since(r.running[0].started)
@@ -155,17 +157,22 @@ func (r *race[T]) receive(ctx context.Context, res result[T]) bool {
 	}
 	if res.err == nil {
 		r.search.Log(ctx, "served", res.candidate, nil)
+		// Quick retries have failed and a long wait has worked, so the rate limit is real.
+		if t := res.requests[res.progress.Step()]; t.extra > 0 && t.failed >= r.search.client.Tries {
+			r.search.client.Health.PauseBudget.RemoveLimit(ctx)
+		}
 		return true
 	}
 	res.cancel()
 	f, later := failure.Of(res.err), res.attempt.Status().PostponedTo
+	anotherIsSilent := slices.ContainsFunc(r.running, func(other *entrant) bool { return other.status.Silent })
 	switch {
 	case !f.Cached:
 		r.search.fail(ctx, "failed", res.candidate, f)
-		r.retries.plan(ctx, res.entrant, f, len(r.running) > 0)
+		r.retries.plan(ctx, res.entrant, f, anotherIsSilent)
 	case later <= res.turn:
 		r.search.fail(ctx, "skipped", res.candidate, f)
-		r.retries.plan(ctx, res.entrant, f, len(r.running) > 0)
+		r.retries.plan(ctx, res.entrant, f, anotherIsSilent)
 	case later == health.AfterMirrors: // A suspect has not failed yet.
 		r.search.Log(ctx, "put behind the other mirrors", res.candidate, nil)
 		res.turn, r.queue = later, slices.Insert(r.queue, r.afterMirrors(), res.entrant)

@@ -10,7 +10,6 @@ import (
 	"github.com/releasemeta/releasemeta/internal/address"
 	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
-	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 	"github.com/releasemeta/releasemeta/registryclient/internal/health"
@@ -36,62 +35,59 @@ type retrySchedule struct {
 
 // retryState is one candidate's retries so far.
 type retryState struct {
-	due time.Time
+	group retryGroup
+	due   time.Time
 	// waited is the sum of the waits before its retries.
 	waited time.Duration
-	// isPassedOver says that the places after it no longer wait for it.
-	isPassedOver bool
+	// letsNextStart says that the places after it no longer wait for it.
+	letsNextStart bool
 	// requests has the tries of each page of a list, and each step of logging in. A plain client counts them apart too.
 	requests map[remote.Step]requestTries
 }
 
 type requestTries struct {
-	// early counts the retries that were added, at the ordinary pace, since a long wait could not be afforded.
-	failed, early int
+	// extra counts the retries that were added, at the ordinary pace, since a long wait could not be afforded.
+	failed, extra int
 	// rateLimitedSince is zero unless the place has been found to have a rate limit.
 	firstStarted, rateLimitedSince time.Time
 }
 
-// crowd is those who take turns at retrying. Layers are apart: a call may read many, and cannot wait behind look-ups for each.
-type crowd struct {
+// retryGroup is the requests whose retries lengthen each other's backoff. Layers are apart, since a call may read many.
+type retryGroup struct {
 	registry address.Endpoint
 	ofLayers bool
 }
 
-func crowdAt(c Candidate, t Target) crowd { return crowd{c.Endpoint, t.Kind == oci.LayerKind} }
-
 // plan plans another try after an attempt's failure, if it gets one.
-func (s *retrySchedule) plan(ctx context.Context, e *entrant, cause *failure.Error, othersAreRunning bool) {
-	f, step := Failure{e.candidate, cause}, e.progress.Step()
+func (s *retrySchedule) plan(ctx context.Context, e *entrant, cause *failure.Error, anotherIsSilent bool) {
+	step := e.progress.Step()
 	t := e.requests[step]
 	t.failed, t.firstStarted = t.failed+1, cmp.Or(t.firstStarted, e.started)
-	// By the time that the others have failed, it may be back.
-	if hasTriesLeft := t.failed-t.early < s.search.client.Tries || othersAreRunning; !s.shouldRetry(ctx, f, t, hasTriesLeft) {
+	// A place that is out of tries gets one more after a silent one has timed out, since it may be back by then.
+	if hasTriesLeft := t.failed-t.extra < s.search.client.Tries || anotherIsSilent; !s.shouldRetry(ctx, Failure{e.candidate, cause}, t, hasTriesLeft) {
 		return
 	}
 	jitter := (1 + rand.New(rand.NewPCG(s.seed, uint64(e.waited))).Float64()) / 2 //nolint:gosec // Any number will do for a seed.
-	wait := max(time.Duration(float64(s.backoff(ctx, f, &t, e.progress.HasPages()))*jitter), cause.RetryAfter)
+	wait := max(time.Duration(float64(s.backoff(ctx, e, cause, &t))*jitter), cause.RetryAfter)
 	e.requests[step] = t
 	e.turn, e.due, e.waited = health.Retry, time.Now().Add(wait), e.waited+wait
 	// The next place would have to start a list again, so it waits for a few quick retries of a page.
 	resumesSoon := e.progress.HasPages() && cause.Transient && e.waited < min(s.search.client.Health.HedgeDelay, async.ShortestMaxPause(ctx))
-	e.isPassedOver = e.isPassedOver || !resumesSoon
+	e.letsNextStart = e.letsNextStart || !resumesSoon
 	s.planned = append(s.planned, e)
 }
 
 // backoff returns the wait before a request's next try, without jitter.
-func (s *retrySchedule) backoff(ctx context.Context, f Failure, t *requestTries, isLaterPage bool) time.Duration {
-	ordinary, longer := min(firstBackoff<<min(t.failed-1, 8), maxBackoff), s.rateLimitBackoff(ctx, f, t)
-	switch pauses := s.search.client.Health.PauseBudget; {
+func (s *retrySchedule) backoff(ctx context.Context, e *entrant, cause *failure.Error, t *requestTries) time.Duration {
+	ordinary, longer := min(firstBackoff<<min(t.failed-1, 8), maxBackoff), s.rateLimitBackoff(ctx, e, cause, t)
+	switch {
 	case longer <= ordinary:
 		return ordinary
-	case longer <= pauses.Left(ctx) && !isLaterPage: // A list cannot afford a long wait for page after page.
+	case longer <= s.search.client.Health.PauseBudget.Left(ctx) && !e.progress.HasPages(), // A list cannot afford it for each page.
+		t.extra == s.search.client.Tries-1: // A plain client would have failed by now.
 		return longer
-	case t.early == s.search.client.Tries-1: // A plain client would have failed by now, so hurrying has not helped.
-		pauses.Lift(ctx)
-		return longer
-	case !s.search.plan.HasStale || isLaterPage: // Hurrying must not use up the tries, unless that only brings a stale answer sooner.
-		t.early++
+	case !s.search.plan.HasStale || e.progress.HasPages(): // Hurrying must not use up the tries, unless that only brings a stale answer sooner.
+		t.extra++
 	}
 	return ordinary
 }
@@ -116,15 +112,15 @@ func (s *retrySchedule) isWorthRetrying(f Failure) bool {
 }
 
 // rateLimitBackoff returns the wait that a rate limit calls for, or none if the failure shows no rate limit.
-func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, t *requestTries) time.Duration {
+func (s *retrySchedule) rateLimitBackoff(ctx context.Context, e *entrant, cause *failure.Error, t *requestTries) time.Duration {
 	// A place that was serving others when it began to refuse has a rate limit, and is not down.
-	wasServing := time.Since(s.search.client.Health.LastSuccess(f.Candidate.Endpoint, s.search.plan.Target.Kind)) < twoQuotaPeriods
-	if !failure.MayBeRateLimit(f.Err.Status) || !wasServing && t.rateLimitedSince.IsZero() {
+	wasServing := time.Since(s.search.client.Health.LastSuccess(e.candidate.Endpoint, s.search.plan.Target.Kind)) < twoQuotaPeriods
+	if !failure.MayBeRateLimit(cause.Status) || !wasServing && t.rateLimitedSince.IsZero() {
 		return 0
 	}
 	t.rateLimitedSince = cmp.Or(t.rateLimitedSince, time.Now())
 	// Retries would crowd each other out, so each lets the earlier ones go first.
-	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.search.client.awaitingRetry.Count(crowdAt(f.Candidate, s.search.plan.Target)))
+	backoff := firstBackoff + backoffPerWaitingRetry*time.Duration(s.search.client.awaitingRetry.Count(e.group))
 	if t.failed > 1 {
 		backoff = max(backoff, twoQuotaPeriods)
 	}
@@ -139,7 +135,7 @@ func (s *retrySchedule) rateLimitBackoff(ctx context.Context, f Failure, t *requ
 // sleep waits until a retry is due, or ctx ends.
 func (s *retrySchedule) sleep(ctx context.Context, next *entrant) {
 	for _, e := range s.planned {
-		defer s.search.client.awaitingRetry.Track(crowdAt(e.candidate, s.search.plan.Target))()
+		defer s.search.client.awaitingRetry.Track(e.group)()
 	}
 	defer s.search.client.Health.PauseBudget.Track(ctx)()
 	defer batch.From(ctx).Wait(next.candidate.Registry, s.search.FailureOf(next.candidate))()

@@ -29,7 +29,6 @@ type Settings struct {
 // Monitor remembers how places have behaved. It is safe for concurrent use.
 type Monitor struct {
 	Settings
-	// PauseBudget limits the time that a call spends in queues and backoffs.
 	PauseBudget *async.PauseBudget
 	transport   *transport.Transport
 	canaries    async.Group[checkpoint, *canary]

@@ -17,9 +17,7 @@ type Status struct {
 
 // AllowsHedge reports whether the next place may be asked while this attempt runs. The source does not hedge a
 // mirror that is merely slow, since a site with mirrors wants as few requests there as it can have.
-func (s Status) AllowsHedge(nextIsMirror bool) bool {
-	return s.Silent && (nextIsMirror || s.WasFailing)
-}
+func (s Status) AllowsHedge(byMirror bool) bool { return s.Silent && (byMirror || s.WasFailing) }
 
 // Status returns the attempt's status.
 func (a *Attempt) Status() Status {

@@ -44,7 +44,7 @@ type slot struct {
 	// inQueue is nil, and granted is closed, once the slot is held.
 	inQueue *list.Element
 	granted chan struct{}
-	// isOverdue says that it was queued for too long to heed a throttle.
+	// isOverdue says that it has been queued for so long that a throttle no longer applies to it.
 	isOverdue bool
 }
 
@@ -61,7 +61,7 @@ func (a *Attempt) acquireSlot() error {
 	if isQueued && isThrottled {
 		defer m.PauseBudget.Track(a.ctx)()
 		defer async.AfterFunc(m.PauseBudget.Left(a.ctx)/2, a.markOverdue).Discard()
-	} else if isQueued { // One may yet begin.
+	} else if isQueued { // A throttle may begin while it is queued.
 		defer async.AfterFunc(async.ShortestMaxPause(a.ctx)/2, a.markOverdue).Discard()
 	}
 	select {
