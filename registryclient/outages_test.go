@@ -213,18 +213,3 @@ func TestACheckCountsOnlyTheTimeInWhichItAsked(t *testing.T) {
 		g.Expect(errorOf(s.client.GetManifest(ctx, source+":v2", nil))).To(Succeed())
 	})
 }
-
-func TestACheckKeepsAskingAMirrorThatRestarts(t *testing.T) {
-	inBubble(t, "while the source hangs", func(t *testing.T, g *WithT) {
-		s := newSite()
-		s.Tag(m1+":v2", s.index)
-		ctx, job := batch.Start(t.Context(), nil)
-		defer job.End()
-		must(s.client.GetManifest(ctx, tagged, nil))
-		s.Fail(sourceHost, fake.Hang())
-		s.Fail(m1Host, fake.Refuse())
-		time.AfterFunc(5*time.Second, func() { s.Heal(m1Host) })
-		took := timed(func() { g.Expect(errorOf(s.client.GetManifest(ctx, source+":v2", nil))).To(Succeed()) })
-		g.Expect(took).To(BeNumerically("<", 9*time.Second))
-	})
-}

@@ -255,12 +255,21 @@ func (s *simulation) judge(c simCall) (untouched bool, wrong error) {
 		return true, fmt.Errorf("it failed: %w", c.err)
 	case c.index.Stale:
 		return true, errors.New("it was stale")
-	case c.index.Ref.Digest != s.indexes[c.repository][1]:
+	case c.index.Ref.Digest != s.indexes[c.repository][1] && !s.followsAShortCall(c):
 		return true, errors.New("it got the lagging mirror's digest")
 	case took > healthy+2*hedgeDelay:
 		return true, fmt.Errorf("it took %v", took)
 	}
 	return true, nil
+}
+
+// followsAShortCall reports whether the call may have been given what its tenant fetched with too little time for the first mirror.
+func (s *simulation) followsAShortCall(c simCall) bool {
+	return slices.ContainsFunc(s.calls, func(other simCall) bool {
+		isShort := other.deadline > 0 && other.deadline < hedgeDelay && !other.isCancelled
+		isRecent := !other.started.After(c.ended) && c.started.Sub(other.ended) < simTTL
+		return other.tenant == c.tenant && other.imageRef == c.imageRef && isShort && isRecent
+	})
 }
 
 func simulationSeeds() uint64 {

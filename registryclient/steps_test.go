@@ -185,6 +185,18 @@ func TestAListThatFailsAgainAndAgain(t *testing.T) {
 	}
 }
 
+func TestAListDoesNotWaitForASourceThatHangs(t *testing.T) {
+	inBubble(t, "though a rate limit refuses a page three times", func(t *testing.T, g *WithT) {
+		s, asked := newSiteWithLongList(), 0
+		s.client.SetMirrors(mirrorsOf(m1))
+		s.Fail(sourceHost, fake.Hang())
+		s.Fail(m1Host, fake.Status(http.StatusServiceUnavailable).Times(3).When(func(fake.Request) bool { asked++; return asked > 2 }))
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		g.Expect(s.client.Tags(ctx, source, nil)).To(HaveLen(100 * listPages))
+	})
+}
+
 func TestAListIsNotLeftForTheSourceAfterOneFailure(t *testing.T) {
 	inBubble(t, "though each page takes longer than the hedge delay", func(t *testing.T, g *WithT) {
 		s := newSiteWithLongList()

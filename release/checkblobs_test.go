@@ -76,6 +76,21 @@ func TestABlobThatIsListedButCannotBeDownloaded(t *testing.T) {
 	}
 }
 
+func TestALostBlobIsToldFromAnOutageByAnotherRepositorysBlob(t *testing.T) {
+	inBubble(t, "which takes a token of its own", func(t *testing.T, g *WithT) {
+		const whole, damaged = "m1.example/whole", "m1.example/damaged"
+		r := fake.NewRegistry()
+		r.AddImage(whole+":v1", fake.Image{})
+		r.AddImage(damaged+":v1", fake.Image{Files: map[string]string{"name": "damaged"}})
+		r.Fail(damaged, fake.CutBodyAfter(0).When(func(r fake.Request) bool { return r.Kind == fake.BlobRequest }))
+		pullSecret := must(registryclient.MergePullSecrets(r.RequireLogin(whole), r.RequireLogin(damaged)))
+		images, options := []string{whole + ":v1", damaged + ":v1"}, release.CheckOptions{Concurrency: 1}
+		report := must(release.CheckImages(t.Context(), r.Client(), nil, images, pullSecret, options))
+		g.Expect(report.Components).To(ConsistOf(HaveField("Status", release.Present), HaveField("Status", release.Missing)))
+		g.Expect(r.Requests()).NotTo(ContainElement(And(HaveField("Kind", fake.BlobRequest), HaveField("Status", http.StatusUnauthorized))))
+	})
+}
+
 func TestACheckOfARegistryThatIgnoresRange(t *testing.T) {
 	inBubble(t, "starts to download one blob, asks for the others with HEAD, and warns", func(t *testing.T, g *WithT) {
 		m := newMirrored(t, numbered(50)...)

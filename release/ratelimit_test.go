@@ -47,6 +47,23 @@ func TestACheckOfAMirrorWithARateLimit(t *testing.T) {
 	}
 }
 
+func TestACheckStaysSlowedDown(t *testing.T) {
+	inBubble(t, "past half of its deadline", func(t *testing.T, g *WithT) {
+		check := func(deadline time.Duration) (refused int64, took time.Duration) {
+			f, started := newFleet(t, 1, numbered(190)...), time.Now()
+			limiter := &testnet.Limiter{Next: f.Transport(), Limit: func(serving int) bool { return serving < 2 }, Status: http.StatusServiceUnavailable, Latency: latency}
+			ctx, cancel := context.WithTimeout(t.Context(), deadline)
+			defer cancel()
+			report := must(release.Check(ctx, f.Client(registryclient.WithTransport(limiter)), nil, m1+":v1", f.secrets[0], release.CheckOptions{}))
+			g.Expect(findings(report)).To(HaveEach("present"))
+			return limiter.Refused.Load(), time.Since(started)
+		}
+		atLeisure, took := check(time.Hour)
+		refused, _ := check(took * 7 / 5)
+		g.Expect(refused).To(BeNumerically("<", atLeisure*5/4))
+	})
+}
+
 // newFleetThatRefusesItsLayer has two tenants who have looked the release up at the one mirror, which then fails the
 // payload's layer for a time.
 func newFleetThatRefusesItsLayer(t *testing.T, fault fake.Fault, length time.Duration) *fleet {

@@ -98,10 +98,10 @@ type call struct {
 	sentAnonymously, pinged bool
 }
 
-// Do sends a request to the attempt's place, with whichever of the credential's logins it takes,
+// Do sends a request to a place at the attempt's registry, with whichever of the credential's logins it takes,
 // and follows redirects. The response's status is 200, or 206 if the request has a Range.
-func (c *Client) Do(attempt *health.Attempt, session *Session, credential *pullsecret.Credential, hop transport.Hop) (*http.Response, error) {
-	ctx, place := hop.Context(), attempt.Place()
+func (c *Client) Do(attempt *health.Attempt, session *Session, place address.Place, credential *pullsecret.Credential, hop transport.Hop) (*http.Response, error) {
+	ctx := hop.Context()
 	place.Endpoint = c.config.Transport.WithTrust(place.Endpoint)
 	hop.Registry = place.Endpoint
 	logins, err := credential.Logins(place.Host, place.Repository)

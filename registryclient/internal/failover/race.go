@@ -86,9 +86,9 @@ func (r *race[T]) nextRetry(ctx context.Context) (next *entrant, wait time.Durat
 // waitForOthers returns how long a retry waits for the running attempts. Like a hedge, it goes once they are silent.
 func (r *race[T]) waitForOthers(ctx context.Context, e *entrant) time.Duration {
 	holdsBack := func(other *entrant) bool { return !other.status.AllowsHedge(e.candidate.Mirror) }
-	switch {
-	case len(r.running) > 0 && batch.From(ctx) == nil && e.requests[e.progress.Step()].failed >= r.search.client.Tries:
-		return async.Forever // A look-up keeps its last tries until the others have ended.
+	switch t := e.requests[e.progress.Step()]; {
+	case len(r.running) > 0 && t.failed-t.extra >= r.search.client.Tries:
+		return async.Forever // It is out of tries, and gets one more when the others have ended.
 	case e.progress.HasPages(), !slices.ContainsFunc(r.running, holdsBack): // Over many pages the waits would add up.
 		return 0
 	}

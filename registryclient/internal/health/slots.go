@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/releasemeta/releasemeta/internal/async"
+	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/internal/pullsecret"
 )
@@ -58,7 +59,7 @@ func (a *Attempt) acquireSlot() error {
 	isQueued, isThrottled := a.slot.inQueue != nil, m.window(a.tenantKey()) < half(m.MaxPerHost)
 	m.mu.Unlock()
 	// A throttle only spares the registry some refusals, so it gives way while there is still time for a backoff.
-	if isQueued && isThrottled {
+	if isQueued && isThrottled && batch.From(a.ctx) == nil { // A check slows down for as long as it is asked to.
 		defer m.PauseBudget.Track(a.ctx)()
 		defer async.AfterFunc(m.PauseBudget.Left(a.ctx)/2, a.markOverdue).Discard()
 	} else if isQueued { // A throttle may begin while it is queued.
@@ -135,8 +136,7 @@ func (m *Monitor) enqueue(key tenantKey, kind oci.Kind) *slot {
 func (m *Monitor) handOutSlots(h *slots) {
 	for turn := h.waiting.Front(); turn != nil && h.held < m.MaxPerHost; {
 		own := turn.Value.(*share)
-		leftFree := m.MaxPerHost - (h.held - own.held())
-		next := own.next(half(leftFree), m.window(own.key))
+		next := own.next(half(m.MaxPerHost-h.held+own.held()), m.window(own.key))
 		if next == nil {
 			turn = turn.Next()
 			continue

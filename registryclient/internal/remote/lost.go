@@ -53,7 +53,7 @@ func (r *Repository) readSample(ctx context.Context) error {
 		return failure.ErrCutShort
 	}
 	other := *r
-	other.place.Repository = sample.Repository
+	other.place.Repository, other.progress = sample.Repository, &Progress{}
 	body, err := other.getBlob(ctx, sample.Digest, sample.Offset, 0)
 	if err != nil {
 		return err

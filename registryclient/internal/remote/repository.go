@@ -56,7 +56,7 @@ func (r *Repository) send(ctx context.Context, request request) (*http.Response,
 		return nil, err
 	}
 	maps.Copy(req.Header, request.header)
-	return r.auth.Do(r.attempt, &r.progress.session, r.credential, transport.Hop{Request: req, Purpose: request.purpose, MinRate: request.minRate})
+	return r.auth.Do(r.attempt, &r.progress.session, place, r.credential, transport.Hop{Request: req, Purpose: request.purpose, MinRate: request.minRate})
 }
 
 // needsGet reports whether the failure of a HEAD must be confirmed with a GET. Nodes never send a HEAD,
