@@ -55,9 +55,10 @@ func TestACheckOutlivesAHiccup(t *testing.T) {
 		{"429 with Retry-After: 10", fake.RateLimit(10 * time.Second), time.Millisecond},
 		{"503 with Retry-After: 10", fake.Unavailable(10 * time.Second), time.Millisecond},
 		{"silence", fake.Hang(), time.Second},
+		{"bodies that end half way", fake.CutBody(), 3 * time.Second},
 	} {
 		// The fault meets the login, the release's own layer, the components' manifests or their blobs.
-		for _, nth := range []int{2, 5, 50, 250} {
+		for _, nth := range []int{2, 4, 5, 50, 250} {
 			for _, deep := range []bool{false, true} {
 				inBubble(t, fmt.Sprintf("%s for %v from request %d (deep: %v)", c.name, c.length, nth, deep), func(t *testing.T, g *WithT) {
 					f := newFleet(t, 1, numbered(100)...)

@@ -21,16 +21,20 @@ type Losses struct {
 	Empty, Samples int
 }
 
-// RecordSample records that bytes of a blob have arrived, which disproves its losses.
+// cheapSample is the offset up to which a sample costs little, even at a registry that ignores Range.
+const cheapSample = 1 << 20
+
+// RecordSample replaces a registry's sample, unless the new one would cost more to read.
 func (j *Job) RecordSample(registry string, sample Sample) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	h := j.host(registry)
-	h.sample = &sample
-	delete(h.losses, sample.Blob)
+	if h.sample == nil || sample.Offset <= max(h.sample.Offset, cheapSample) {
+		h.sample = &sample
+	}
 }
 
-// Sample returns a registry's latest sample, or nil.
+// Sample returns a registry's sample, or nil.
 func (j *Job) Sample(registry string) *Sample {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -48,5 +52,9 @@ func (j *Job) Losses(registry string, blob Blob) Losses {
 func (j *Job) RecordLosses(registry string, blob Blob, losses Losses) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.host(registry).losses[blob] = losses
+	if losses == (Losses{}) {
+		delete(j.host(registry).losses, blob)
+	} else {
+		j.host(registry).losses[blob] = losses
+	}
 }

@@ -3,9 +3,11 @@ package remote
 import (
 	"context"
 	"errors"
+	"io"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/errclass"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -21,7 +23,7 @@ var errBytesLost = &failure.Error{
 }
 
 // detectLoss calls ask, and tells a lost blob from an outage if that fails with [failure.ErrCutShort]. Both look
-// alike, so a blob is lost only if it keeps failing while, in between, the registry sends a blob that it has sent before.
+// alike, so a blob is lost only if it keeps failing while, in between, the registry sends the end of a blob that it has sent before.
 func (r *Repository) detectLoss(ctx context.Context, d digest.Digest, ask func() error) error {
 	job, registry, blob := batch.From(ctx), r.place.Host, batch.Blob{Repository: r.place.Repository, Digest: d}
 	for losses := job.Losses(registry, blob); ; job.RecordLosses(registry, blob, losses) {
@@ -62,12 +64,23 @@ func (r *Repository) readSample(ctx context.Context) error {
 	return body.awaitFirstByte()
 }
 
-// takeSample waits for a body's first byte, and records it as the registry's sample.
+// takeSample waits for a body's first byte. The blob's last byte becomes the registry's sample once it has come,
+// since an outage that cuts every blob short would still send a first one.
 func (r *Repository) takeSample(ctx context.Context, d digest.Digest, body *blobBody) error {
-	sample := batch.Sample{Blob: batch.Blob{Repository: r.place.Repository, Digest: d}, Offset: body.offset - body.toSkip}
-	err := body.awaitFirstByte()
-	if isEmpty := body.length == body.offset; err == nil && !isEmpty {
-		batch.From(ctx).RecordSample(r.place.Host, sample)
+	if err := body.awaitFirstByte(); err != nil || body.length == body.offset {
+		return err
 	}
-	return err
+	job, registry, blob := batch.From(ctx), r.place.Host, batch.Blob{Repository: r.place.Repository, Digest: d}
+	job.RecordLosses(registry, blob, batch.Losses{})
+	unread := body.length - body.offset
+	if body.length == unknownLength || unread == 1 {
+		job.RecordSample(registry, batch.Sample{Blob: blob, Offset: body.offset})
+		return nil
+	}
+	body.Reader = async.OnRead(io.NopCloser(body.Reader), func(n int) {
+		if unread -= int64(n); unread == 0 {
+			job.RecordSample(registry, batch.Sample{Blob: blob, Offset: body.length - 1})
+		}
+	})
+	return nil
 }
