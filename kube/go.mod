@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261231082341-a2c2c557b828
+	github.com/releasemeta/releasemeta v0.0.0-20261231103351-2f45000b0b8a
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )
