@@ -76,6 +76,34 @@ func TestABlobThatIsListedButCannotBeDownloaded(t *testing.T) {
 	}
 }
 
+func TestAConfigThatIsDamagedIsMissingAtOnce(t *testing.T) {
+	for damage, fault := range map[string]fake.Fault{"gone": fake.CutBodyAfter(0), "cut short": fake.CutBody()} {
+		inBubble(t, "though it is the first blob that is read, and its file is "+damage, func(t *testing.T, g *WithT) {
+			f := newFleet(t, 1, "a")
+			config := must(f.client.GetManifest(t.Context(), tagged, f.secrets[0])).Config
+			f.Fail(m1, fault.When(func(r fake.Request) bool { return r.Name == string(config.Digest) }))
+			started := time.Now()
+			g.Expect(f.check(t, f.Transport(), release.CheckOptions{}).Status()).To(Equal(release.Missing))
+			g.Expect(time.Since(started)).To(BeNumerically("<", 5*time.Second))
+		})
+	}
+}
+
+func TestBlobsThatAreAllCutShortForATimeAreNotMissing(t *testing.T) {
+	inBubble(t, "at a registry that ignores Range and states no lengths", func(t *testing.T, g *WithT) {
+		f := newFleet(t, 1, "a")
+		f.failMidway(4, fake.CutBody(), 10*time.Second)
+		withoutLengths := roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			resp, err := ignoringRange(f.Transport()).RoundTrip(req)
+			if err == nil && req.Method == http.MethodGet {
+				resp.ContentLength = -1
+			}
+			return resp, err
+		})
+		g.Expect(f.check(t, withoutLengths, release.CheckOptions{Deep: true}).Status()).To(Equal(release.Present))
+	})
+}
+
 func TestALostBlobIsToldFromAnOutageByAnotherRepositorysBlob(t *testing.T) {
 	inBubble(t, "which takes a token of its own", func(t *testing.T, g *WithT) {
 		const whole, damaged = "m1.example/whole", "m1.example/damaged"

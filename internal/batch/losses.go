@@ -8,10 +8,12 @@ type Blob struct {
 	Digest     digest.Digest
 }
 
-// Sample is a blob that a registry has sent bytes of, from an offset on.
+// Sample is the last byte of a blob. A registry that sends it is not cutting every answer short.
 type Sample struct {
 	Blob
 	Offset int64
+	// HasArrived is false for one that a manifest only lists.
+	HasArrived bool
 }
 
 // Losses is the evidence that a registry has lost a blob's file.
@@ -22,14 +24,17 @@ type Losses struct {
 }
 
 // cheapSample is the offset up to which a sample costs little, even at a registry that ignores Range.
-const cheapSample = 1 << 20
+const cheapSample = 16 << 10
 
-// RecordSample replaces a registry's sample, unless the new one would cost more to read.
+// RecordSample replaces a registry's sample, unless the new one is less sure to arrive, or would cost more to read.
 func (j *Job) RecordSample(registry string, sample Sample) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	h := j.host(registry)
-	if h.sample == nil || sample.Offset <= max(h.sample.Offset, cheapSample) {
+	switch present := h.sample; {
+	case present == nil, sample.HasArrived && !present.HasArrived:
+		h.sample = &sample
+	case sample.HasArrived == present.HasArrived && sample.Offset <= max(present.Offset, cheapSample):
 		h.sample = &sample
 	}
 }

@@ -6,10 +6,11 @@ import (
 	"io"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/releasemeta/releasemeta/internal/async"
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/errclass"
+	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
 	"github.com/releasemeta/releasemeta/registryclient/internal/failure"
 )
@@ -23,7 +24,7 @@ var errBytesLost = &failure.Error{
 }
 
 // detectLoss calls ask, and tells a lost blob from an outage if that fails with [failure.ErrCutShort]. Both look
-// alike, so a blob is lost only if it keeps failing while, in between, the registry sends the end of a blob that it has sent before.
+// alike, so a blob is lost only if it keeps failing while, in between, the registry sends the end of another blob: its sample.
 func (r *Repository) detectLoss(ctx context.Context, d digest.Digest, ask func() error) error {
 	job, registry, blob := batch.From(ctx), r.place.Host, batch.Blob{Repository: r.place.Repository, Digest: d}
 	for losses := job.Losses(registry, blob); ; job.RecordLosses(registry, blob, losses) {
@@ -72,15 +73,40 @@ func (r *Repository) takeSample(ctx context.Context, d digest.Digest, body *blob
 	}
 	job, registry, blob := batch.From(ctx), r.place.Host, batch.Blob{Repository: r.place.Repository, Digest: d}
 	job.RecordLosses(registry, blob, batch.Losses{})
-	unread := body.length - body.offset
-	if body.length == unknownLength || unread == 1 {
-		job.RecordSample(registry, batch.Sample{Blob: blob, Offset: body.offset})
-		return nil
+	record := func(lastByte int64) {
+		job.RecordSample(registry, batch.Sample{Blob: blob, Offset: lastByte, HasArrived: true})
 	}
-	body.Reader = async.OnRead(io.NopCloser(body.Reader), func(n int) {
-		if unread -= int64(n); unread == 0 {
-			job.RecordSample(registry, batch.Sample{Blob: blob, Offset: body.length - 1})
-		}
-	})
+	if body.offset == body.length-1 {
+		record(body.offset)
+	} else {
+		body.Reader = &lastByteWatcher{body.Reader, body.offset, body.length, record}
+	}
 	return nil
+}
+
+// proposeSamples offers a manifest's layers as samples, in case the first blob that a check reads is the lost one.
+func (r *Repository) proposeSamples(ctx context.Context, layers []ocispec.Descriptor) {
+	job := batch.From(ctx)
+	for _, layer := range layers {
+		if job != nil && layer.Size > 0 && oci.CheckDescriptor(&layer) == nil {
+			job.RecordSample(r.place.Host, batch.Sample{Blob: batch.Blob{Repository: r.place.Repository, Digest: layer.Digest}, Offset: layer.Size - 1})
+		}
+	}
+}
+
+// lastByteWatcher reports the offset of a blob's last byte when that has been read.
+type lastByteWatcher struct {
+	io.Reader
+	offset, length int64
+	report         func(lastByte int64)
+}
+
+func (w *lastByteWatcher) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	w.offset += int64(n)
+	endsHere := w.offset == w.length || w.length == unknownLength && errors.Is(err, io.EOF)
+	if endsHere && w.offset > 0 {
+		w.report(w.offset - 1)
+	}
+	return n, err
 }

@@ -48,6 +48,7 @@ func (r *Repository) Manifest(ctx context.Context, tag string, want digest.Diges
 	if err != nil {
 		return nil, failure.Invalid("%v", err).Because(errclass.ErrUnreadManifest)
 	}
+	r.proposeSamples(ctx, parsed.Layers)
 	content := &oci.Content{Digest: want, Raw: slices.Clone(raw), Manifest: parsed} // Cloning drops spare capacity, which the cache's budget does not count.
 	if want != "" {
 		return content, nil

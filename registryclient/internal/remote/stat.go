@@ -79,6 +79,9 @@ func (r *Repository) lengthByLastByte(ctx context.Context, d digest.Digest, size
 	if body.toSkip > 0 && ignoresRange() {
 		return body.length, nil
 	}
+	if body.length == unknownLength {
+		body.length = size // So the byte that was asked for is the last.
+	}
 	return body.length, r.takeSample(ctx, d, body)
 }
 
