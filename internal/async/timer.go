@@ -10,8 +10,11 @@ import (
 // testing/synctest bubble the runtime fires such a timer on the thread that sets it, and under -race two of those
 // at once crash the process (golang/go#78156). Users test that way, so the linter forbids the others.
 
-// After is [time.After].
+// After is [time.After]. For [Forever] it sets no timer.
 func After(delay time.Duration) <-chan time.Time {
+	if delay == Forever {
+		return nil
+	}
 	if delay > 0 {
 		return time.After(delay)
 	}

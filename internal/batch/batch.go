@@ -85,8 +85,8 @@ type Try struct {
 	Registry string
 	// Started is when the request was first tried.
 	Started time.Time
-	// Answered says that the registry is alive: it said to come back later.
-	Answered bool
+	// AskedToWait says that the registry answered with a request to come back later.
+	AskedToWait bool
 	// LookupWouldRetry says that a call outside a job would try again.
 	LookupWouldRetry bool
 }
@@ -97,7 +97,7 @@ func (j *Job) ShouldRetry(failed Try) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	h := j.host(failed.Registry)
-	h.answered = h.answered || failed.Answered
+	h.answered = h.answered || failed.AskedToWait
 	if !h.answered {
 		h.triesUsedUp = h.triesUsedUp || !failed.LookupWouldRetry
 		return !h.triesUsedUp

@@ -19,8 +19,10 @@ type absence struct {
 // recallAbsence returns a copy of such a verdict that is within the TTL, or nil.
 func (v *view) recallAbsence(target failover.Target) *metadata.Error {
 	known, ok := v.cache.absences.Get(v.grantKey(target))
-	_, _, hasAppearedSince := v.recall(target)
-	if !ok || v.fresh || hasAppearedSince || time.Since(known.given) >= v.cache.TTL {
+	if !ok || v.fresh || time.Since(known.given) >= v.cache.TTL {
+		return nil
+	}
+	if _, _, hasAppearedSince := v.recall(target); hasAppearedSince {
 		return nil
 	}
 	known.verdict.Ref, known.verdict.Attempts = v.route.imageRef, slices.Clone(known.verdict.Attempts)

@@ -32,7 +32,7 @@ type fetch struct {
 	// lastDigest is what the target was last time, if that is known.
 	lastDigest digest.Digest
 	search     *failover.Search
-	timeGiven  time.Duration
+	timeGiven  time.Duration // What the caller who started it had left.
 
 	// result is nil if the fetch has failed.
 	result *document
@@ -65,7 +65,7 @@ func (v view) fetch(ctx context.Context, target failover.Target, parent *documen
 // canUse reports whether a fetch that others may have started is good enough for this caller.
 func (v *view) canUse(ctx context.Context, shared *fetch) bool {
 	if shared.result == nil {
-		// A circuit that has stopped callers with less time may let this one through.
+		// A circuit that has stopped callers with less time may let this one through. Within a tenth, deadlines count as equal.
 		hasMoreTime := async.TimeLeft(ctx)/10*9 > shared.timeGiven
 		return !hasMoreTime || !slices.ContainsFunc(shared.search.Failures(), func(f failover.Failure) bool { return f.Err.Cached })
 	}

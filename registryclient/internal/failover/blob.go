@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/releasemeta/releasemeta/internal/batch"
 	"github.com/releasemeta/releasemeta/internal/oci"
 	"github.com/releasemeta/releasemeta/metadata"
@@ -62,7 +60,7 @@ func (c *Client) NewBlobReader(ctx context.Context, imageRef string, plan Plan, 
 	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	for _, candidate := range plan.Candidates {
-		if slices.Contains(history.of(candidate.Place).corrupt, plan.Target.Digest) {
+		if slices.Contains(history.of(candidate.Place).corrupt, plan.Target) {
 			r.ruleOutAsCorrupt(candidate)
 		}
 	}
@@ -151,7 +149,7 @@ func (r *BlobReader) resumeAfter(err error) error {
 func (r *BlobReader) blame(last Candidate) error {
 	d := r.search.plan.Target.Digest
 	if len(r.suppliers) <= 1 {
-		r.history.add(last.Place, placeHistory{corrupt: []digest.Digest{d}})
+		r.history.add(last.Place, placeHistory{corrupt: []Target{r.search.plan.Target}})
 		r.ruleOutAsCorrupt(last)
 		// Another place's failure must not hide the corruption: on ErrInvalidContent, package layers opens
 		// the blob again, as [metadata.Blobs] allows, and this place is then left out.

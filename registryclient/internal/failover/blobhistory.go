@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/releasemeta/releasemeta/internal/address"
 )
 
@@ -22,7 +20,7 @@ type placeHistory struct {
 	breaks  int
 	stalled bool
 	// corrupt has the blobs of which it sent all, and sent them wrong.
-	corrupt []digest.Digest
+	corrupt []Target
 }
 
 func (h *BlobHistory) of(at address.Place) placeHistory {

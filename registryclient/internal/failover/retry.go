@@ -63,8 +63,7 @@ func (s *retrySchedule) plan(ctx context.Context, e *entrant, cause *failure.Err
 	step := e.progress.Step()
 	t := e.requests[step]
 	t.failed, t.firstStarted = t.failed+1, cmp.Or(t.firstStarted, e.started)
-	// A place that is out of tries gets one more after a silent one has timed out, since it may be back by then.
-	if hasTriesLeft := t.failed-t.extra < s.search.client.Tries || anotherIsSilent; !s.shouldRetry(ctx, Failure{e.candidate, cause}, t, hasTriesLeft) {
+	if !s.shouldRetry(ctx, Failure{e.candidate, cause}, t, anotherIsSilent) {
 		return
 	}
 	jitter := (1 + rand.New(rand.NewPCG(s.seed, uint64(e.waited))).Float64()) / 2 //nolint:gosec // Any number will do for a seed.
@@ -92,16 +91,17 @@ func (s *retrySchedule) backoff(ctx context.Context, e *entrant, cause *failure.
 	return ordinary
 }
 
-func (s *retrySchedule) shouldRetry(ctx context.Context, f Failure, t requestTries, hasTriesLeft bool) bool {
-	lookupWouldRetry := hasTriesLeft && s.isWorthRetrying(f)
+func (s *retrySchedule) shouldRetry(ctx context.Context, f Failure, t requestTries, anotherIsSilent bool) bool {
+	// A place that is out of tries gets one more after a silent one has timed out, since it may be back by then.
+	lookupWouldRetry := (t.failed-t.extra < s.search.client.Tries || anotherIsSilent) && s.isWorthRetrying(f)
 	switch {
 	case s.search.plan.NoRetry, s.search.client.Tries == 1:
 		return false
 	case batch.From(ctx) == nil, f.Err.RetryAfter > batch.Patience, !metadata.Retryable(f.Err):
 		return lookupWouldRetry
 	}
-	answered := f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
-	return batch.From(ctx).ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: t.firstStarted, Answered: answered, LookupWouldRetry: lookupWouldRetry})
+	askedToWait := f.Err.RetryAfter > 0 || errors.Is(f.Err, metadata.ErrRateLimited)
+	return batch.From(ctx).ShouldRetry(batch.Try{Registry: f.Candidate.Host, Started: t.firstStarted, AskedToWait: askedToWait, LookupWouldRetry: lookupWouldRetry})
 }
 
 func (s *retrySchedule) isWorthRetrying(f Failure) bool {

@@ -81,6 +81,7 @@ func (s *Search) Verdict(imageRef string, ctxErr error) *metadata.Error {
 func (s *Search) Outcome(succeeded bool) async.Outcome {
 	switch {
 	case succeeded:
+		return async.AnswersAll
 	case metadata.Retryable(s.Verdict("", nil)) && !s.plan.HasStale:
 		return async.WorthRepeating
 	// A place that failed for now may yet answer another search, even if it does not count in the verdict.

@@ -136,7 +136,8 @@ func (m *Monitor) enqueue(key tenantKey, kind oci.Kind) *slot {
 func (m *Monitor) handOutSlots(h *slots) {
 	for turn := h.waiting.Front(); turn != nil && h.held < m.MaxPerHost; {
 		own := turn.Value.(*share)
-		next := own.next(half(m.MaxPerHost-h.held+own.held()), m.window(own.key))
+		leftFree := m.MaxPerHost - (h.held - own.held())
+		next := own.next(half(leftFree), m.window(own.key))
 		if next == nil {
 			turn = turn.Next()
 			continue

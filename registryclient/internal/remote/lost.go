@@ -87,8 +87,11 @@ func (r *Repository) takeSample(ctx context.Context, d digest.Digest, body *blob
 // proposeSamples offers a manifest's layers as samples, in case the first blob that a check reads is the lost one.
 func (r *Repository) proposeSamples(ctx context.Context, layers []ocispec.Descriptor) {
 	job := batch.From(ctx)
+	if job == nil {
+		return
+	}
 	for _, layer := range layers {
-		if job != nil && layer.Size > 0 && oci.CheckDescriptor(&layer) == nil {
+		if layer.Size > 0 && oci.CheckDescriptor(&layer) == nil {
 			job.RecordSample(r.place.Host, batch.Sample{Blob: batch.Blob{Repository: r.place.Repository, Digest: layer.Digest}, Offset: layer.Size - 1})
 		}
 	}
