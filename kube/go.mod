@@ -7,7 +7,7 @@ replace github.com/releasemeta/releasemeta => ..
 
 require (
 	github.com/onsi/gomega v1.42.1
-	github.com/releasemeta/releasemeta v0.0.0-20261231105907-1156feae005b
+	github.com/releasemeta/releasemeta v0.0.0-20261231112449-7738cbc09eae
 	k8s.io/apimachinery v0.29.15
 	k8s.io/client-go v0.29.15
 )

@@ -12,7 +12,7 @@ require (
 	github.com/onsi/gomega v1.42.1
 	github.com/prometheus/client_golang v1.24.0
 	github.com/prometheus/client_model v0.6.2
-	github.com/releasemeta/releasemeta v0.0.0-20261231105907-1156feae005b
+	github.com/releasemeta/releasemeta v0.0.0-20261231112449-7738cbc09eae
 	github.com/releasemeta/releasemeta/kube v0.0.0
 	k8s.io/api v0.37.0
 	k8s.io/apimachinery v0.37.0
